@@ -1,0 +1,1 @@
+//! A bounded concurrent cache with negative entries and loading.

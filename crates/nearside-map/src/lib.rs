@@ -1,0 +1,1 @@
+//! Lock-free, NUMA-aware hash maps.

@@ -1,0 +1,1 @@
+//! NUMA topology and node-bound memory.

@@ -1,0 +1,1 @@
+//! Grace periods made of plain stores, and values that are published whole.

@@ -1,0 +1,1 @@
+//! A buffer pool of fixed-size pages with segmented replacement.

@@ -1,0 +1,1 @@
+//! Transaction snapshots and a commit log.

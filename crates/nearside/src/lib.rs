@@ -1,0 +1,1 @@
+//! Lock-free, NUMA-aware shared state for database engines and servers.
