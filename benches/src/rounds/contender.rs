@@ -1,0 +1,120 @@
+//! What a worker thread does in one contender's turn.
+
+use std::marker::PhantomData;
+use std::sync::RwLock;
+use std::time::{Duration, Instant};
+
+use super::Length;
+use super::gate::{Abandoned, Gate};
+
+/// Reading the clock costs about 25 ns, so it is read about this rarely.
+const CLOCK_INTERVAL: Duration = Duration::from_micros(50);
+
+/// One thread's part of a turn.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lap {
+    pub(super) operations: u64,
+    /// From the common start to this thread's finish.
+    pub(super) elapsed: Duration,
+}
+
+/// Runs one thread's part of a turn each time it is called.
+pub(super) type Runner<'a> = Box<dyn FnMut(&Gate, Length) -> Result<Lap, Abandoned> + 'a>;
+
+pub(super) trait Contender: Sync {
+    /// Called once on each worker thread.
+    fn runner(&self, thread: usize) -> Runner<'_>;
+}
+
+/// Calls a closure over and over until the turn is up.
+pub(super) struct Repeated<M, F> {
+    pub(super) make: M,
+    pub(super) made: PhantomData<fn() -> F>,
+}
+
+impl<M, F> Contender for Repeated<M, F>
+where
+    M: Fn(usize) -> F + Sync,
+    F: FnMut() -> u64,
+{
+    fn runner(&self, thread: usize) -> Runner<'_> {
+        let mut work = (self.make)(thread);
+        Box::new(move |gate, length| {
+            let start = gate.start()?;
+            let operations = match length {
+                Length::Calls(calls) => repeat(&mut work, calls),
+                Length::Time(time) => repeat_until(&mut work, start + time),
+            };
+            let elapsed = start.elapsed();
+            Ok(Lap {
+                operations,
+                elapsed,
+            })
+        })
+    }
+}
+
+/// The timed loop. It stays out of line so that a profile names each contender's copy.
+#[inline(never)]
+fn repeat(work: &mut impl FnMut() -> u64, calls: u64) -> u64 {
+    let mut operations = 0;
+    for _ in 0..calls {
+        operations += work();
+    }
+    operations
+}
+
+fn repeat_until(work: &mut impl FnMut() -> u64, deadline: Instant) -> u64 {
+    let (mut operations, mut calls) = (0, 1u64);
+    let mut before = Instant::now();
+    loop {
+        operations += repeat(work, calls);
+        let now = Instant::now();
+        if now >= deadline {
+            return operations;
+        }
+        if now - before < CLOCK_INTERVAL {
+            calls = (calls * 2).min(1 << 20);
+        }
+        before = now;
+    }
+}
+
+/// Builds a subject off the clock, works on it once on every thread, and drops it off the clock.
+pub(super) struct Fresh<S, B, W> {
+    pub(super) subject: RwLock<Option<S>>,
+    pub(super) build: B,
+    pub(super) work: W,
+}
+
+impl<S, B, W> Contender for Fresh<S, B, W>
+where
+    S: Send + Sync,
+    B: Fn() -> S + Sync,
+    W: Fn(&S, usize) -> u64 + Sync,
+{
+    fn runner(&self, thread: usize) -> Runner<'_> {
+        Box::new(move |gate, _| {
+            if thread == 0 {
+                *self.subject.write().map_err(|_| Abandoned)? = Some((self.build)());
+            }
+            gate.pass()?;
+            let lap = {
+                let subject = self.subject.read().map_err(|_| Abandoned)?;
+                let subject = subject.as_ref().expect("thread 0 built it before the gate");
+                let start = gate.start()?;
+                let operations = (self.work)(subject, thread);
+                let elapsed = start.elapsed();
+                Lap {
+                    operations,
+                    elapsed,
+                }
+            };
+            gate.pass()?;
+            if thread == 0 {
+                *self.subject.write().map_err(|_| Abandoned)? = None;
+            }
+            Ok(lap)
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! The one reader of cache traces.
+//!
+//! | [`Format`] | A line |
+//! |---|---|
+//! | `Catalog` | `G KEY BYTES` (a row), `N KEY` (no such row) or `I KEY` (an invalidation) |
+//! | `Keys` | One whole number |
+//! | `Text` | One word |
+//! | `Lis` | ARC's four columns: first block, block count and two that are ignored |
+//!
+//! Compression (gzip, zstd), encoding (UTF-8, or UTF-16 with a byte-order mark) and format are
+//! told from the content. Line endings, blank lines, `#` comments, separators (spaces, tabs,
+//! commas, semicolons, bars), quotes and leading title or header lines make no difference.
+//! Anything else is an [`Error`] that names the file, the line and the cause.
+//!
+//! ```
+//! use nearside_bench::trace::{Action, Trace};
+//!
+//! let trace = Trace::read("example", &b"op,key,bytes\r\nG,7,112\r\nI,7,\r\nN,7,\r\n"[..], None)?;
+//! assert_eq!(trace.events[0].action, Action::Row(112));
+//! assert_eq!(trace.keys().collect::<Vec<_>>(), [7, 7]);
+//! # Ok::<(), nearside_bench::trace::Error>(())
+//! ```
+//!
+//! [`public`] loads the published traces on which hit ratios are compared.
+
+mod decode;
+mod detect;
+mod fields;
+mod lines;
+mod parse;
+pub mod public;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// The longest line, in bytes.
+pub const MAX_LINE_BYTES: usize = 4096;
+/// The most events in a trace, and the most lines. Each event takes 16 bytes of memory.
+pub const MAX_EVENTS: usize = 50_000_000;
+/// The largest row.
+pub const MAX_ROW_BYTES: u32 = 1 << 20;
+
+/// How a trace is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// `G KEY BYTES`, `N KEY` or `I KEY` on each line
+    Catalog,
+    /// One whole number on each line
+    Keys,
+    /// One word on each line
+    Text,
+    /// ARC's columns: first block, block count and two that are ignored
+    Lis,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Catalog => "catalog events",
+            Self::Keys => "numeric keys",
+            Self::Text => "text keys",
+            Self::Lis => "ARC block ranges",
+        })
+    }
+}
+
+/// What happens to a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// A lookup whose answer is a row of this many bytes: 0 in formats that give no sizes.
+    Row(u32),
+    /// A lookup whose answer is "no such row".
+    NoRow,
+    /// An invalidation, after which the key's answer may change.
+    Invalidate,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Row(bytes) => write!(f, "a row of {bytes} bytes"),
+            Self::NoRow => f.write_str("absent"),
+            Self::Invalidate => f.write_str("invalidated"),
+        }
+    }
+}
+
+/// One step of a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// The key. Text keys are numbered in order of first appearance.
+    pub key: u64,
+    /// What happens to it.
+    pub action: Action,
+}
+
+/// A trace, read whole.
+///
+/// It has at least one lookup, and a key's answer changes only across an invalidation.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    /// What to call it in messages.
+    pub name: String,
+    /// How it was written.
+    pub format: Format,
+    /// Its events, in order.
+    pub events: Vec<Event>,
+    /// The numbers of the leading lines that were skipped as a title or a header.
+    pub headings: Vec<usize>,
+}
+
+impl Trace {
+    /// Reads the file at `path`, or standard input if that is `-`.
+    ///
+    /// Without a `format`, it is told from the first lines.
+    pub fn open(path: impl AsRef<Path>, format: Option<Format>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if path == Path::new("-") {
+            return Self::read("standard input", io::stdin().lock(), format);
+        }
+        let name = path.display().to_string();
+        match File::open(path) {
+            Ok(file) => Self::read(&name, file, format),
+            Err(error) => Err(Fault::whole(format!("cannot open it: {error}")).in_file(&name)),
+        }
+    }
+
+    /// Reads a trace from `source`, and calls it `name`.
+    pub fn read(name: &str, source: impl Read, format: Option<Format>) -> Result<Self, Error> {
+        decode::text(source)
+            .and_then(|text| parse::trace(name, lines::Lines::new(text), format))
+            .map_err(|fault| fault.in_file(name))
+    }
+
+    /// The key of each lookup, in order.
+    pub fn keys(&self) -> impl Iterator<Item = u64> {
+        let lookups = self
+            .events
+            .iter()
+            .filter(|event| event.action != Action::Invalidate);
+        lookups.map(|event| event.key)
+    }
+}
+
+/// Why a trace could not be read. It prints as `FILE:LINE: CAUSE`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{file}{}: {cause}", .line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct Error {
+    /// The trace's name.
+    pub file: String,
+    /// The line at fault, counted from 1, unless the fault is the whole file's.
+    pub line: Option<usize>,
+    /// What is wrong.
+    pub cause: String,
+}
+
+/// An [`Error`] that does not yet know its file.
+struct Fault {
+    line: Option<usize>,
+    cause: String,
+}
+
+impl Fault {
+    fn whole(cause: impl Into<String>) -> Self {
+        Self {
+            line: None,
+            cause: cause.into(),
+        }
+    }
+
+    fn at(line: usize, cause: impl Into<String>) -> Self {
+        Self {
+            line: Some(line),
+            cause: cause.into(),
+        }
+    }
+
+    fn in_file(self, file: &str) -> Error {
+        Error {
+            file: file.to_owned(),
+            line: self.line,
+            cause: self.cause,
+        }
+    }
+}
