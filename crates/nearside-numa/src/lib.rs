@@ -1,1 +1,52 @@
 //! NUMA topology and node-bound memory.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Say where a structure keeps its data, and see what it got | [`Placement`], [`Homes`] |
+//! | List nodes, CPUs and distances | [`Topology::current`] |
+//! | Find or choose where a thread runs | [`current_node`], [`pin_to_node`], [`pin_to_cpu`] |
+//! | Get placed bytes on huge pages | [`Buffer`] |
+//! | Ask the kernel where a page is | [`node_of_address`] |
+//! | Keep one value on each node | [`PerNode`] |
+//! | Test on a machine that you do not have | [`Topology::builder`], [`Topology::enter`] |
+//!
+//! ```
+//! use nearside_numa::{Buffer, Placement, Topology, current_node};
+//!
+//! for node in Topology::current().nodes() {
+//!     println!("node {} has the CPUs {:?}", node.id(), node.cpus());
+//! }
+//! let mut local = Buffer::zeroed(1 << 20, Placement::Node(current_node()))?;
+//! local[0] = 1;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Linux needs no system library. Other systems count as one node. The feature `hwloc` reads the
+//! topology through hwloc instead.
+
+mod buffer;
+mod heap;
+mod machine;
+mod mapping;
+mod per_node;
+mod pin;
+mod placement;
+mod region;
+mod seat;
+mod sys;
+mod topology;
+
+pub use buffer::{Buffer, BufferError, node_of_address};
+pub use per_node::PerNode;
+pub use pin::{PinError, pin_to_cpu, pin_to_node};
+pub use placement::{Binding, Home, Homes, Placement, PlacementError};
+pub use region::AllocError;
+pub use seat::{Entered, current_node};
+pub use topology::{Node, Topology, TopologyBuilder, TopologyError};
+
+/// Memory for the other nearside crates. It is not part of the stable API.
+#[doc(hidden)]
+pub mod raw {
+    pub use crate::heap::{alloc, free, heap_bytes, trim, usable_size};
+    pub use crate::region::{AllocError, Region};
+}

@@ -45,5 +45,5 @@ pub mod atomic {
 /// facts about the machine, statistics, unique ids.
 pub mod unmodelled {
     pub use std::sync::OnceLock;
-    pub use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+    pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
 }

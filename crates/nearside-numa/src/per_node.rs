@@ -1,0 +1,162 @@
+//! One value on each node.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use nearside_sync::CachePadded;
+
+use crate::heap;
+use crate::placement::{Home, Homes};
+
+/// One `T` for each node that serves a CPU, in that node's memory and on cache lines of its own.
+///
+/// Only the `T` itself is placed. What it allocates comes from the global allocator.
+///
+/// ```
+/// use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+///
+/// let hits = nearside_numa::PerNode::new(|_home| AtomicU64::new(0));
+/// hits.local().fetch_add(1, Relaxed);
+/// assert_eq!(hits.iter().map(|(_home, count)| count.load(Relaxed)).sum::<u64>(), 1);
+/// ```
+pub struct PerNode<T> {
+    homes: Homes,
+    /// The first home's value, kept here so that one node needs no table.
+    first: Placed<T>,
+    rest: Box<[Placed<T>]>,
+}
+
+impl<T> PerNode<T> {
+    /// Calls `make` for each of [`Homes::default`], on the calling thread.
+    pub fn new(mut make: impl FnMut(Home) -> T) -> Self {
+        let made = Self::try_new(|home| Ok::<_, std::convert::Infallible>(make(home)));
+        made.unwrap_or_else(|never| match never {})
+    }
+
+    /// Like [`new`](Self::new), for values that can fail.
+    ///
+    /// # Errors
+    /// The first error of `make`. The values made so far are dropped.
+    pub fn try_new<E>(make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
+        Self::on(Homes::default(), make)
+    }
+
+    fn on<E>(homes: Homes, mut make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
+        let mut values = homes.iter().map(|home| Ok(Placed::new(make(home)?, home)));
+        Ok(Self {
+            homes,
+            first: values.next().expect("there is always a home")?,
+            rest: values.collect::<Result<_, E>>()?,
+        })
+    }
+
+    /// The value nearest to the calling thread. Threads of one node share it, and a thread that
+    /// moves gets another next time. A thread that is near none of them gets the first.
+    #[inline]
+    pub fn local(&self) -> &T {
+        if self.rest.is_empty() {
+            return self.first.get();
+        }
+        self.at(Home::current()).unwrap_or(self.first.get())
+    }
+
+    /// The value that serves the node with this id: its own or, for a node without memory, that
+    /// of the nearest. `None` if there is no such node, or no value there.
+    pub fn get(&self, node: u32) -> Option<&T> {
+        let nearest = self.homes.machine().topology.node(node)?.nearest_memory();
+        self.at(self.homes.iter().find(|home| home.node() == nearest)?)
+    }
+
+    #[inline]
+    fn at(&self, home: Home) -> Option<&T> {
+        let later = self.rest.get(self.homes.position(home)?.wrapping_sub(1));
+        Some(later.unwrap_or(&self.first).get())
+    }
+
+    /// The nodes that have a value.
+    pub fn homes(&self) -> Homes {
+        self.homes
+    }
+
+    /// Each value with its home, in the order of the node ids.
+    pub fn iter(&self) -> impl Iterator<Item = (Home, &T)> + Clone {
+        let values = std::iter::once(&self.first).chain(&self.rest);
+        self.homes.iter().zip(values.map(Placed::get))
+    }
+
+    /// Like [`iter`](Self::iter), for changing the values.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Home, &mut T)> {
+        let values = std::iter::once(&mut self.first).chain(&mut self.rest);
+        self.homes.iter().zip(values.map(Placed::get_mut))
+    }
+}
+
+impl<T: Default> Default for PerNode<T> {
+    fn default() -> Self {
+        Self::new(|_| T::default())
+    }
+}
+
+impl<T: Clone> Clone for PerNode<T> {
+    fn clone(&self) -> Self {
+        let copy = Self::on(self.homes, |home| self.at(home).cloned().ok_or(()));
+        copy.expect("each home has a value")
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for PerNode<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let by_node = self.iter().map(|(home, value)| (home.node(), value));
+        f.debug_map().entries(by_node).finish()
+    }
+}
+
+/// A box on a home. The pointer is to an initialised value that nothing else owns.
+struct Placed<T>(NonNull<CachePadded<T>>, PhantomData<T>);
+
+// SAFETY: it owns its value as a `Box` does, and any thread may free heap memory.
+unsafe impl<T: Send> Send for Placed<T> {}
+// SAFETY: `&Placed<T>` gives only `&T`.
+unsafe impl<T: Sync> Sync for Placed<T> {}
+
+impl<T> Placed<T> {
+    const LAYOUT: Layout = Layout::new::<CachePadded<T>>();
+
+    fn new(value: T, home: Home) -> Self {
+        let Some(memory) = heap::alloc(Self::LAYOUT, home) else {
+            handle_alloc_error(Self::LAYOUT)
+        };
+        // SAFETY: the memory is fresh and has this type's layout.
+        unsafe { memory.cast().write(CachePadded::new(value)) };
+        Self(memory.cast(), PhantomData)
+    }
+
+    #[inline]
+    fn get(&self) -> &T {
+        // SAFETY: the value is initialised, and borrowed with its owner.
+        unsafe { self.0.as_ref() }
+    }
+
+    fn get_mut(&mut self) -> &mut T {
+        // SAFETY: the value is initialised, and borrowed exclusively with its owner.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl<T> Drop for Placed<T> {
+    fn drop(&mut self) {
+        /// Frees the memory even if the value's destructor panics.
+        struct Free(NonNull<u8>, Layout);
+        impl Drop for Free {
+            fn drop(&mut self) {
+                // SAFETY: `Placed::new` allocated it with this layout, and the value is gone.
+                unsafe { heap::free(self.0, self.1) };
+            }
+        }
+        let _memory = Free(self.0.cast(), Self::LAYOUT);
+        // SAFETY: the value is initialised, and this is its last use.
+        unsafe { self.0.drop_in_place() };
+    }
+}

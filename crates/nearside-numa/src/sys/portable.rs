@@ -1,0 +1,66 @@
+//! Other systems: pages come from the global allocator, and nothing is placed or pinned.
+
+use std::alloc::{self, Layout};
+use std::io::{self, ErrorKind::Unsupported};
+use std::ptr::NonNull;
+
+use super::Policy;
+
+/// Whether threads can be pinned and pages given back.
+pub const NATIVE: bool = false;
+
+pub fn page_size() -> usize {
+    4096
+}
+
+/// Allocates `len` zeroed bytes. `len` and the power of two `align` are non-zero multiples of the
+/// page size.
+pub fn map(len: usize, align: usize) -> Option<NonNull<u8>> {
+    let layout = Layout::from_size_align(len, align).ok()?;
+    // SAFETY: the size is not zero.
+    NonNull::new(unsafe { alloc::alloc_zeroed(layout) })
+}
+
+/// # Safety
+/// `start` came from `map(len, align)`, and the memory is not used again.
+pub unsafe fn unmap(start: NonNull<u8>, len: usize, align: usize) {
+    // SAFETY: `map` checked this layout and allocated with it.
+    unsafe {
+        alloc::dealloc(
+            start.as_ptr(),
+            Layout::from_size_align_unchecked(len, align),
+        )
+    }
+}
+
+/// # Safety
+/// There are no conditions here; the signature is Linux's.
+pub unsafe fn discard(_start: NonNull<u8>, _len: usize) -> bool {
+    false
+}
+
+pub fn advise_huge(_start: NonNull<u8>, _len: usize, _huge: bool) {}
+
+pub fn bind(_start: NonNull<u8>, _len: usize, _policy: Policy<'_>) -> io::Result<()> {
+    Err(Unsupported.into())
+}
+
+pub fn bound_nodes() -> Option<Vec<u32>> {
+    None
+}
+
+pub fn node_of_page(_address: usize) -> io::Result<Option<u32>> {
+    Err(Unsupported.into())
+}
+
+pub fn current_cpu() -> Option<u32> {
+    None
+}
+
+pub fn allowed_cpus() -> Option<Vec<u32>> {
+    None
+}
+
+pub fn set_affinity(_cpus: &[u32]) -> io::Result<()> {
+    Err(Unsupported.into())
+}
