@@ -1,0 +1,137 @@
+//! An asymmetric fence: nearly free for readers, and expensive for whoever reclaims.
+//!
+//! A [`light`] fence and a [`heavy`] one order like two `fence(SeqCst)`. With `membarrier`, the
+//! heavy side has the kernel run a full fence on every core that is running one of our threads,
+//! so the light side only has to restrain the compiler. Without it, readers use a real fence.
+//!
+//! The choice is made once, before the first guard opens, and never changes: a reader that is
+//! already inside a guard could not be told to fence. So if the call fails later, [`heavy`]
+//! reports that, and its callers free nothing.
+//!
+//! Loom cannot see `membarrier`; there both sides are full fences.
+
+use nearside_sync::atomic::{Ordering, compiler_fence, fence};
+use nearside_sync::unmodelled::AtomicU8;
+
+const UNDECIDED: u8 = 0;
+const MEMBARRIER: u8 = 1;
+const FENCES: u8 = 2;
+
+static MODE: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// Settles on `wanted` unless another thread has chosen first, and returns the choice.
+fn decide(wanted: u8) -> u8 {
+    // ORDERING: Release pairs with the Acquire here and in `uses_membarrier`, so that
+    // registering with the kernel happens before anyone's `heavy`.
+    match MODE.compare_exchange(UNDECIDED, wanted, Ordering::Release, Ordering::Acquire) {
+        Ok(_) => wanted,
+        Err(chosen) => chosen,
+    }
+}
+
+/// Whether guards rely on Linux's `membarrier` system call. If not, each costs a full fence.
+///
+/// This makes the choice if it is still open. See [`use_fences`].
+pub fn uses_membarrier() -> bool {
+    // ORDERING: Acquire pairs with the Release in `decide`.
+    let mut mode = MODE.load(Ordering::Acquire);
+    if mode == UNDECIDED {
+        let usable = !cfg!(any(loom, nearside_seize)) && !switched_off() && sys::register();
+        mode = decide(if usable { MEMBARRIER } else { FENCES });
+    }
+    mode == MEMBARRIER
+}
+
+fn switched_off() -> bool {
+    std::env::var("NEARSIDE_MEMBARRIER").is_ok_and(|value| {
+        ["off", "0", "false", "no"].contains(&value.trim().to_ascii_lowercase().as_str())
+    })
+}
+
+/// Makes this process use ordinary fences and never call `membarrier`.
+///
+/// That is already the fallback where the call is missing or refused at first use. Ask for it
+/// if the program will install a seccomp filter later, or has cores that must not be
+/// interrupted. Setting `NEARSIDE_MEMBARRIER=off` in the environment does the same.
+///
+/// # Errors
+///
+/// Fails if `membarrier` is in use already. Call this before any other use of nearside.
+pub fn use_fences() -> Result<(), UseFencesError> {
+    match decide(FENCES) {
+        FENCES => Ok(()),
+        _ => Err(UseFencesError),
+    }
+}
+
+/// The error of [`use_fences`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("membarrier is already in use; call use_fences before any other use of nearside")]
+#[non_exhaustive]
+pub struct UseFencesError;
+
+/// Whether [`light`] is all that a reader needs. If not, it adds a `fence(SeqCst)`.
+pub(crate) fn light_suffices() -> bool {
+    cfg!(loom) || uses_membarrier()
+}
+
+/// The reader's side.
+#[inline(always)]
+pub(crate) fn light() {
+    // ORDERING: pairs with `heavy`. Either the reclaimer sees what the reader stored before
+    // this point, or the reader sees what was unlinked before the heavy fence.
+    if cfg!(loom) {
+        fence(Ordering::SeqCst);
+    } else {
+        compiler_fence(Ordering::SeqCst);
+    }
+}
+
+/// The reclaimer's side. After an error, readers have not been fenced.
+#[cfg(not(nearside_seize))]
+pub(crate) fn heavy() -> std::io::Result<()> {
+    if uses_membarrier() {
+        // The kernel puts a full fence before and after its work on the calling core too.
+        sys::fence_all_cores()
+    } else {
+        // ORDERING: pairs with the reader's fence; see `light`.
+        fence(Ordering::SeqCst);
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod sys {
+    use std::io;
+
+    const PRIVATE_EXPEDITED: libc::c_int = 1 << 3;
+    const REGISTER_PRIVATE_EXPEDITED: libc::c_int = 1 << 4;
+
+    fn membarrier(command: libc::c_int) -> io::Result<()> {
+        // SAFETY: the call takes three integers and touches none of our memory.
+        match unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// Also tries the fence itself, since a filter may allow one command and refuse the other.
+    pub(super) fn register() -> bool {
+        membarrier(REGISTER_PRIVATE_EXPEDITED).is_ok() && fence_all_cores().is_ok()
+    }
+
+    pub(super) fn fence_all_cores() -> io::Result<()> {
+        membarrier(PRIVATE_EXPEDITED)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod sys {
+    pub(super) fn register() -> bool {
+        fence_all_cores().is_ok()
+    }
+
+    pub(super) fn fence_all_cores() -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,215 @@
+//! Waiting until everything that was retired has been dropped.
+//!
+//! The difficulty is garbage that another thread has in hand: it may be dropped or put back, and
+//! once put back, picked up by a third. So a flush closes the shelves to passes, empties the
+//! rings, waits for the threads that are at work, and only then empties the shelves. It now has
+//! all the earlier garbage that is left. Flushes take turns, because each keeps what it has
+//! gathered to itself.
+//!
+//! Models: `flush_takes_a_busy_writers_garbage`, `flush_races_another_reclaimer`,
+//! `each_of_two_flushes_keeps_its_promise`.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::{Duration, Instant};
+
+use nearside_sync::atomic::{AtomicBool, Ordering, fence};
+use nearside_sync::{Backoff, Condvar, Mutex, const_unless_loom};
+
+use crate::domain::domain;
+use crate::garbage::Garbage;
+use crate::guard::settle;
+use crate::record::Record;
+use crate::{local, pass};
+
+/// Why [`flush`] could not finish. Nothing is lost: the garbage stays pending.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FlushError {
+    /// The calling thread holds a guard, so it would wait for itself.
+    #[error("cannot flush while this thread holds a guard")]
+    GuardHeld,
+    /// The caller is a deferred destructor, so it would wait for itself.
+    #[error("cannot flush from a deferred destructor")]
+    InDestructor,
+    /// Another thread stayed in a guard or a deferred destructor for the whole time allowed.
+    #[error("flush timed out waiting for another thread's guard or deferred destructor")]
+    TimedOut,
+    /// `membarrier` worked at first and fails now, so no grace period can begin. A program that
+    /// installs a seccomp filter should allow the call, or call [`use_fences`] first.
+    ///
+    /// [`use_fences`]: crate::use_fences
+    #[error("membarrier has stopped working; allow it, or set NEARSIDE_MEMBARRIER=off: {0}")]
+    Membarrier(io::Error),
+}
+
+/// Drops everything that any thread retired before this call, except what a [`Ref`] still holds,
+/// and returns free memory to the operating system.
+///
+/// It waits for the guards that are open, and for deferred destructors that other threads are
+/// running: do not call it while holding a lock that they need. What those destructors retire in
+/// turn is left for later.
+///
+/// # Errors
+///
+/// Fails instead of hanging if the caller holds a guard or is a deferred destructor, or if
+/// `membarrier` has stopped working.
+///
+/// [`Ref`]: crate::Ref
+pub fn flush() -> Result<(), FlushError> {
+    flush_until(Deadline(None))
+}
+
+/// Like [`flush`], but waits for other threads for `limit` at most. The destructors that it runs
+/// itself are not cut short.
+///
+/// # Errors
+///
+/// Those of [`flush`], and [`FlushError::TimedOut`].
+pub fn flush_timeout(limit: Duration) -> Result<(), FlushError> {
+    flush_until(Deadline(Instant::now().checked_add(limit)))
+}
+
+fn flush_until(deadline: Deadline) -> Result<(), FlushError> {
+    let record = local::record();
+    if record.reclaiming.get() {
+        return Err(FlushError::InDestructor);
+    }
+    if record.reader.is_inside() {
+        return Err(FlushError::GuardHeld);
+    }
+    record.reclaiming.set(true);
+    let result = domain().flushes.in_turn(record.index, deadline, || {
+        let mut garbage = Garbage::default();
+        let result = gather(&mut garbage, deadline)
+            .and_then(|()| wait_and_drop(record, &mut garbage, deadline));
+        record.shelf.put(garbage);
+        result
+    });
+    record.reclaiming.set(false);
+    settle(record);
+    nearside_numa::raw::trim();
+    result
+}
+
+fn gather(garbage: &mut Garbage, deadline: Deadline) -> Result<(), FlushError> {
+    let domain = domain();
+    let gathering = &domain.flushes.gathering;
+    gathering.store(true, Ordering::Relaxed);
+    // ORDERING: pairs with the fence in `is_gathering`: a pass sees the flag, or we see that it
+    // is at work.
+    fence(Ordering::SeqCst);
+    domain
+        .records
+        .iter()
+        .for_each(|record| record.ring.take(garbage));
+    let result = domain
+        .records
+        .iter()
+        .try_for_each(|record| match record.work() {
+            Some(job) => deadline.poll(|| Ok(record.work() != Some(job))),
+            None => Ok(()),
+        });
+    domain
+        .records
+        .iter()
+        .for_each(|record| record.shelf.take(garbage));
+    // ORDERING: Release pairs with the Acquire in `is_gathering`: a pass that finds the shelves
+    // open again comes after our look at them.
+    gathering.store(false, Ordering::Release);
+    result
+}
+
+fn wait_and_drop(
+    record: &Record,
+    garbage: &mut Garbage,
+    deadline: Deadline,
+) -> Result<(), FlushError> {
+    let domain = domain();
+    let stamp = domain.periods.stamp();
+    garbage.stamp(stamp);
+    deadline.poll(|| {
+        domain.start(stamp).map_err(FlushError::Membarrier)?;
+        Ok(domain.ended() >= stamp)
+    })?;
+    // SAFETY: their period has ended, and the scan comes after that.
+    unsafe { pass::destroy(record, garbage.take_ready(stamp, || domain.hazards())) };
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    /// The time that is left, if there is a limit.
+    fn left(self) -> Result<Option<Duration>, FlushError> {
+        match self
+            .0
+            .map(|at| at.saturating_duration_since(Instant::now()))
+        {
+            Some(Duration::ZERO) => Err(FlushError::TimedOut),
+            left => Ok(left),
+        }
+    }
+
+    fn poll(self, mut done: impl FnMut() -> Result<bool, FlushError>) -> Result<(), FlushError> {
+        let mut backoff = Backoff::new();
+        while !done()? {
+            self.left()?;
+            backoff.wait();
+        }
+        Ok(())
+    }
+}
+
+/// The flushes that are under way.
+pub(crate) struct Flushes {
+    /// Their records' indices in order of arrival, so that none starves.
+    queue: Mutex<VecDeque<usize>>,
+    moved: Condvar,
+    gathering: AtomicBool,
+}
+
+impl Flushes {
+    const_unless_loom! {
+        pub(crate) fn new() -> Self {
+            Self {
+                queue: Mutex::new(VecDeque::new()),
+                moved: Condvar::new(),
+                gathering: AtomicBool::new(false),
+            }
+        }
+    }
+
+    /// Whether a pass, which is already shown as at work, must leave the shelves alone.
+    pub(crate) fn is_gathering(&self) -> bool {
+        // ORDERING: pairs with the fence in `gather`.
+        fence(Ordering::SeqCst);
+        // ORDERING: Acquire pairs with the Release at the end of `gather`.
+        self.gathering.load(Ordering::Acquire)
+    }
+
+    fn in_turn(
+        &self,
+        ticket: usize,
+        deadline: Deadline,
+        flush: impl FnOnce() -> Result<(), FlushError>,
+    ) -> Result<(), FlushError> {
+        let result = self.wait_for_turn(ticket, deadline).and_then(|()| flush());
+        self.queue.lock().retain(|&waiting| waiting != ticket);
+        self.moved.notify_all();
+        result
+    }
+
+    fn wait_for_turn(&self, ticket: usize, deadline: Deadline) -> Result<(), FlushError> {
+        let mut queue = self.queue.lock();
+        queue.push_back(ticket);
+        while queue.front() != Some(&ticket) {
+            queue = match deadline.left()? {
+                Some(left) => self.moved.wait_timeout(queue, left).0,
+                None => self.moved.wait(queue),
+            };
+        }
+        Ok(())
+    }
+}
