@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use nearside_bench::keys::Keys;
-use nearside_bench::rounds::{Length, Options, Outcome, Race, Ratio, Target, geometric_mean};
+use nearside_bench::rounds::{
+    Length, Options, Outcome, Race, Ratio, Target, available_threads, geometric_mean,
+};
 use nearside_bench::table;
 
 fn race<'a>(threads: usize, rounds: usize, length: Length) -> Race<'a> {
@@ -42,7 +44,7 @@ fn turns_rotate_and_reverse() {
     for name in ["a", "b", "c"] {
         race.add(name, move |_| move || log.lock().unwrap().push_str(name));
     }
-    race.run_with_progress(|| log.lock().unwrap().push(' '));
+    race.run_with_progress(|_| log.lock().unwrap().push(' '));
     assert_eq!(*log.lock().unwrap(), "abc bca cab acb bac cba ");
 }
 
@@ -81,6 +83,26 @@ fn every_turn_gets_a_fresh_subject_that_all_threads_share() {
 fn a_panic_on_one_thread_ends_the_race() {
     let make = |thread| move || assert!(thread != 1, "thread 1 failed");
     race(3, 2, Length::Calls(1)).add("faulty", make).run();
+}
+
+#[test]
+#[should_panic(expected = "no subject")]
+fn a_panic_in_set_up_ends_the_race() {
+    race(2, 2, Length::Calls(1))
+        .add_fresh("faulty", || panic!("no subject"), |(), _| 1)
+        .run();
+}
+
+#[test]
+fn a_fresh_subject_is_built_with_the_whole_machine_in_view() {
+    let cpus = available_threads();
+    let check = |&seen: &usize, _| {
+        assert_eq!(seen, cpus);
+        1
+    };
+    race(1, 1, Length::Calls(1))
+        .add_fresh("fresh", available_threads, check)
+        .run();
 }
 
 #[test]

@@ -18,12 +18,28 @@ pub(super) struct Lap {
     pub(super) elapsed: Duration,
 }
 
+impl Lap {
+    fn since(start: Instant, operations: u64) -> Self {
+        let elapsed = start.elapsed();
+        Self {
+            operations,
+            elapsed,
+        }
+    }
+}
+
 /// Runs one thread's part of a turn each time it is called.
 pub(super) type Runner<'a> = Box<dyn FnMut(&Gate, Length) -> Result<Lap, Abandoned> + 'a>;
 
 pub(super) trait Contender: Sync {
     /// Called once on each worker thread.
     fn runner(&self, thread: usize) -> Runner<'_>;
+
+    /// Called on the race's own thread before each turn.
+    fn set_up(&self) {}
+
+    /// Called on the race's own thread after each turn.
+    fn tear_down(&self) {}
 }
 
 /// Calls a closure over and over until the turn is up.
@@ -45,11 +61,7 @@ where
                 Length::Calls(calls) => repeat(&mut work, calls),
                 Length::Time(time) => repeat_until(&mut work, start + time),
             };
-            let elapsed = start.elapsed();
-            Ok(Lap {
-                operations,
-                elapsed,
-            })
+            Ok(Lap::since(start, operations))
         })
     }
 }
@@ -95,26 +107,19 @@ where
 {
     fn runner(&self, thread: usize) -> Runner<'_> {
         Box::new(move |gate, _| {
-            if thread == 0 {
-                *self.subject.write().map_err(|_| Abandoned)? = Some((self.build)());
-            }
-            gate.pass()?;
-            let lap = {
-                let subject = self.subject.read().map_err(|_| Abandoned)?;
-                let subject = subject.as_ref().expect("thread 0 built it before the gate");
-                let start = gate.start()?;
-                let operations = (self.work)(subject, thread);
-                let elapsed = start.elapsed();
-                Lap {
-                    operations,
-                    elapsed,
-                }
-            };
-            gate.pass()?;
-            if thread == 0 {
-                *self.subject.write().map_err(|_| Abandoned)? = None;
-            }
-            Ok(lap)
+            let subject = self.subject.read().map_err(|_| Abandoned)?;
+            let subject = subject.as_ref().expect("it is set up before each turn");
+            let start = gate.start()?;
+            let operations = (self.work)(subject, thread);
+            Ok(Lap::since(start, operations))
         })
+    }
+
+    fn set_up(&self) {
+        *self.subject.write().expect("no turn has panicked") = Some((self.build)());
+    }
+
+    fn tear_down(&self) {
+        *self.subject.write().expect("no turn has panicked") = None;
     }
 }

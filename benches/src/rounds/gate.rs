@@ -6,7 +6,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const SPINS: u32 = 1_000;
 
@@ -33,12 +33,8 @@ impl Gate {
         }
     }
 
-    /// Waits for every thread. It soon sleeps, so as not to slow a thread on the same core.
-    pub(super) fn pass(&self) -> Result<(), Abandoned> {
-        self.wait(|| thread::sleep(Duration::from_micros(100)))
-    }
-
-    fn wait(&self, pause: fn()) -> Result<(), Abandoned> {
+    /// Waits for every thread, and gives each the same starting time.
+    pub(super) fn start(&self) -> Result<Instant, Abandoned> {
         // ORDERING: AcqRel pairs with the other arrivals, so the last one has seen all their work.
         let arrival = self.arrivals.fetch_add(1, Ordering::AcqRel);
         if (arrival + 1).is_multiple_of(self.threads) {
@@ -56,17 +52,9 @@ impl Gate {
                 spins += 1;
                 std::hint::spin_loop();
             } else {
-                pause();
+                thread::yield_now();
             }
         }
-        Ok(())
-    }
-
-    /// Starts every thread together and gives each the same starting time.
-    pub(super) fn start(&self) -> Result<Instant, Abandoned> {
-        // The first pass wakes the sleepers, so that all are spinning at the second.
-        self.pass()?;
-        self.wait(thread::yield_now)?;
         Ok(*self.opened_at.lock().map_err(|_| Abandoned)?)
     }
 

@@ -8,6 +8,9 @@
 //! own closure for each contender, so per-thread state need not be `Send`. The timed loop is
 //! compiled for that closure and makes no dynamic call.
 //!
+//! Workers are pinned, one to a CPU, so each sees a machine of one CPU. Build shared structures
+//! outside them: many choose their number of shards from what they see.
+//!
 //! ```
 //! use std::hint::black_box;
 //! use std::sync::{Mutex, RwLock};
@@ -47,7 +50,9 @@ mod gate;
 mod options;
 mod outcome;
 mod race;
+mod workers;
 
 pub use options::Options;
 pub use outcome::{Outcome, Ratio, Target, geometric_mean};
-pub use race::{Length, Race, available_threads};
+pub use race::{Length, Race};
+pub use workers::{available_threads, on_threads};

@@ -2,17 +2,13 @@
 
 use std::marker::PhantomData;
 use std::sync::RwLock;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
-use std::{fmt, panic, thread};
+use std::{fmt, thread};
 
 use super::contender::{Contender, Fresh, Lap, Repeated};
 use super::gate::{Abandoned, Gate};
-use super::{Options, Outcome};
-
-/// How many threads this process can run at once.
-pub fn available_threads() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
-}
+use super::{Options, Outcome, workers};
 
 /// How long a contender's turn lasts.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +23,13 @@ struct Entry<'a> {
     name: String,
     threads: usize,
     contender: Box<dyn Contender + 'a>,
+}
+
+/// The race's line to one worker.
+struct Post {
+    /// Takes the index of the contender whose turn it is.
+    turns: Sender<usize>,
+    laps: Receiver<Result<Lap, Abandoned>>,
 }
 
 /// Contenders to be timed against each other.
@@ -100,7 +103,8 @@ impl<'a> Race<'a> {
 
     /// Adds a contender that needs a fresh subject for each turn, such as a map to grow.
     ///
-    /// `build` runs off the clock. Then every thread calls `work` once, with its index, and
+    /// `build` runs off the clock, on the thread that runs the race.
+    /// Then every thread calls `work` once, with its index, and
     /// returns how many operations it performed. The subject is dropped off the clock. The race's
     /// [`Length`] does not apply.
     pub fn add_fresh<S: Send + Sync + 'a>(
@@ -136,81 +140,71 @@ impl<'a> Race<'a> {
 
     /// Runs a warm-up round and the timed rounds. A contender's panic is passed on.
     pub fn run(&self) -> Outcome {
-        self.run_with_progress(|| ())
+        self.run_with_progress(|_| ())
     }
 
-    /// Like [`run`](Self::run), and calls `round_done` off the clock after each round, the
-    /// warm-up included.
-    pub fn run_with_progress(&self, round_done: impl Fn() + Sync) -> Outcome {
+    /// Like [`run`](Self::run), and between rounds tells `progress` what share of them is done.
+    pub fn run_with_progress(&self, mut progress: impl FnMut(f64)) -> Outcome {
         assert!(self.rounds > 0, "a race needs at least one round");
-        let workers = self.entries.iter().map(|entry| entry.threads).max();
-        let workers = workers.expect("a race needs at least one contender");
-        let everyone = Gate::new(workers);
-        let teams: Vec<_> = self
+        let threads = self.entries.iter().map(|entry| entry.threads).max();
+        let threads = threads.expect("a race needs at least one contender");
+        let gates: Vec<_> = self
             .entries
             .iter()
             .map(|entry| Gate::new(entry.threads))
             .collect();
-        let (everyone, teams, round_done) = (&everyone, &teams[..], &round_done);
 
-        let mut laps = Vec::new();
+        let mut rates = vec![Vec::new(); self.entries.len()];
         thread::scope(|scope| {
-            // Workers wait for each other, so they must also give up if a spawn fails.
-            let _watch = everyone.abandon_on_panic();
-            let spawn =
-                |thread| scope.spawn(move || self.work(thread, everyone, teams, round_done));
-            for worker in (0..workers).map(spawn).collect::<Vec<_>>() {
-                match worker.join() {
-                    Ok(result) => laps.extend(result),
-                    Err(payload) => panic::resume_unwind(payload),
+            // If this thread unwinds, dropping the posts sends the workers home.
+            let mut posts = Vec::new();
+            let workers = workers::spawn(scope, threads, |thread| {
+                let ((turns, inbox), (outbox, laps)) = (mpsc::channel(), mpsc::channel());
+                posts.push(Post { turns, laps });
+                let gates = &gates;
+                move || self.work(thread, gates, inbox, outbox)
+            });
+            'race: for round in 0..=self.rounds {
+                for index in order(round, self.entries.len()) {
+                    let Entry {
+                        contender, threads, ..
+                    } = &self.entries[index];
+                    contender.set_up();
+                    let Ok(laps) = turn(&posts[..*threads], index) else {
+                        break 'race;
+                    };
+                    contender.tear_down();
+                    rates[index].extend((round > 0).then(|| rate(&laps)));
                 }
+                progress((round + 1) as f64 / (self.rounds + 1) as f64);
             }
+            drop(posts);
+            workers::join(workers);
         });
-
-        let rates = |contender: usize| {
-            let turn = |round: usize| laps.iter().map(move |own| own[round][contender]);
-            (1..=self.rounds).map(|round| rate(turn(round))).collect()
-        };
-        let entries = self.entries.iter().enumerate();
-        Outcome::new(
-            entries
-                .map(|(index, entry)| (entry.name.clone(), rates(index)))
-                .collect(),
-        )
+        let names = self.entries.iter().map(|entry| entry.name.clone());
+        Outcome::new(names.zip(rates).collect())
     }
 
-    /// Runs one worker's whole schedule, and returns its laps by round and contender.
+    /// Takes part in turns, on one worker thread, until the race is over.
     fn work(
         &self,
         thread: usize,
-        everyone: &Gate,
-        teams: &[Gate],
-        round_done: &dyn Fn(),
-    ) -> Result<Vec<Vec<Lap>>, Abandoned> {
-        let _watches: Vec<_> = teams
-            .iter()
-            .chain([everyone])
-            .map(Gate::abandon_on_panic)
-            .collect();
+        gates: &[Gate],
+        turns: Receiver<usize>,
+        laps: Sender<Result<Lap, Abandoned>>,
+    ) {
+        let _watches: Vec<_> = gates.iter().map(Gate::abandon_on_panic).collect();
         let mut runners: Vec<_> = self
             .entries
             .iter()
             .map(|entry| (thread < entry.threads).then(|| entry.contender.runner(thread)))
             .collect();
-        let mut laps = vec![vec![Lap::default(); runners.len()]; self.rounds + 1];
-        for (round, laps) in laps.iter_mut().enumerate() {
-            for contender in order(round, runners.len()) {
-                everyone.pass()?;
-                if let Some(runner) = &mut runners[contender] {
-                    laps[contender] = runner(&teams[contender], self.length)?;
-                }
-            }
-            everyone.pass()?;
-            if thread == 0 {
-                round_done();
-            }
+        for index in turns {
+            let runner = runners[index]
+                .as_mut()
+                .expect("only its own threads are called");
+            _ = laps.send(runner(&gates[index], self.length));
         }
-        Ok(laps)
     }
 }
 
@@ -233,7 +227,18 @@ fn order(round: usize, contenders: usize) -> impl Iterator<Item = usize> {
     })
 }
 
-fn rate(laps: impl Iterator<Item = Lap>) -> f64 {
+/// Has these workers run one contender's turn. The caller and the other workers sleep meanwhile.
+fn turn(posts: &[Post], contender: usize) -> Result<Vec<Lap>, Abandoned> {
+    for post in posts {
+        post.turns.send(contender).map_err(|_| Abandoned)?;
+    }
+    posts
+        .iter()
+        .map(|post| post.laps.recv().map_err(|_| Abandoned)?)
+        .collect()
+}
+
+fn rate(laps: &[Lap]) -> f64 {
     let (mut operations, mut elapsed) = (0, Duration::from_nanos(1));
     for lap in laps {
         operations += lap.operations;
