@@ -83,6 +83,8 @@ pub struct Meter {
 impl Meter {
     /// Starts counting.
     pub fn start() -> Self {
+        // Slabs that earlier subjects emptied would otherwise be reused without being counted.
+        nearside_numa::raw::trim();
         METERS.0.fetch_add(1, Relaxed);
         Self { baseline: level() }
     }
@@ -100,7 +102,7 @@ impl Drop for Meter {
 }
 
 fn level() -> isize {
-    BALANCE.0.load(Relaxed)
+    BALANCE.0.load(Relaxed) + nearside_numa::raw::heap_bytes() as isize
 }
 
 /// Runs `build`, and returns its result and the bytes that it left allocated.
