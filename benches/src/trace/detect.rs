@@ -18,7 +18,8 @@ pub(super) fn format(name: &str, sample: &[Line]) -> Result<Format, Fault> {
     let votes: Vec<_> = sample.iter().filter_map(|(_, line)| shape(line)).collect();
     let support = |format: &&Format| votes.iter().filter(|vote| vote == format).count();
     // One stray word, such as a title, does not make a table of something else a list of keys.
-    let convincing = |format: &&Format| support(format) + MAX_HEADINGS >= sample.len() / 2;
+    let convincing =
+        |format: &&Format| **format != Format::Text || support(format) * 2 >= sample.len();
     match votes.iter().max_by_key(support).filter(convincing) {
         Some(Format::Lis) => confirm_lis(name, sample),
         Some(&format) => Ok(format),

@@ -21,10 +21,11 @@
 //! # Ok::<(), nearside_bench::trace::Error>(())
 //! ```
 //!
-//! [`public`] loads the published traces on which hit ratios are compared.
+//! [`embedded`] holds four catalog traces. [`public`] loads the published traces on which hit ratios are compared.
 
 mod decode;
 mod detect;
+pub mod embedded;
 mod fields;
 mod lines;
 mod parse;
