@@ -24,6 +24,9 @@
 //! Linux needs no system library. Other systems count as one node. The feature `hwloc` reads the
 //! topology through hwloc instead.
 
+// Models leave out the slabs, which are the only users of some of the rest.
+#![cfg_attr(loom, allow(dead_code))]
+
 mod buffer;
 mod heap;
 mod machine;
@@ -48,5 +51,7 @@ pub use topology::{Node, Topology, TopologyBuilder, TopologyError};
 #[doc(hidden)]
 pub mod raw {
     pub use crate::heap::{alloc, free, heap_bytes, trim, usable_size};
+    #[cfg(loom)]
+    pub use crate::heap::{bitmap::Bitmap, depot::Depot, listing::Listing};
     pub use crate::region::{AllocError, Region};
 }

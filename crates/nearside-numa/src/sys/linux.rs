@@ -4,6 +4,8 @@ use std::io;
 use std::ptr::{self, NonNull};
 
 use libc::{c_int, c_long, c_ulong};
+use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::unmodelled::AtomicU8;
 
 use super::Policy;
 use crate::topology::{MAX_CPUS, MAX_NODES};
@@ -34,9 +36,25 @@ fn check(result: c_long) -> io::Result<()> {
     }
 }
 
+#[inline]
 pub fn page_size() -> usize {
+    if cfg!(target_arch = "x86_64") {
+        return 4096;
+    }
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Whether asking for huge pages of 2 MiB can get them.
+pub fn has_huge_pages() -> bool {
+    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
+    const UNKNOWN: u8 = 2;
+    if ANSWER.load(Relaxed) == UNKNOWN {
+        let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+        let enabled = setting.is_ok_and(|setting| !setting.contains("[never]"));
+        ANSWER.store((enabled && page_size() == 4096).into(), Relaxed);
+    }
+    ANSWER.load(Relaxed) == 1
 }
 
 /// Maps `len` zeroed bytes. `len` and the power of two `align` are non-zero multiples of the page
@@ -92,6 +110,13 @@ pub fn advise_huge(start: NonNull<u8>, len: usize, huge: bool) {
     };
     // SAFETY: neither advice changes the contents of memory.
     unsafe { libc::madvise(start.as_ptr().cast(), len, advice) };
+}
+
+/// Moves small pages into a huge one now. Before Linux 6.1 that is left to `khugepaged`.
+pub fn collapse(start: NonNull<u8>, len: usize) {
+    const MADV_COLLAPSE: c_int = 25;
+    // SAFETY: this advice does not change the contents of memory.
+    unsafe { libc::madvise(start.as_ptr().cast(), len, MADV_COLLAPSE) };
 }
 
 pub fn bind(start: NonNull<u8>, len: usize, policy: Policy<'_>) -> io::Result<()> {

@@ -41,6 +41,12 @@ pub unsafe fn discard(_start: NonNull<u8>, _len: usize) -> bool {
 
 pub fn advise_huge(_start: NonNull<u8>, _len: usize, _huge: bool) {}
 
+pub fn has_huge_pages() -> bool {
+    false
+}
+
+pub fn collapse(_start: NonNull<u8>, _len: usize) {}
+
 pub fn bind(_start: NonNull<u8>, _len: usize, _policy: Policy<'_>) -> io::Result<()> {
     Err(Unsupported.into())
 }

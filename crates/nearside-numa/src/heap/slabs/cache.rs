@@ -1,0 +1,154 @@
+//! A thread's magazines: an open one for each home and class, and a depot of full ones.
+//!
+//! The depot absorbs a burst of frees, and hands the objects out again with one atomic operation
+//! for each magazine. It holds at most 512 KiB, and `trim` can take that from an idle thread.
+//!
+//! # Invariants
+//! - H1: the magazine at, or parked under, `rack(home, class)` is of `class`. That its objects are
+//!   on `home` matters only for placement: they always go back to their own segments.
+
+use std::ptr::NonNull;
+
+use super::arena::Arena;
+use super::link::Link;
+use super::magazine::Magazine;
+use crate::heap::class::{CLASSES, Class};
+use crate::heap::depot::{Depot, Keeper};
+use crate::machine::Machine;
+
+const SLOTS: usize = 128;
+/// A thread that parks this many magazines without opening one is only freeing. Its depot would
+/// keep a few objects of every segment from draining, so it does without.
+const ONLY_FREEING: usize = 2 * SLOTS;
+
+/// Depots are never freed. A new thread takes over one that has no keeper.
+static DEPOTS: Link<Listed> = Link::new();
+
+struct Listed {
+    depot: Depot<Magazine, SLOTS>,
+    next: Link<Listed>,
+}
+
+fn depots() -> impl Iterator<Item = &'static Depot<Magazine, SLOTS>> {
+    DEPOTS.iter(|listed| &listed.next).map(|it| &it.depot)
+}
+
+/// Frees the objects in every thread's depot.
+pub(super) fn rob_all() {
+    depots().for_each(|depot| depot.steal(drop));
+}
+
+/// The place of an open magazine, which is made on first use.
+pub(super) type Rack = Option<Box<Magazine>>;
+
+#[inline]
+pub(super) const fn rack(home: usize, class: Class) -> usize {
+    home * CLASSES + class.index()
+}
+
+/// Dropping it frees all its objects in their segments.
+pub(super) struct Cache {
+    /// `CLASSES` for each home.
+    pub racks: Vec<Rack>,
+    keeper: Keeper<'static, Magazine, SLOTS>,
+    #[expect(clippy::vec_box, reason = "the boxes move to racks and to the depot")]
+    empties: Vec<Box<Magazine>>,
+    parked_in_a_row: usize,
+}
+
+impl Cache {
+    pub fn new() -> Self {
+        let keeper = loop {
+            if let Some(keeper) = depots().find_map(Depot::keep) {
+                break keeper;
+            }
+            let listed = Box::leak(Box::new(Listed {
+                depot: Depot::default(),
+                next: Link::new(),
+            }));
+            DEPOTS.append(listed, |listed| &listed.next);
+        };
+        Self {
+            racks: Vec::new(),
+            keeper,
+            empties: Vec::new(),
+            parked_in_a_row: 0,
+        }
+    }
+
+    /// Takes the open magazine out of its rack.
+    fn open(&mut self, home: usize, class: Class) -> Box<Magazine> {
+        if self.racks.len() <= rack(home, class) {
+            let homes = Machine::real().homes.len().max(home + 1);
+            self.racks.resize_with(homes * CLASSES, || None);
+        }
+        let open = self.racks[rack(home, class)].take();
+        open.unwrap_or_else(|| self.empty(class))
+    }
+
+    fn empty(&mut self, class: Class) -> Box<Magazine> {
+        let Some(mut magazine) = self.empties.pop() else {
+            return Box::new(Magazine::new(class));
+        };
+        magazine.reset(class);
+        magazine
+    }
+
+    /// Allocates when the open magazine is missing or empty.
+    pub fn alloc(&mut self, class: Class, home: usize) -> Option<NonNull<u8>> {
+        self.parked_in_a_row = 0;
+        let mut open = self.open(home, class);
+        if let Some(full) = self.keeper.fetch(rack(home, class) as u32) {
+            self.empties.push(std::mem::replace(&mut open, full));
+        } else {
+            open.unload();
+            Arena::of(home).fill(class, &mut open, Magazine::limit(class));
+            open.turn_over();
+        }
+        self.racks[rack(home, class)].insert(open).pop()
+    }
+
+    /// Frees when the open magazine is missing or full.
+    ///
+    /// # Safety
+    /// The caller owns the object, which is of `class`, and does not use it again.
+    pub unsafe fn free(&mut self, object: NonNull<u8>, class: Class, home: usize) {
+        let mut open = self.open(home, class);
+        // SAFETY: the caller's promise, and H1. It is given up only once, when this succeeds.
+        while !unsafe { open.push(object) } {
+            open = self.put_away(open, home, class);
+        }
+        self.racks[rack(home, class)] = Some(open);
+    }
+
+    /// Exchanges a full magazine for an empty one.
+    fn put_away(&mut self, mut full: Box<Magazine>, home: usize, class: Class) -> Box<Magazine> {
+        if self.parked_in_a_row == ONLY_FREEING {
+            self.empty_depot();
+            full.unload();
+            return full;
+        }
+        self.parked_in_a_row += 1;
+        let mut next = self.empty(class);
+        next.stack_on(&full);
+        if let Some(mut oldest) = self.keeper.park(rack(home, class) as u32, full) {
+            oldest.unload();
+            self.empties.push(oldest);
+        }
+        next
+    }
+
+    fn empty_depot(&mut self) {
+        while self.keeper.fetch_any().is_some() {}
+        self.empties.clear();
+    }
+
+    /// Frees all the objects in their segments.
+    pub fn give_back(&mut self) {
+        self.empty_depot();
+        self.racks
+            .iter_mut()
+            .flatten()
+            .for_each(|open| open.unload());
+    }
+}

@@ -1,0 +1,146 @@
+//! A stack of pointers to free objects of one class.
+//!
+//! Freed objects are usually cold, so pushing does not touch them, and popping prefetches the one
+//! that is `AHEAD` places further down.
+//!
+//! # Invariants
+//! - M1: `len <= limit <= CAPACITY`, and the magazine owns the `len` objects above the hints.
+//! - M2: those objects are of `class`.
+
+use std::mem;
+use std::ptr::NonNull;
+
+use super::segment;
+use crate::heap::class::Class;
+
+/// An idle thread keeps this many objects of a class from `trim`, each perhaps on its own page.
+const CAPACITY: usize = 64;
+/// The most that a magazine's objects add up to. Larger objects are not cached at all.
+const BYTES: usize = 4096;
+const AHEAD: usize = 4;
+
+/// Dropping it frees its objects in their segments.
+#[repr(C)]
+pub(super) struct Magazine {
+    len: usize,
+    limit: usize,
+    /// `AHEAD` hints, which are only ever prefetched, and then the objects.
+    slots: [NonNull<u8>; AHEAD + CAPACITY],
+    class: Class,
+}
+
+// SAFETY: it owns its objects, and any thread may use or free them.
+unsafe impl Send for Magazine {}
+
+impl Magazine {
+    /// How many objects of `class` a magazine holds, which may be none.
+    #[inline]
+    pub const fn limit(class: Class) -> usize {
+        match BYTES / class.size() {
+            fitting @ ..CAPACITY => fitting,
+            _ => CAPACITY,
+        }
+    }
+
+    pub fn new(class: Class) -> Self {
+        Self {
+            len: 0,
+            limit: Self::limit(class).max(1),
+            slots: [NonNull::dangling(); _],
+            class,
+        }
+    }
+
+    /// Frees the objects, and makes the magazine one for `class`.
+    pub fn reset(&mut self, class: Class) {
+        self.unload();
+        (self.class, self.limit) = (class, Self::limit(class).max(1));
+    }
+
+    /// Frees the objects in their segments.
+    pub fn unload(&mut self) {
+        let objects = &self.slots[AHEAD..][..mem::take(&mut self.len)];
+        if !objects.is_empty() {
+            // SAFETY: the magazine owned them (M1, M2), and has just forgotten them.
+            unsafe { segment::give(objects, self.class) };
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<NonNull<u8>> {
+        let len = self.len.checked_sub(1)?;
+        self.len = len;
+        // SAFETY: `len` is below `CAPACITY` (M1).
+        unsafe {
+            prefetch_for_write(*self.slots.get_unchecked(len));
+            Some(*self.slots.get_unchecked(AHEAD + len))
+        }
+    }
+
+    /// Takes the object unless the magazine is full, and tells whether it did.
+    ///
+    /// # Safety
+    /// The caller owns the object, which is of the magazine's class, and gives it up on success.
+    #[inline]
+    pub unsafe fn push(&mut self, object: NonNull<u8>) -> bool {
+        let len = self.len;
+        if len >= self.limit {
+            return false;
+        }
+        // SAFETY: `len` is below `limit`, and so below `CAPACITY` (M1).
+        unsafe { *self.slots.get_unchecked_mut(AHEAD + len) = object };
+        self.len = len + 1;
+        true
+    }
+
+    /// Adds objects that a segment of `class` has just handed out. There must be room for them.
+    ///
+    /// # Safety
+    /// The caller owns the objects, which are of `class`, and gives them up.
+    #[inline]
+    pub unsafe fn extend(&mut self, class: Class, objects: impl Iterator<Item = NonNull<u8>>) {
+        assert_eq!(class, self.class);
+        let room = &mut self.slots[AHEAD + self.len..AHEAD + self.limit];
+        self.len += room
+            .iter_mut()
+            .zip(objects)
+            .map(|(slot, at)| *slot = at)
+            .count();
+    }
+
+    /// Readies objects that were added in the order of their addresses to be popped in it.
+    pub fn turn_over(&mut self) {
+        let objects = &mut self.slots[AHEAD..][..self.len];
+        objects[..AHEAD.min(self.len)]
+            .iter()
+            .copied()
+            .for_each(prefetch_for_write);
+        objects.reverse();
+    }
+
+    /// Lets prefetching run on into `below`, which is likely to be opened when this one is empty.
+    pub fn stack_on(&mut self, below: &Magazine) {
+        self.slots[..AHEAD].copy_from_slice(&below.slots[below.len..][..AHEAD]);
+    }
+}
+
+impl Drop for Magazine {
+    fn drop(&mut self) {
+        self.unload();
+    }
+}
+
+#[inline]
+fn prefetch_for_write(address: NonNull<u8>) {
+    let _address = address.addr().get();
+    // SAFETY: a prefetch never faults and changes no memory. The x86-64 processors that lack this
+    // one treat it as no operation.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        use std::arch::asm;
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{}]", in(reg) _address, options(nostack, nomem, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, nomem, preserves_flags));
+    }
+}
