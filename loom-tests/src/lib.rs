@@ -2,6 +2,8 @@
 
 #![cfg(loom)]
 
+mod quarantine;
+
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -15,6 +17,7 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     builder.max_branches = builder.max_branches.max(20_000);
     builder.check(move || {
         LIVES.take();
+        quarantine::release();
         body();
     });
 }
