@@ -54,8 +54,8 @@ pub fn pin_to_node(node: u32) -> Result<(), PinError> {
 /// Keeps the calling thread on one CPU; otherwise like [`pin_to_node`].
 ///
 /// # Errors
-/// If the CPU does not exist or is outside the cpuset, or if the operating system refuses. Only
-/// Linux can pin threads.
+/// If the CPU does not exist or is outside the cpuset, or if the operating system refuses. Systems
+/// other than Linux need the feature `hwloc`.
 pub fn pin_to_cpu(cpu: u32) -> Result<(), PinError> {
     let machine = Machine::current();
     let usable = || machine.topology.nodes().iter().flat_map(Node::cpus);

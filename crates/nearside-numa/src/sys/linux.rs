@@ -10,7 +10,7 @@ use nearside_sync::unmodelled::AtomicU8;
 use super::Policy;
 use crate::topology::{MAX_CPUS, MAX_NODES};
 
-/// Whether threads can be pinned and pages given back.
+/// Whether pages come straight from the kernel, and can be placed and given back.
 pub const NATIVE: bool = true;
 
 const WORD: u32 = c_ulong::BITS;

@@ -2,6 +2,8 @@
 //!
 //! `--cfg nearside_portable` selects the code for other systems on Linux, to test it there.
 
+#[cfg(all(feature = "hwloc", any(not(target_os = "linux"), nearside_portable)))]
+mod hwloc;
 #[cfg(all(target_os = "linux", not(nearside_portable)))]
 #[path = "linux.rs"]
 mod imp;

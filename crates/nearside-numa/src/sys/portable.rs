@@ -1,12 +1,15 @@
-//! Other systems: pages come from the global allocator, and nothing is placed or pinned.
+//! Other systems: pages come from the global allocator, and are not placed. Threads are
+//! found and pinned only through hwloc.
 
 use std::alloc::{self, Layout};
 use std::io::{self, ErrorKind::Unsupported};
 use std::ptr::NonNull;
 
 use super::Policy;
+#[cfg(feature = "hwloc")]
+pub use super::hwloc::{current_cpu, set_affinity};
 
-/// Whether threads can be pinned and pages given back.
+/// Whether pages come straight from the kernel, and can be placed and given back.
 pub const NATIVE: bool = false;
 
 pub fn page_size() -> usize {
@@ -59,6 +62,7 @@ pub fn node_of_page(_address: usize) -> io::Result<Option<u32>> {
     Err(Unsupported.into())
 }
 
+#[cfg(not(feature = "hwloc"))]
 pub fn current_cpu() -> Option<u32> {
     None
 }
@@ -67,6 +71,7 @@ pub fn allowed_cpus() -> Option<Vec<u32>> {
     None
 }
 
+#[cfg(not(feature = "hwloc"))]
 pub fn set_affinity(_cpus: &[u32]) -> io::Result<()> {
     Err(Unsupported.into())
 }

@@ -5,6 +5,8 @@
 //! - T2: every node's `home` names a node that has memory.
 
 mod builder;
+#[cfg(feature = "hwloc")]
+pub(crate) mod hwloc;
 mod sysfs;
 
 use std::fmt;
@@ -72,6 +74,10 @@ impl Topology {
 
     /// Reads this machine's topology anew. Whatever cannot be read counts as a single node.
     pub fn detect() -> Topology {
+        #[cfg(feature = "hwloc")]
+        if let Ok(topology) = Self::from_hwloc() {
+            return topology;
+        }
         Self::from_sysfs("/").unwrap_or_else(|_| Self::single_node())
     }
 
