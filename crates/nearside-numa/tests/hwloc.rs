@@ -16,6 +16,19 @@ fn hwloc_and_sysfs_describe_this_machine_alike() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // With `--cfg nearside_portable`, this goes through hwloc.
+fn a_pinned_thread_is_found_where_it_went() {
+    for node in Topology::current().nodes() {
+        for &cpu in node.cpus() {
+            nearside_numa::pin_to_cpu(cpu).unwrap();
+            // SAFETY: `sched_getcpu` has no preconditions.
+            assert_eq!(unsafe { libc::sched_getcpu() }, cpu as i32);
+            assert_eq!(nearside_numa::current_node(), node.id());
+        }
+    }
+}
+
+#[test]
 fn a_synthetic_machine_becomes_the_current_one() {
     const NAME: &str = "a_synthetic_machine_becomes_the_current_one";
     if std::env::var_os("HWLOC_SYNTHETIC").is_none() {

@@ -95,7 +95,8 @@ pub const fn usable_size(layout: Layout) -> usize {
 
 /// Gives free pages back to the operating system.
 ///
-/// It reaches all free objects but the last 64 or fewer of each size that each other thread freed.
+/// It reaches all free objects but the 64 or fewer of each size and home that each other thread has
+/// at hand.
 /// It leaves a huge page whole unless a quarter of it can go. When nothing was freed since the last
 /// call, it costs a load or two for each thread and for each 2 MiB of the heap.
 pub fn trim() {

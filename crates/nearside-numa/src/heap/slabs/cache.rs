@@ -21,6 +21,11 @@ const SLOTS: usize = 128;
 /// keep a few objects of every segment from draining, so it does without.
 const ONLY_FREEING: usize = 2 * SLOTS;
 
+/// A rack that is filled this often without overflowing is growing. It then takes `SPARES` more
+/// magazines each time, so that threads meet less often on a segment's cache lines.
+const GROWING: u8 = 16;
+const SPARES: usize = 7;
+
 /// Depots are never freed. A new thread takes over one that has no keeper.
 static DEPOTS: Link<Listed> = Link::new();
 
@@ -50,6 +55,8 @@ pub(super) const fn rack(home: usize, class: Class) -> usize {
 pub(super) struct Cache {
     /// `CLASSES` for each home.
     pub racks: Vec<Rack>,
+    /// For each rack, how often it was filled since it last overflowed.
+    fills: Vec<u8>,
     keeper: Keeper<'static, Magazine, SLOTS>,
     #[expect(clippy::vec_box, reason = "the boxes move to racks and to the depot")]
     empties: Vec<Box<Magazine>>,
@@ -70,6 +77,7 @@ impl Cache {
         };
         Self {
             racks: Vec::new(),
+            fills: Vec::new(),
             keeper,
             empties: Vec::new(),
             parked_in_a_row: 0,
@@ -81,6 +89,7 @@ impl Cache {
         if self.racks.len() <= rack(home, class) {
             let homes = Machine::real().homes.len().max(home + 1);
             self.racks.resize_with(homes * CLASSES, || None);
+            self.fills.resize(homes * CLASSES, 0);
         }
         let open = self.racks[rack(home, class)].take();
         open.unwrap_or_else(|| self.empty(class))
@@ -101,11 +110,39 @@ impl Cache {
         if let Some(full) = self.keeper.fetch(rack(home, class) as u32) {
             self.empties.push(std::mem::replace(&mut open, full));
         } else {
-            open.unload();
-            Arena::of(home).fill(class, &mut open, Magazine::limit(class));
-            open.turn_over();
+            self.fill(&mut open, home, class);
         }
         self.racks[rack(home, class)].insert(open).pop()
+    }
+
+    fn fill(&mut self, open: &mut Magazine, home: usize, class: Class) {
+        let fill = |magazine: &mut Magazine| {
+            Arena::of(home).fill(class, magazine, Magazine::limit(class));
+            magazine.turn_over();
+        };
+        fill(open);
+        open.warm_up();
+        if self.fills[rack(home, class)] < GROWING {
+            self.fills[rack(home, class)] += 1;
+            return;
+        }
+        let mut spares = [(); SPARES].map(|()| self.empty(class));
+        spares.iter_mut().for_each(|spare| fill(spare));
+        let mut above = open;
+        for spare in &mut spares {
+            above.stack_on(spare);
+            above = spare;
+        }
+        for spare in spares.into_iter().rev().filter(|spare| !spare.is_empty()) {
+            self.park(spare, home, class);
+        }
+    }
+
+    fn park(&mut self, magazine: Box<Magazine>, home: usize, class: Class) {
+        if let Some(mut oldest) = self.keeper.park(rack(home, class) as u32, magazine) {
+            oldest.unload();
+            self.empties.push(oldest);
+        }
     }
 
     /// Frees when the open magazine is missing or full.
@@ -123,6 +160,7 @@ impl Cache {
 
     /// Exchanges a full magazine for an empty one.
     fn put_away(&mut self, mut full: Box<Magazine>, home: usize, class: Class) -> Box<Magazine> {
+        self.fills[rack(home, class)] = 0;
         if self.parked_in_a_row == ONLY_FREEING {
             self.empty_depot();
             full.unload();
@@ -131,10 +169,7 @@ impl Cache {
         self.parked_in_a_row += 1;
         let mut next = self.empty(class);
         next.stack_on(&full);
-        if let Some(mut oldest) = self.keeper.park(rack(home, class) as u32, full) {
-            oldest.unload();
-            self.empties.push(oldest);
-        }
+        self.park(full, home, class);
         next
     }
 
@@ -145,6 +180,7 @@ impl Cache {
 
     /// Frees all the objects in their segments.
     pub fn give_back(&mut self) {
+        self.fills.fill(0);
         self.empty_depot();
         self.racks
             .iter_mut()

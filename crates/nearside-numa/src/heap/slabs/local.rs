@@ -5,7 +5,7 @@
 //!   exists. `homes` is zero whenever the cache is missing or lent out.
 //!
 //! A thread without a cache goes straight to the segments. That serves the destructors of
-//! thread-locals, and a global allocator that itself uses this heap.
+//! thread-locals, and any call that comes back here through the global allocator.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;

@@ -66,6 +66,10 @@ impl Magazine {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     #[inline]
     pub fn pop(&mut self) -> Option<NonNull<u8>> {
         let len = self.len.checked_sub(1)?;
@@ -110,12 +114,13 @@ impl Magazine {
 
     /// Readies objects that were added in the order of their addresses to be popped in it.
     pub fn turn_over(&mut self) {
-        let objects = &mut self.slots[AHEAD..][..self.len];
-        objects[..AHEAD.min(self.len)]
-            .iter()
-            .copied()
-            .for_each(prefetch_for_write);
-        objects.reverse();
+        self.slots[AHEAD..][..self.len].reverse();
+    }
+
+    /// Prefetches the first objects to be popped, which no earlier `pop` has.
+    pub fn warm_up(&self) {
+        let top = self.slots[self.len..][..AHEAD].iter();
+        top.rev().copied().for_each(prefetch_for_write);
     }
 
     /// Lets prefetching run on into `below`, which is likely to be opened when this one is empty.
