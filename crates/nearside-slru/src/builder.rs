@@ -1,0 +1,117 @@
+//! Choosing a pool's size and behaviour.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+use std::{fmt, io};
+
+use nearside_numa::Placement;
+
+use crate::engine::{Engine, Hook};
+use crate::{BuildError, PageStore, Pool, WordPool};
+
+pub(crate) struct Settings {
+    pub(crate) frames: usize,
+    pub(crate) page_size: usize,
+    pub(crate) placement: Placement,
+    pub(crate) before_write: Option<Hook>,
+    pub(crate) frame_timeout: Duration,
+    pub(crate) guard_timeout: Duration,
+}
+
+/// Configures a pool. `P` is the [`Pool`] or [`WordPool`] that it builds.
+#[must_use]
+pub struct Builder<P> {
+    settings: Settings,
+    builds: PhantomData<fn() -> P>,
+}
+
+impl<P> Builder<P> {
+    pub(crate) fn new() -> Self {
+        Self {
+            settings: Settings {
+                frames: 1024,
+                page_size: 8192,
+                placement: Placement::Interleaved,
+                before_write: None,
+                frame_timeout: Duration::from_secs(1),
+                guard_timeout: Duration::from_secs(60),
+            },
+            builds: PhantomData,
+        }
+    }
+
+    /// Sets how many pages the pool holds, from 4 to 2<sup>30</sup>. The default is 1,024.
+    pub fn frames(mut self, frames: usize) -> Self {
+        self.settings.frames = frames;
+        self
+    }
+
+    /// Sets the bytes in a page: a multiple of 8, up to 2<sup>30</sup>. The default is 8,192.
+    pub fn page_size(mut self, bytes: usize) -> Self {
+        self.settings.page_size = bytes;
+        self
+    }
+
+    /// Sets the NUMA nodes of the frames, their descriptors and the page table. The default is
+    /// [`Placement::Interleaved`].
+    pub fn placement(mut self, placement: Placement) -> Self {
+        self.settings.placement = placement;
+        self
+    }
+
+    /// Sets a function to call as `hook(page, lsn)` before each write of a page, so that the
+    /// write-ahead log can be flushed first.
+    ///
+    /// `lsn` is the highest log position set on the page since it came into the pool, or 0. If
+    /// the hook fails, the page is not written and stays dirty. The hook runs on whichever thread
+    /// writes the page, which may be any that misses; that thread may hold guards on other pages.
+    pub fn before_write(
+        mut self,
+        hook: impl Fn(u64, u64) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.before_write = Some(Box::new(hook));
+        self
+    }
+
+    /// Sets how long a miss waits when every frame is guarded or kept resident, before it fails
+    /// with [`Error::NoFreeFrame`](crate::Error::NoFreeFrame). The default is one second.
+    ///
+    /// While some of the frames are only busy with I/O, the miss waits for the
+    /// [`guard_timeout`](Self::guard_timeout) instead, if that is longer.
+    pub fn frame_timeout(mut self, limit: Duration) -> Self {
+        self.settings.frame_timeout = limit;
+        self
+    }
+
+    /// Sets how long a call waits for a conflicting guard to be dropped, before it fails with
+    /// [`Error::Timeout`](crate::Error::Timeout). The default is one minute. Waiting for the
+    /// page's own I/O has no limit.
+    pub fn guard_timeout(mut self, limit: Duration) -> Self {
+        self.settings.guard_timeout = limit;
+        self
+    }
+}
+
+impl<S: PageStore> Builder<Pool<S>> {
+    /// Builds an empty pool over `store`.
+    pub fn build(self, store: S) -> Result<Pool<S>, BuildError> {
+        Engine::new(self.settings, store).map(|engine| Pool { engine })
+    }
+}
+
+impl<S: PageStore> Builder<WordPool<S>> {
+    /// Builds an empty pool over `store`.
+    pub fn build(self, store: S) -> Result<WordPool<S>, BuildError> {
+        Engine::new(self.settings, store).map(|engine| WordPool { engine })
+    }
+}
+
+impl<P> fmt::Debug for Builder<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("frames", &self.settings.frames)
+            .field("page_size", &self.settings.page_size)
+            .field("placement", &self.settings.placement)
+            .finish_non_exhaustive()
+    }
+}

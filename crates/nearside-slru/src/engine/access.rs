@@ -1,0 +1,182 @@
+//! Getting a latch on a page, resident or not.
+
+use super::fault::{Fault, Loading};
+use super::{Engine, count};
+use crate::frames::{Exclusive, FrameId, Shared, Wait};
+use crate::memory::Memory;
+use crate::{Error, PageStore};
+
+/// What a page should hold when the caller gets it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contents {
+    /// What it held.
+    Existing,
+    /// What it held, or zeros if the store does not have it.
+    ExistingOrZeros,
+    /// Zeros.
+    Zeros,
+}
+
+/// A page that was found in its frame, or was just given one.
+enum Latched<'a, L> {
+    Resident(L),
+    /// The flag tells whether the page was made of zeros.
+    Loaded(Exclusive<'a>, bool),
+}
+
+impl<S: PageStore, M: Memory> Engine<S, M> {
+    /// Latches `page` for reading.
+    #[inline]
+    pub(crate) fn share(&self, page: u64, may_block: bool) -> Result<Shared<'_>, Error> {
+        match self.share_hot(page) {
+            Some(latch) => Ok(latch),
+            None => self.share_slowly(page, may_block),
+        }
+    }
+
+    /// Latches `page` if that writes no shared line.
+    #[inline]
+    pub(crate) fn share_hot(&self, page: u64) -> Option<Shared<'_>> {
+        let id = self.table.guess(&self.frames, page)?;
+        let latch = self.frames.share_announced(id, page)?;
+        latch.count_hit(&self.frames);
+        latch.frame().standing.touch();
+        Some(latch)
+    }
+
+    #[inline(never)]
+    pub(crate) fn share_slowly(&self, page: u64, may_block: bool) -> Result<Shared<'_>, Error> {
+        let share = |id, wait: &mut Wait| self.frames.share(id, page, wait);
+        match self.latch(page, Contents::Existing, may_block, share)? {
+            Latched::Resident(latch) => {
+                latch.count_hit(&self.frames);
+                latch.frame().standing.touch();
+                Ok(latch)
+            }
+            Latched::Loaded(latch, _) => Ok(latch.downgrade()),
+        }
+    }
+
+    /// Runs `load` on the frame of `page` without a latch. It must touch only atomics.
+    #[inline]
+    pub(crate) fn peek<T>(&self, page: u64, load: impl FnOnce(FrameId) -> T) -> Option<T> {
+        let id = self.table.guess(&self.frames, page)?;
+        let frame = &self.frames[id];
+        let value = frame.validated(page, || load(id))?;
+        self.frames.count_hit_roughly();
+        frame.standing.touch();
+        Some(value)
+    }
+
+    /// Latches `page` for writing and marks it dirty.
+    pub(crate) fn lock(
+        &self,
+        page: u64,
+        contents: Contents,
+        may_block: bool,
+    ) -> Result<Exclusive<'_>, Error> {
+        self.check_writable(page)?;
+        let lock = |id, wait: &mut Wait| self.frames.lock(id, page, wait);
+        let latch = match self.latch(page, contents, may_block, lock)? {
+            Latched::Resident(mut latch) => {
+                self.frames.count_hit();
+                latch.frame().standing.touch();
+                if contents == Contents::Zeros {
+                    latch.begin_refill();
+                    // SAFETY: the latch is one of `self.frames`.
+                    unsafe { self.memory.zero(&mut latch) };
+                    latch.end_refill();
+                }
+                latch
+            }
+            Latched::Loaded(mut latch, _) => {
+                latch.end_loading();
+                latch
+            }
+        };
+        latch.mark_dirty();
+        Ok(latch)
+    }
+
+    /// Makes a page of zeros unless `page` exists, and tells whether it did.
+    pub(crate) fn create_if_absent(&self, page: u64) -> Result<bool, Error> {
+        self.check_writable(page)?;
+        let share = |id, wait: &mut Wait| self.frames.share(id, page, wait);
+        let latched = self.latch(page, Contents::ExistingOrZeros, true, share)?;
+        Ok(matches!(latched, Latched::Loaded(_, true)))
+    }
+
+    pub(crate) fn prefetch(&self, page: u64) -> Result<(), Error> {
+        if let Fault::Vacant(loading) = self.fault(page, true, &mut Wait::new(true))? {
+            self.load(loading, page, Contents::Existing)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn check_writable(&self, page: u64) -> Result<(), Error> {
+        self.store
+            .check_writable(page)
+            .map_err(|source| Error::NotWritable { page, source })
+    }
+
+    /// Applies `latch` to the page's frame, or brings the page in. `latch` returns `None` if the
+    /// frame has lost the page.
+    fn latch<L>(
+        &self,
+        page: u64,
+        contents: Contents,
+        may_block: bool,
+        latch: impl Fn(FrameId, &mut Wait) -> Result<Option<L>, Error>,
+    ) -> Result<Latched<'_, L>, Error> {
+        let wait = &mut Wait::new(may_block);
+        let mut found = self.table.guess(&self.frames, page);
+        loop {
+            if let Some(id) = found
+                && let Some(latch) = latch(id, wait)?
+            {
+                return Ok(Latched::Resident(latch));
+            }
+            found = Some(if may_block || contents == Contents::Zeros {
+                match self.fault(page, false, wait)? {
+                    Fault::Resident(id) => id,
+                    Fault::Vacant(loading) => {
+                        let (latch, zeroed) = self.load(loading, page, contents)?;
+                        return Ok(Latched::Loaded(latch, zeroed));
+                    }
+                }
+            } else {
+                self.check_not_truncated(page)?;
+                self.find(page).ok_or(Error::WouldBlock { page })?
+            });
+        }
+    }
+
+    /// Fills a frame, and tells whether it was with zeros, in which case it is dirty.
+    fn load<'a>(
+        &'a self,
+        mut loading: Loading<'a, S, M>,
+        page: u64,
+        contents: Contents,
+    ) -> Result<(Exclusive<'a>, bool), Error> {
+        let latch = loading.latch();
+        let zeroed = contents == Contents::Zeros || {
+            // SAFETY: the latch is one of `self.frames`.
+            let read = unsafe { self.memory.fill(latch, |buf| self.store.read(page, buf)) };
+            match read.map_err(|source| Error::Read { page, source }) {
+                Ok(()) => false,
+                Err(error) if error.is_not_found() && contents == Contents::ExistingOrZeros => true,
+                Err(error) => {
+                    count(&self.counters.failed_reads);
+                    return Err(error);
+                }
+            }
+        };
+        if zeroed {
+            // SAFETY: the latch is one of `self.frames`.
+            unsafe { self.memory.zero(latch) };
+            latch.mark_dirty();
+        }
+        Ok((loading.finish(), zeroed))
+    }
+}

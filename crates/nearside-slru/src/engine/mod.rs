@@ -1,0 +1,195 @@
+//! What both kinds of pool do: find, load, evict, write back and truncate pages.
+//!
+//! The table's buckets are dealt among shards. Each shard has a lock, which guards its buckets and
+//! the replacement queues of the frames in them. Hits take no lock.
+//!
+//! # Invariants
+//! - E1: a frame is on the free list, or mapped and in a queue of its page's shard, or latched
+//!   exclusively by the thread that is moving it from one to the other.
+//! - E2: nothing waits for a latch, calls the store or runs user code under a shard's lock.
+//! - E3: a thread holds one shard's lock at a time, and takes the free list's lock after it.
+//! - E4: a page leaves its frame only when it is clean, unless it is truncated.
+
+mod access;
+mod fault;
+mod truncate;
+mod write_back;
+
+use std::io;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use nearside_numa::Homes;
+use nearside_sync::atomic::{AtomicU64, Ordering};
+use nearside_sync::{CachePadded, Mutex, MutexGuard, unmodelled};
+
+pub(crate) use self::access::Contents;
+use self::fault::FreeList;
+use crate::builder::Settings;
+use crate::frames::{FrameId, Frames};
+use crate::hash::GOLDEN;
+use crate::memory::Memory;
+use crate::policy::Policy;
+use crate::store::merge_ranges;
+use crate::table::Table;
+use crate::{BuildError, Error, PageStore, Stats};
+
+/// Shards divide the frames, so small ones would cost hits.
+const FRAMES_PER_SHARD: usize = 1024;
+const MOST_SHARDS: usize = 256;
+
+pub(crate) type Hook = Box<dyn Fn(u64, u64) -> io::Result<()> + Send + Sync>;
+
+#[derive(Default)]
+struct Counters {
+    failed_reads: unmodelled::AtomicU64,
+    writes: unmodelled::AtomicU64,
+    failed_writes: unmodelled::AtomicU64,
+    checkpoints: unmodelled::AtomicU64,
+    /// The frame at which the background writer goes on.
+    sweep: unmodelled::AtomicUsize,
+}
+
+pub(crate) struct Engine<S: PageStore, M: Memory> {
+    frames: Frames,
+    table: Table,
+    /// Guarded by the latches of `frames`, and by no others.
+    pub(crate) memory: M,
+    pub(crate) page_size: usize,
+    pub(crate) store: S,
+    pub(crate) homes: Homes,
+    /// Their number is a power of two.
+    shards: Box<[CachePadded<Mutex<Policy>>]>,
+    free: FreeList,
+    /// Pages below this have been truncated.
+    cutoff: AtomicU64,
+    before_write: Option<Hook>,
+    frame_timeout: Duration,
+    /// Serialises truncations.
+    truncating: Mutex<()>,
+    /// Serialises syncs, and holds the message of the one that failed.
+    failed_sync: Mutex<Option<String>>,
+    counters: Box<CachePadded<Counters>>,
+    closed: bool,
+}
+
+impl<S: PageStore, M: Memory> Engine<S, M> {
+    pub(crate) fn new(settings: Settings, store: S) -> Result<Self, BuildError> {
+        let Settings {
+            frames, page_size, ..
+        } = settings;
+        if !(4..=1 << 30).contains(&frames) {
+            return Err(BuildError::Frames(frames));
+        }
+        if !(8..=1 << 30).contains(&page_size) || !page_size.is_multiple_of(8) {
+            return Err(BuildError::PageSize(page_size));
+        }
+        let homes = Homes::resolve(settings.placement)?;
+        let no_memory = || BuildError::OutOfMemory { frames, page_size };
+        let shards = 1 << (frames / FRAMES_PER_SHARD).clamp(1, MOST_SHARDS).ilog2();
+        Ok(Self {
+            // The largest part goes first, so that an impossible size fails before any is touched.
+            memory: M::new(frames, page_size, homes).ok_or_else(no_memory)?,
+            frames: Frames::new(frames, homes, settings.guard_timeout).ok_or_else(no_memory)?,
+            table: Table::new(frames, homes).ok_or_else(no_memory)?,
+            page_size,
+            store,
+            homes,
+            shards: (0..shards)
+                .map(|_| Mutex::new(Policy::new(frames / shards)).into())
+                .collect(),
+            free: FreeList::new(frames),
+            cutoff: AtomicU64::new(0),
+            before_write: settings.before_write,
+            frame_timeout: settings.frame_timeout,
+            truncating: Mutex::new(()),
+            failed_sync: Mutex::new(None),
+            counters: Box::default(),
+            closed: false,
+        })
+    }
+
+    pub(crate) fn frames(&self) -> usize {
+        self.frames.len()
+    }
+
+    fn shard_index(&self, page: u64) -> usize {
+        let mixed = (self.table.place(page) as u64).wrapping_mul(GOLDEN) >> 32;
+        ((mixed * self.shards.len() as u64) >> 32) as usize
+    }
+
+    fn lock_shard(&self, page: u64) -> MutexGuard<'_, Policy> {
+        self.shards[self.shard_index(page)].lock()
+    }
+
+    /// The frame that `page` is in, or is being read into.
+    fn find(&self, page: u64) -> Option<FrameId> {
+        let _shard = self.lock_shard(page);
+        self.table.find(&self.frames, page)
+    }
+
+    pub(crate) fn is_resident(&self, page: u64) -> bool {
+        self.find(page).is_some()
+    }
+
+    pub(crate) fn allow_eviction(&self, page: u64) -> bool {
+        let _shard = self.lock_shard(page);
+        let found = self.table.find(&self.frames, page);
+        found.is_some_and(|id| self.frames[id].stop_keeping())
+    }
+
+    pub(crate) fn pages(&self) -> Result<Vec<RangeInclusive<u64>>, Error> {
+        // A page that is saved meanwhile is in the store by the time that we ask there.
+        let unsaved = self.unsaved_pages();
+        let stored = self.store.pages(self.page_size);
+        let mut ranges = stored.map_err(|source| Error::List { source })?;
+        ranges.extend(unsaved.into_iter().map(|(page, _)| page..=page));
+        let cutoff = self.cutoff.load(Ordering::Relaxed);
+        for range in &mut ranges {
+            *range = cutoff.max(*range.start())..=*range.end();
+        }
+        Ok(merge_ranges(ranges))
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let read = |counter: &unmodelled::AtomicU64| counter.load(Ordering::Relaxed);
+        let states = self.frames.iter().map(|(_, frame)| frame.state());
+        let mut stats = Stats {
+            hits: self.frames.hits(),
+            failed_reads: read(&self.counters.failed_reads),
+            writes: read(&self.counters.writes),
+            failed_writes: read(&self.counters.failed_writes),
+            checkpoints: read(&self.counters.checkpoints),
+            dirty: states.filter(|state| state.is_unsaved()).count(),
+            ..Stats::default()
+        };
+        for shard in &self.shards {
+            let policy = shard.lock();
+            stats.misses += policy.admissions;
+            stats.evictions += policy.evictions;
+            stats.resident += policy.len();
+        }
+        stats
+    }
+
+    pub(crate) fn close(&mut self) -> Result<(), Error> {
+        self.closed = true;
+        // A guard that is still held was leaked, and will never be dropped.
+        self.frames.guard_timeout = Duration::ZERO;
+        self.checkpoint()
+    }
+}
+
+impl<S: PageStore, M: Memory> Drop for Engine<S, M> {
+    fn drop(&mut self) {
+        // A panic may have left a page half changed, and a second one would abort the process.
+        if !self.closed && !std::thread::panicking() {
+            // There is nobody to tell of an error; `close` is for callers who want to know.
+            let _ = self.close();
+        }
+    }
+}
+
+fn count(counter: &unmodelled::AtomicU64) {
+    counter.fetch_add(1, Ordering::Relaxed);
+}

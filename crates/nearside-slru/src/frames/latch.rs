@@ -1,0 +1,344 @@
+//! Taking and releasing a frame's latch. The invariants are in the parent module.
+
+use std::mem::ManuallyDrop;
+use std::time::Duration;
+
+use nearside_sync::Backoff;
+use nearside_sync::atomic::{Ordering, fence};
+
+use super::announce::Slot;
+use super::park::this_thread;
+use super::{
+    BIASED, DIRTY, EXCLUSIVE, Frame, FrameId, Frames, KEPT, LOADING, MAPPED, PARKED, READER,
+    READERS, SAVING, STREAK, STREAKS, Saving, Wait, keep_in_order,
+};
+use crate::Error;
+
+/// How long a writer first keeps new readers out while it waits for the old ones.
+const FIRST_TURN: Duration = Duration::from_millis(10);
+/// How long it then stands back.
+const STAND_BACK: Duration = Duration::from_millis(1);
+
+/// A shared latch on a frame.
+pub(crate) struct Shared<'a> {
+    frame: &'a Frame,
+    /// Where the reader is announced, unless it is counted.
+    slot: Option<&'a Slot>,
+    id: FrameId,
+}
+
+impl<'a> Shared<'a> {
+    /// Takes over one count in the frame's `READERS`.
+    pub(super) fn counted(frame: &'a Frame, id: FrameId) -> Self {
+        frame.contents.read();
+        Self {
+            frame,
+            slot: None,
+            id,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> FrameId {
+        self.id
+    }
+
+    #[inline]
+    pub(crate) fn frame(&self) -> &'a Frame {
+        self.frame
+    }
+
+    #[inline]
+    pub(crate) fn count_hit(&self, frames: &Frames) {
+        match self.slot {
+            Some(slot) => slot.count_hit(),
+            None => frames.count_hit(),
+        }
+    }
+
+    pub(crate) fn keep_resident(&self) {
+        self.frame.state.fetch_or(KEPT, Ordering::Relaxed);
+    }
+
+    /// Records a change that was just made to a word, with a `SeqCst` read-modify-write.
+    #[inline]
+    pub(crate) fn mark_dirty(&self) {
+        keep_in_order();
+        // ORDERING: SeqCst pairs with the fence in `Saving::begin`: either we see that it has
+        // cleared `DIRTY`, or its copy sees our word.
+        if self.frame.state.load(Ordering::SeqCst) & DIRTY == 0 {
+            // ORDERING: Release pairs with the acquire of the write-back that clears the flag.
+            self.frame.state.fetch_or(DIRTY, Ordering::Release);
+        }
+    }
+}
+
+impl Drop for Shared<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.frame.contents.read();
+        match self.slot {
+            Some(slot) => slot.withdraw(),
+            // ORDERING: Release pairs with the acquire of the writer that sees no readers.
+            None => drop(self.frame.state.fetch_sub(READER, Ordering::Release)),
+        }
+    }
+}
+
+/// The exclusive latch on a frame.
+pub(crate) struct Exclusive<'a> {
+    frames: &'a Frames,
+    frame: &'a Frame,
+    id: FrameId,
+}
+
+impl<'a> Exclusive<'a> {
+    /// The caller has set `EXCLUSIVE` and seen every reader leave.
+    fn granted(frames: &'a Frames, id: FrameId) -> Self {
+        let frame = &frames[id];
+        frame.owner.store(this_thread(), Ordering::Relaxed);
+        frame.contents.write();
+        Self { frames, frame, id }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> FrameId {
+        self.id
+    }
+
+    #[inline]
+    pub(crate) fn frame(&self) -> &'a Frame {
+        self.frame
+    }
+
+    /// Pages are marked before they are changed, so that a checkpoint waits for a change whose
+    /// log record may already be out.
+    pub(crate) fn mark_dirty(&self) {
+        if self.frame.state.load(Ordering::Relaxed) & DIRTY == 0 {
+            self.frame.state.fetch_or(DIRTY, Ordering::Relaxed);
+        }
+    }
+
+    /// Turns away loads that take no latch (F5).
+    pub(crate) fn begin_refill(&mut self) {
+        let version = self.frame.version.load(Ordering::Relaxed);
+        self.frame
+            .version
+            .store(version.next_multiple_of(2), Ordering::Relaxed);
+        // ORDERING: pairs with the fence in `Frame::validated`.
+        fence(Ordering::Release);
+    }
+
+    /// Lets loads that take no latch in again (F5).
+    pub(crate) fn end_refill(&mut self) {
+        let version = self.frame.version.load(Ordering::Relaxed);
+        // ORDERING: Release pairs with the first load in `Frame::validated`.
+        self.frame.version.store(version | 1, Ordering::Release);
+    }
+
+    /// Gives a clean frame to `page`, whose contents are still to come.
+    pub(crate) fn assign(&mut self, page: u64) {
+        self.begin_refill();
+        self.frame.page.store(page, Ordering::Relaxed);
+        self.frame.lsn.store(0, Ordering::Relaxed);
+        // Threads that wait here for the old page must not sit out the new page's read.
+        self.frames.change(self.id, 0, MAPPED | LOADING);
+    }
+
+    /// Ends the read that `assign` began, keeping the latch.
+    pub(crate) fn end_loading(&mut self) {
+        self.frames.change(self.id, LOADING, 0);
+    }
+
+    /// Drops the page, changed or not, and releases the frame. No write-back may be under way.
+    pub(crate) fn vacate(mut self) {
+        self.begin_refill();
+        self.release(MAPPED | DIRTY | KEPT, 0);
+        std::mem::forget(self);
+    }
+
+    /// Becomes a reader without letting a writer or an eviction in.
+    pub(crate) fn downgrade(self) -> Shared<'a> {
+        let this = ManuallyDrop::new(self);
+        this.release(0, READER);
+        Shared::counted(this.frame, this.id)
+    }
+
+    /// Waits for a write-back that copied the page before this latch was taken.
+    pub(crate) fn wait_until_saved(&self) {
+        while self.frame.state().0 & SAVING != 0 {
+            self.frames.park(self.id, self.frame.page(), SAVING);
+        }
+    }
+
+    fn release(&self, clear: u64, set: u64) {
+        self.frame.contents.write();
+        self.frame.owner.store(0, Ordering::Relaxed);
+        let latch = EXCLUSIVE | LOADING | BIASED | STREAKS;
+        self.frames.change(self.id, latch | clear, set);
+    }
+}
+
+impl Drop for Exclusive<'_> {
+    fn drop(&mut self) {
+        self.release(0, 0);
+    }
+}
+
+/// What came of trying to evict a frame.
+pub(crate) enum Claim<'a> {
+    /// The frame is clean and ours.
+    Clean(Exclusive<'a>),
+    /// The frame must be written first, and that is ours to do.
+    Dirty(Saving<'a>, Shared<'a>),
+    /// The frame is in use.
+    Busy,
+}
+
+impl Frames {
+    /// Latches `id` without writing its line, if it is biased, holds `page`, and the CPU's slot
+    /// is free.
+    #[inline]
+    pub(crate) fn share_announced(&self, id: FrameId, page: u64) -> Option<Shared<'_>> {
+        let frame = &self[id];
+        let is_open = |state| state & (BIASED | EXCLUSIVE) == BIASED;
+        if !is_open(frame.state.load(Ordering::Relaxed)) {
+            return None;
+        }
+        let slot = self.announcements.local().announce(id)?;
+        // ORDERING: SeqCst: see `Local::announce`. It also acquires the last writer's release.
+        if !is_open(frame.state.load(Ordering::SeqCst)) || frame.page() != page {
+            slot.withdraw();
+            return None;
+        }
+        frame.contents.read();
+        Some(Shared {
+            frame,
+            slot: Some(slot),
+            id,
+        })
+    }
+
+    /// Latches `id` for reading, or returns `None` if it does not hold `page`.
+    pub(crate) fn share(
+        &self,
+        id: FrameId,
+        page: u64,
+        wait: &mut Wait,
+    ) -> Result<Option<Shared<'_>>, Error> {
+        let entered = self.enter(id, page, wait, EXCLUSIVE, |state| {
+            assert!(state & READERS != READERS, "too many leaked page guards");
+            if state & BIASED != 0 {
+                Some(state + READER)
+            } else if (state & STREAKS) + STREAK < self.bias_after {
+                Some(state + READER + STREAK)
+            } else {
+                Some((state + READER) | BIASED)
+            }
+        })?;
+        let latch = entered.then(|| Shared::counted(&self[id], id));
+        Ok(latch.filter(|latch| latch.frame.page() == page))
+    }
+
+    /// Latches `id` for writing, or returns `None` if it does not hold `page`.
+    pub(crate) fn lock(
+        &self,
+        id: FrameId,
+        page: u64,
+        wait: &mut Wait,
+    ) -> Result<Option<Exclusive<'_>>, Error> {
+        let frame = &self[id];
+        let mut turn = FIRST_TURN;
+        self.defer_to_hungry(id, wait);
+        while self.enter(id, page, wait, EXCLUSIVE, |state| Some(state | EXCLUSIVE))? {
+            let drained = if frame.page() == page {
+                self.drain(id, page, wait, turn)
+            } else {
+                self.change(id, EXCLUSIVE, 0);
+                break;
+            };
+            if let Ok(true) = drained {
+                return Ok(Some(Exclusive::granted(self, id)));
+            }
+            // A reader that we wait for may itself be waiting, behind us, to read the page again.
+            // So let readers in for a moment. Turns grow, so that slow readers cannot starve us.
+            self.change(id, EXCLUSIVE, 0);
+            drained?;
+            std::thread::sleep(STAND_BACK);
+            turn = turn.saturating_mul(2);
+        }
+        Ok(None)
+    }
+
+    /// Waits for the readers to leave, and tells whether they did within `turn`. It polls,
+    /// because an announced reader leaves with a plain store.
+    fn drain(
+        &self,
+        id: FrameId,
+        page: u64,
+        wait: &mut Wait,
+        turn: Duration,
+    ) -> Result<bool, Error> {
+        let mut backoff = Backoff::new();
+        let mut began = None;
+        while self.has_readers(id) {
+            let waited = wait.for_guard(page, self.guard_timeout)?;
+            if waited - *began.get_or_insert(waited) > turn {
+                return Ok(false);
+            }
+            backoff.wait();
+        }
+        Ok(true)
+    }
+
+    /// The caller has set `EXCLUSIVE`, so no new reader stays.
+    fn has_readers(&self, id: FrameId) -> bool {
+        // ORDERING: Acquire pairs with the release in `Shared::drop`.
+        let state = self[id].state.load(Ordering::Acquire);
+        state & READERS != 0 || (state & BIASED != 0 && self.announcements.contains(id))
+    }
+
+    /// Latches a frame that the caller took from the free list.
+    pub(crate) fn lock_vacant(&self, id: FrameId) -> Exclusive<'_> {
+        // Only a mapped frame can be latched in any other way, so there is nobody to wait for.
+        // ORDERING: Acquire pairs with the release in `Exclusive::vacate`.
+        let state = self[id].state.fetch_or(EXCLUSIVE, Ordering::Acquire);
+        assert_eq!(state & !PARKED, 0, "a free frame is in use");
+        Exclusive::granted(self, id)
+    }
+
+    /// Tries to take `id` from its page, without waiting. The caller holds the lock of the page's
+    /// shard. A dirty frame counts as busy unless `may_save`.
+    pub(crate) fn claim(&self, id: FrameId, may_save: bool) -> Claim<'_> {
+        let frame = &self[id];
+        let state = frame.state.load(Ordering::Relaxed);
+        let dirty = state & DIRTY != 0;
+        if state & (EXCLUSIVE | SAVING | KEPT | READERS) != 0 || (dirty && !may_save) {
+            return Claim::Busy;
+        }
+        let claimed = if dirty {
+            Saving::claim(state)
+        } else {
+            state | EXCLUSIVE
+        };
+        // ORDERING: Acquire pairs with the release of every earlier latch (F4).
+        let swap =
+            frame
+                .state
+                .compare_exchange(state, claimed, Ordering::Acquire, Ordering::Relaxed);
+        if swap.is_err() {
+            return Claim::Busy;
+        }
+        if dirty {
+            let (saving, latch) = Saving::begin(self, id);
+            return Claim::Dirty(saving, latch);
+        }
+        // An announced reader may have changed a word or kept the page, and left, since the
+        // swap. So the flags are read again, after the slots.
+        if self.has_readers(id) || frame.state().0 & (DIRTY | KEPT) != 0 {
+            self.change(id, EXCLUSIVE, 0);
+            return Claim::Busy;
+        }
+        Claim::Clean(Exclusive::granted(self, id))
+    }
+}

@@ -1,0 +1,68 @@
+//! The right to write one frame's page to the store.
+//!
+//! # Invariants
+//! - W1: at most one [`Saving`] exists for a frame, and while it does the frame keeps its page.
+//!   So writes of one page reach the store in the order of their copies.
+//! - W2: `DIRTY` is cleared before the copy is taken, and set again unless the write succeeds.
+//!   So once a change is complete, the frame is `DIRTY` or `SAVING` until the store has it.
+//!
+//! Models: `loom_dirtying_against_write_back`, `loom_word_update_against_write_back`.
+
+use nearside_sync::atomic::{Ordering, fence};
+
+use super::{DIRTY, EXCLUSIVE, FrameId, Frames, READER, SAVING, Shared, Wait};
+use crate::Error;
+
+/// A write-back under way. Dropping it before [`succeed`](Self::succeed) leaves the page dirty.
+pub(crate) struct Saving<'a> {
+    frames: &'a Frames,
+    id: FrameId,
+    still_dirty: u64,
+}
+
+impl<'a> Saving<'a> {
+    /// The state in which a dirty frame is being saved, with one reader to take the copy.
+    pub(super) fn claim(state: u64) -> u64 {
+        (state & !DIRTY | SAVING) + READER
+    }
+
+    /// The caller has just stored the result of [`claim`](Self::claim).
+    pub(super) fn begin(frames: &'a Frames, id: FrameId) -> (Self, Shared<'a>) {
+        // ORDERING: pairs with the load in `Shared::mark_dirty` (W2).
+        fence(Ordering::SeqCst);
+        let saving = Self {
+            frames,
+            id,
+            still_dirty: DIRTY,
+        };
+        (saving, Shared::counted(&frames[id], id))
+    }
+
+    pub(crate) fn succeed(mut self) {
+        self.still_dirty = 0;
+    }
+}
+
+impl Drop for Saving<'_> {
+    fn drop(&mut self) {
+        self.frames.change(self.id, SAVING, self.still_dirty);
+    }
+}
+
+impl Frames {
+    /// Begins a write-back of `id`, after any that is under way. Returns `None` if the frame does
+    /// not hold `page` or is clean.
+    pub(crate) fn save(
+        &self,
+        id: FrameId,
+        page: u64,
+        wait: &mut Wait,
+    ) -> Result<Option<(Saving<'_>, Shared<'_>)>, Error> {
+        let entered = self[id].state().is_unsaved()
+            && self.enter(id, page, wait, EXCLUSIVE | SAVING, |state| {
+                (state & DIRTY != 0).then(|| Saving::claim(state))
+            })?;
+        // Should the frame have passed to another dirty page just now, saving that does no harm.
+        Ok(entered.then(|| Saving::begin(self, id)))
+    }
+}
