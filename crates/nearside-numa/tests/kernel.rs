@@ -4,12 +4,11 @@
 
 #![cfg(all(target_os = "linux", not(any(nearside_sanitize, nearside_portable))))]
 
-use std::alloc::Layout;
 use std::path::Path;
 
 use nearside_numa::{
     Buffer, Home, Homes, Placement, Topology, current_node, node_of_address, pin_to_cpu,
-    pin_to_node, raw,
+    pin_to_node,
 };
 
 /// The calling thread's CPU and node.
@@ -121,6 +120,10 @@ fn only_large_buffers_ask_for_huge_pages() {
 #[test]
 #[cfg(target_arch = "x86_64")] // Small pages have 4 KiB.
 fn a_huge_page_is_split_to_give_memory_back_and_joined_when_it_fills() {
+    use std::alloc::Layout;
+
+    use nearside_numa::raw;
+
     let setting = std::fs::read_to_string(HUGE_PAGES);
     let offered = setting.is_ok_and(|setting| !setting.contains("[never]"));
     let (layout, home) = (Layout::new::<[u8; 8192]>(), Home::current());
