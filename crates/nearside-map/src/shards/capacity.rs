@@ -1,0 +1,140 @@
+//! Sizing the map on request: the first shards, reserving and shrinking.
+
+use std::hint::black_box;
+use std::mem;
+
+use nearside_rcu::{Guard, pin};
+use nearside_sync::atomic::Ordering;
+
+use super::directory::{DEEPEST, Directory, Link};
+use super::shard::{Draft, SMALLEST};
+use super::{Bucket, Cursor, Goal, Shard, Shards};
+use crate::error::TryReserveError;
+
+/// A shard of this size splits instead of doubling: 16 KiB, which is rebuilt in microseconds.
+pub(super) const SPLIT_SIZE: u32 = if cfg!(loom) { 1 } else { 8 };
+
+/// The load that is planned for, in fortieths. It is below the 0.7 at which shards get crowded,
+/// because each gets a slightly different share of the keys.
+const LOAD_FORTIETHS: u128 = 23;
+
+/// From this many bytes, a reservation first asks the system whether it could have them all.
+const ASK_FROM: usize = 64 << 20;
+
+/// The size that suits this many entries, as one shard or as the sum of several.
+pub(super) fn size_for<B: Bucket>(entries: usize) -> u32 {
+    let buckets = (entries as u128 * 40).div_ceil(B::SLOTS as u128 * LOAD_FORTIETHS);
+    buckets.next_power_of_two().ilog2().max(SMALLEST)
+}
+
+/// Shards are allocated one by one, and each would be granted until the process was killed. One
+/// request for the sum is refused at once.
+fn check_possible<B: Bucket>(size: u32) -> Result<(), TryReserveError> {
+    let bytes = 1usize
+        .checked_shl(size)
+        .and_then(|buckets| buckets.checked_mul(size_of::<B>()));
+    let bytes = bytes.filter(|_| size <= DEEPEST + SPLIT_SIZE);
+    let bytes = bytes.ok_or(TryReserveError::CapacityOverflow)?;
+    if bytes >= ASK_FROM {
+        let mut trial = Vec::<u8>::new();
+        trial
+            .try_reserve_exact(bytes)
+            .map_err(|_| TryReserveError::OutOfMemory { bytes })?;
+        black_box(&mut trial);
+    }
+    Ok(())
+}
+
+impl<B: Bucket> Shards<B> {
+    #[cold]
+    pub(super) fn create_smallest(&self, guard: &Guard) {
+        self.create(SMALLEST, guard)
+            .unwrap_or_else(|error| error.abort());
+    }
+
+    /// Gives an empty map its first shards, unless another thread does so first.
+    fn create(&self, size: u32, guard: &Guard) -> Result<(), TryReserveError> {
+        let depth = size.saturating_sub(SPLIT_SIZE);
+        let drafts: Vec<Draft<B>> = (0..1u64 << depth)
+            .map(|index| Draft::new(index << 1 << (63 - depth), depth, size - depth, self.homes))
+            .collect::<Result<_, _>>()?;
+        let directory = Directory::new(depth, self.homes, |index| Link::to(drafts[index].shard()))?;
+        if self.publish_directory(None, directory, guard) {
+            drafts.into_iter().for_each(mem::forget);
+        }
+        Ok(())
+    }
+
+    /// Sizes a map that nobody has used yet.
+    pub(crate) fn allocate(&self, entries: usize) -> Result<(), TryReserveError> {
+        self.reserve(entries, &|_| unreachable!("the map is empty"))
+    }
+
+    pub(crate) fn reserve(
+        &self,
+        additional: usize,
+        rehash: &impl Fn(B::Item) -> u64,
+    ) -> Result<(), TryReserveError> {
+        let entries = self.count.get().checked_add(additional);
+        let size = size_for::<B>(entries.ok_or(TryReserveError::CapacityOverflow)?);
+        if additional == 0 || size <= self.reserved.load(Ordering::Relaxed).into() {
+            return Ok(());
+        }
+        check_possible::<B>(size)?;
+        if self.directory(&pin()).is_none() {
+            self.create(size, &pin())?;
+        }
+        self.reshape(rehash, |shard| {
+            let wanted = size.saturating_sub(shard.header().depth);
+            if shard.size() >= wanted {
+                None
+            } else if shard.size() < SPLIT_SIZE {
+                Some(Goal::Resize(wanted.min(SPLIT_SIZE)))
+            } else {
+                Some(Goal::Split)
+            }
+        })?;
+        self.reserved.store(size as u8, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn shrink(&self, rehash: &impl Fn(B::Item) -> u64) {
+        self.reserved.store(0, Ordering::Relaxed);
+        let mut last = None;
+        // With no memory for a smaller shard, the larger one will do.
+        _ = self.reshape(rehash, |shard| {
+            // One attempt for each, or writers could keep us here.
+            let is_new = last.replace(shard.header().first_hash) != Some(shard.header().first_hash);
+            let live = || shard.buckets().iter().flat_map(B::items).count();
+            (is_new && size_for::<B>(live()) < shard.size()).then_some(Goal::Resize(SMALLEST))
+        });
+    }
+
+    /// Rebuilds each shard until `goal` has none for it, in a guard for each step, so that the
+    /// old shards are freed along the way.
+    fn reshape(
+        &self,
+        rehash: &impl Fn(B::Item) -> u64,
+        mut goal: impl FnMut(Shard<'_, B>) -> Option<Goal>,
+    ) -> Result<(), TryReserveError> {
+        let mut cursor = Cursor::START;
+        while let Some(hash) = cursor.0 {
+            let guard = pin();
+            if self.directory(&guard).is_none() {
+                break;
+            }
+            let shard = self.for_write(hash, &guard);
+            match goal(shard) {
+                Some(goal) => self.try_rebuild(shard, goal, rehash, &guard)?,
+                None => cursor.pass(shard),
+            }
+        }
+        Ok(())
+    }
+
+    /// About how many entries fit before shards grow.
+    pub(crate) fn capacity(&self, guard: &Guard) -> usize {
+        let slots: usize = self.all(guard).map(|shard| B::SLOTS << shard.size()).sum();
+        ((slots as u128 * LOAD_FORTIETHS / 40) as usize).max(self.count.get())
+    }
+}

@@ -1,0 +1,73 @@
+//! Putting a shard's successors into the directory.
+//!
+//! The shard may be in several entries, which cannot change at once. If a write could land in a
+//! successor while one of them still led to the old shard, a later reader could find there an
+//! entry that had been removed and freed. So there are two rounds: first every entry gets the
+//! successor, marked pending, and only then are the marks cleared (D2). A writer that meets a
+//! mark runs both rounds itself.
+
+use nearside_rcu::Guard;
+
+use super::directory::{Directory, Frozen, Link};
+use super::{Bucket, Shard, Shards};
+
+impl<B: Bucket> Shards<B> {
+    /// Returns once no entry leads to `old` or marks a successor of it as pending.
+    ///
+    /// `lower` is the value of its `successor`, and the directory is deep enough for that.
+    pub(super) fn install<'g>(&'g self, old: Shard<'g, B>, lower: Shard<'g, B>, guard: &'g Guard) {
+        let upper = match lower.header().upper {
+            upper if upper.is_null() => lower,
+            // SAFETY: our guard saw `old` or a pending mark in the directory, so it was open
+            // before either successor could take a write, let alone be retired.
+            upper => unsafe { Shard::from_ptr(upper) },
+        };
+        loop {
+            let directory = self.directory(guard).expect("a shard has a directory");
+            match two_rounds(directory, old, lower, upper) {
+                Ok(()) => return,
+                Err(Frozen) => {
+                    let deeper = self.deepen(directory, directory.depth() + 1, guard);
+                    deeper.unwrap_or_else(|error| error.abort());
+                }
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn finish_installing<'g>(&'g self, pending: Link<'g, B>, guard: &'g Guard) {
+        // SAFETY: the predecessor is retired only after the last mark is cleared, and our guard
+        // saw one.
+        let old = unsafe { Shard::from_ptr(pending.shard().header().predecessor) };
+        self.install(
+            old,
+            old.successor().expect("it is set before any mark"),
+            guard,
+        );
+    }
+}
+
+fn two_rounds<'g, B: Bucket>(
+    directory: Directory<'g, B>,
+    old: Shard<'g, B>,
+    lower: Shard<'g, B>,
+    upper: Shard<'g, B>,
+) -> Result<(), Frozen> {
+    let entries = directory.index(old.header().first_hash)..=directory.index(old.last_hash());
+    let last_of_lower = directory.index(lower.last_hash());
+    let successor = |index| if index <= last_of_lower { lower } else { upper };
+    for index in entries.clone() {
+        // The second round for `old` itself has begun, since it took a write, but may not have
+        // reached this entry.
+        directory.change(index, Link::pending(old), Link::to(old))?;
+        directory.change(index, Link::to(old), Link::pending(successor(index)))?;
+    }
+    for index in entries {
+        directory.change(
+            index,
+            Link::pending(successor(index)),
+            Link::to(successor(index)),
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! Replacing a shard: choosing the successors' shape, building them, and agreeing on one set.
+
+use std::mem;
+use std::ptr;
+
+use nearside_rcu::{Guard, raw};
+use nearside_sync::atomic::Ordering;
+use nearside_sync::spin_loop;
+
+use super::capacity::{SPLIT_SIZE, size_for};
+use super::directory::DEEPEST;
+use super::shard::Draft;
+use super::{Bucket, Shard, Shards};
+use crate::error::TryReserveError;
+
+/// Why a shard is being rebuilt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// Another thread has begun to, for reasons of its own.
+    Help,
+    /// It has no room for an insert.
+    Grow,
+    /// It should have this size, or the least that suits its items.
+    Resize(u32),
+    /// It should become two of its present size.
+    Split,
+}
+
+/// A crowded shard doubles if more than this share of its slots is live, in tenths. Otherwise it
+/// is mostly removed entries, and a clean copy leaves room for more inserts than it moves items.
+const GROW_ABOVE_TENTHS: usize = 3;
+
+/// The directory doubles only while the map has this many entries for each of its own. Chosen
+/// hashes could otherwise blow it up.
+const ENTRIES_PER_LINK: usize = if cfg!(loom) { 0 } else { 16 };
+
+/// The size of the successors, and whether there are two.
+struct Shape {
+    size: u32,
+    split: bool,
+}
+
+impl<'g, B: Bucket> Shard<'g, B> {
+    pub(super) fn successor(self) -> Option<Self> {
+        // ORDERING: Acquire pairs with the exchange in `Shards::publish`.
+        let successor = self.header().successor.load(Ordering::Acquire);
+        // SAFETY: a guard that can reach a shard was open before its successor could take a
+        // write (D2), let alone be retired.
+        (!successor.is_null()).then(|| unsafe { Self::from_ptr(successor) })
+    }
+
+    /// The bit that tells the two halves of a split apart.
+    fn upper_bit(self) -> u64 {
+        1 << (63 - self.header().depth)
+    }
+}
+
+impl<B: Bucket> Shards<B> {
+    /// Like [`try_rebuild`](Self::try_rebuild), for a write, which cannot fail.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn rebuild<'g>(
+        &'g self,
+        old: Shard<'g, B>,
+        goal: Goal,
+        rehash: &impl Fn(B::Item) -> u64,
+        guard: &'g Guard,
+    ) {
+        self.try_rebuild(old, goal, rehash, guard)
+            .unwrap_or_else(|error| error.abort());
+    }
+
+    /// Replaces `old`, which came from `for_write`, unless another thread does so first.
+    ///
+    /// After an error, or a panic in `rehash`, it stays frozen: readers go on using it, and its
+    /// next writer rebuilds it.
+    pub(super) fn try_rebuild<'g>(
+        &'g self,
+        old: Shard<'g, B>,
+        goal: Goal,
+        rehash: &impl Fn(B::Item) -> u64,
+        guard: &'g Guard,
+    ) -> Result<(), TryReserveError> {
+        if goal == Goal::Help && !cfg!(loom) {
+            // The other thread is usually running, and a copy of our own would only slow it.
+            // Give it about the time that it needs, and no more.
+            for _ in (0..2 << old.size().min(SPLIT_SIZE)).take_while(|_| old.successor().is_none())
+            {
+                spin_loop();
+            }
+        }
+        if let Some(lower) = old.successor() {
+            self.install(old, lower, guard);
+            return Ok(());
+        }
+
+        let mut items = Vec::with_capacity(old.buckets().len() * B::SLOTS);
+        B::freeze(old, self.homes, &mut items);
+        // Hashed once, so that even a hash that lies puts each item in exactly one place.
+        let hashes: Vec<u64> = items.iter().map(|&item| rehash(item)).collect();
+
+        let Shape { size, split } = self.shape(old, goal, &hashes, guard);
+        let (first_hash, depth) = (
+            old.header().first_hash,
+            old.header().depth + u32::from(split),
+        );
+        let draft = |first_hash| Draft::new(first_hash, depth, size, self.homes);
+        let mut lower = draft(first_hash)?;
+        let mut upper = split
+            .then(|| draft(first_hash | old.upper_bit()))
+            .transpose()?;
+        match &mut upper {
+            Some(upper) => {
+                let (halves, bit) = ([&mut lower, upper], old.upper_bit());
+                for (&hash, &item) in hashes.iter().zip(&items) {
+                    halves[usize::from(hash & bit != 0)].place(hash, item);
+                }
+            }
+            None => hashes
+                .iter()
+                .zip(&items)
+                .for_each(|(&hash, &item)| lower.place(hash, item)),
+        }
+
+        while let Some(directory) = self.directory(guard).filter(|it| it.depth() < depth) {
+            self.deepen(directory, depth, guard)?;
+        }
+        self.publish(old, lower, upper, guard);
+        Ok(())
+    }
+
+    /// Every shape has a slot for each item in each successor, since none is smaller than the
+    /// shard unless `size_for` says so.
+    fn shape(&self, old: Shard<'_, B>, goal: Goal, hashes: &[u64], guard: &Guard) -> Shape {
+        let (size, live) = (old.size(), hashes.len());
+        let is_crowded = match goal {
+            Goal::Resize(size) => {
+                return Shape {
+                    size: size.max(size_for::<B>(live)),
+                    split: false,
+                };
+            }
+            Goal::Split => return Shape { size, split: true },
+            Goal::Help => old.is_crowded(),
+            Goal::Grow => true,
+        };
+        if !is_crowded || live * 10 <= (B::SLOTS << size) * GROW_ABOVE_TENTHS {
+            Shape { size, split: false }
+        } else if size >= SPLIT_SIZE && self.splits_well(old, hashes, guard) {
+            Shape { size, split: true }
+        } else {
+            Shape {
+                size: size + 1,
+                split: false,
+            }
+        }
+    }
+
+    /// False when the hashes collide, and only a larger shard will do.
+    fn splits_well(&self, old: Shard<'_, B>, hashes: &[u64], guard: &Guard) -> bool {
+        let depth = old.header().depth;
+        let upper = hashes
+            .iter()
+            .filter(|&&hash| hash & old.upper_bit() != 0)
+            .count();
+        let is_even = upper.min(hashes.len() - upper) > hashes.len() / 8;
+        let has_entries = || self.directory(guard).is_some_and(|it| it.depth() > depth);
+        let may_deepen = || depth < DEEPEST && self.count.get() >> depth >= 2 * ENTRIES_PER_LINK;
+        is_even && (has_entries() || may_deepen())
+    }
+
+    fn publish<'g>(
+        &'g self,
+        old: Shard<'g, B>,
+        mut lower: Draft<B>,
+        mut upper: Option<Draft<B>>,
+        guard: &'g Guard,
+    ) {
+        unsafe fn free<B: Bucket>(shard: *mut ()) {
+            // SAFETY: it was retired below, and its grace period has ended.
+            unsafe { Shard::<B>::from_ptr(shard.cast()).free() };
+        }
+
+        lower.succeed(old, upper.as_ref());
+        if let Some(upper) = &mut upper {
+            upper.succeed(old, None);
+        }
+        let (none, ours) = (ptr::null_mut(), lower.shard().as_ptr());
+        // ORDERING: Release pairs with the Acquire in `Shard::successor`: whoever installs the
+        // drafts sees their contents, and a directory that is deep enough for them.
+        let won = old.header().successor.compare_exchange(
+            none,
+            ours,
+            Ordering::Release,
+            Ordering::Relaxed,
+        );
+        if won.is_ok() {
+            mem::forget((lower, upper));
+        }
+        self.install(old, old.successor().expect("one exchange has won"), guard);
+        if won.is_ok() {
+            // SAFETY: `install` has unlinked it, only the winner retires it, and freeing it
+            // leaves its items alone.
+            unsafe { raw::retire(guard, old.as_ptr().cast(), free::<B>, old.bytes()) };
+        }
+    }
+}
