@@ -45,5 +45,7 @@ pub mod atomic {
 /// facts about the machine, statistics, unique ids.
 pub mod unmodelled {
     pub use std::sync::OnceLock;
-    pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
+    pub use std::sync::atomic::{
+        AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
+    };
 }

@@ -1,0 +1,202 @@
+//! One budget for the whole cache, leased to its shards.
+//!
+//! While there is plenty, a shard leases more than it needs, and so seldom touches the pool.
+//! When the pool first runs dry the spare leases are recalled, so that nothing is evicted while
+//! there is room anywhere. From then on a shard pays for a new entry with its own victims, and
+//! again leaves the pool alone.
+//!
+//! # Invariants
+//! - B1: `limit` = `free` + the weight of all resident entries + all spare leases + all purses.
+//!   `free` is negative only after the limit has been lowered; until then the bound holds.
+//! - B2: `pinned` never exceeds `limit`.
+//!
+//! These are amounts, and publish no memory: shard locks order the entries themselves.
+//!
+//! Model: `loom_budget_holds_across_shards`.
+
+use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::atomic::{AtomicBool, AtomicI64};
+use nearside_sync::unmodelled::AtomicU64;
+use nearside_sync::{CachePadded, Mutex};
+
+use crate::error::BudgetError;
+use crate::slack::Slack;
+
+/// Budgets are cut down to this, which leaves room for sums.
+pub(crate) const LARGEST: u64 = 1 << 60;
+/// The slack of an entry budget is never less than this.
+const LEAST_SLACK_ENTRIES: u64 = 4096;
+
+/// What a budget counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Entries,
+    Bytes,
+}
+
+impl Unit {
+    fn slack(self, limit: u64) -> u64 {
+        match self {
+            Self::Entries => (limit / 4).max(LEAST_SLACK_ENTRIES),
+            Self::Bytes => limit / 4,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub(crate) unit: Unit,
+    limit: AtomicU64,
+    /// The weight of the entries that cannot be evicted.
+    pinned: AtomicU64,
+    /// Held to raise `pinned` or to change `limit` (B2).
+    terms: Mutex<()>,
+    /// Shards lease `limit` shifted right by this, beyond their need.
+    lease_shift: u32,
+    dry: AtomicBool,
+    free: CachePadded<AtomicI64>,
+    pub(crate) slack: Slack,
+}
+
+impl Budget {
+    pub(crate) fn new(unit: Unit, limit: usize, shards: usize) -> Self {
+        let limit = (limit as u64).min(LARGEST);
+        Self {
+            unit,
+            limit: AtomicU64::new(limit),
+            pinned: AtomicU64::new(0),
+            terms: Mutex::new(()),
+            lease_shift: shards.ilog2() + 8,
+            dry: AtomicBool::new(false),
+            free: CachePadded::new(AtomicI64::new(limit as i64)),
+            slack: Slack::new(unit.slack(limit), shards),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
+    }
+
+    /// Changes the limit, unless the pinned entries would not fit in it.
+    pub(crate) fn resize(&self, limit: usize, setting: &'static str) -> Result<(), BudgetError> {
+        let limit = (limit as u64).min(LARGEST);
+        let _terms = self.terms.lock();
+        let pinned = self.pinned.load(Relaxed);
+        if pinned > limit {
+            return Err(BudgetError::BelowPinned { setting, pinned });
+        }
+        let change = limit as i64 - self.limit.swap(limit, Relaxed) as i64;
+        self.slack.resize(self.unit.slack(limit));
+        self.add(change);
+        Ok(())
+    }
+
+    /// Whether evictions could make room for `weight`, once `unpinned` is no longer pinned.
+    #[inline]
+    pub(crate) fn could_hold(&self, weight: u64, unpinned: u64) -> bool {
+        weight + self.pinned.load(Relaxed) <= self.limit() + unpinned
+    }
+
+    /// Exchanges a pinned weight of `old` for one of `new`, if B2 allows.
+    pub(crate) fn repin(&self, old: u64, new: u64) -> bool {
+        let _terms = self.terms.lock();
+        let fits = self.could_hold(new, old);
+        if fits {
+            self.pinned.fetch_add(new.wrapping_sub(old), Relaxed);
+        }
+        fits
+    }
+
+    pub(crate) fn unpin(&self, weight: u64) {
+        self.pinned.fetch_sub(weight, Relaxed);
+    }
+
+    /// Whether the pool has run out, and has not been much refilled since.
+    #[inline]
+    pub(crate) fn is_dry(&self) -> bool {
+        self.dry.load(Relaxed)
+    }
+
+    /// Ends spare leases. The caller goes on to recall those that are out.
+    pub(crate) fn declare_dry(&self) {
+        self.dry.store(true, Relaxed);
+    }
+
+    /// Whether more is in use than a lowered limit allows.
+    #[inline]
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.free.load(Relaxed) < 0
+    }
+
+    /// How much a shard may keep that it is not using.
+    #[inline]
+    pub(crate) fn allowance(&self) -> u64 {
+        // A full cache's victims seldom weigh just what is needed: the odd bytes stay put.
+        let exact = self.unit == Unit::Entries && self.is_dry();
+        if exact || self.is_overdrawn() {
+            0
+        } else {
+            self.limit() >> self.lease_shift
+        }
+    }
+
+    /// Leases out `need` and perhaps some more, or else whatever is left.
+    #[inline]
+    pub(crate) fn take(&self, need: u64) -> u64 {
+        let mut taken = 0;
+        let _ = self.free.fetch_update(Relaxed, Relaxed, |free| {
+            taken = 0;
+            if free > 0 {
+                let extra = if self.is_dry() {
+                    0
+                } else {
+                    self.allowance() / 2
+                };
+                taken = free.min((need + extra) as i64);
+            }
+            (taken > 0).then(|| free - taken)
+        });
+        taken as u64
+    }
+
+    #[inline]
+    pub(crate) fn give(&self, amount: u64) {
+        if amount > 0 {
+            self.add(amount as i64);
+        }
+    }
+
+    fn add(&self, change: i64) {
+        let free = self.free.fetch_add(change, Relaxed) + change;
+        if free > (self.limit() / 32) as i64 + 1 && self.is_dry() {
+            self.dry.store(false, Relaxed);
+        }
+    }
+}
+
+/// Room that a writer has gathered and carries between locks, so that others cannot take it.
+#[derive(Debug)]
+pub(crate) struct Purse<'b> {
+    budget: &'b Budget,
+    pub(crate) amount: u64,
+}
+
+impl<'b> Purse<'b> {
+    #[inline]
+    pub(crate) fn new(budget: &'b Budget) -> Self {
+        Self { budget, amount: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn give_back(&mut self) {
+        self.budget.give(std::mem::take(&mut self.amount));
+    }
+}
+
+impl Drop for Purse<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.give_back();
+    }
+}

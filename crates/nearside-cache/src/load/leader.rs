@@ -1,0 +1,113 @@
+//! The caller who runs a key's loader.
+//!
+//! # Invariants
+//! - D1: a flight is ended exactly once, and its waiters then get a verdict, whether the loader
+//!   returns, panics or is dropped.
+//!
+//! Model: `loom_waiter_takes_over`.
+
+use std::sync::Arc;
+use std::{mem, ptr};
+
+use super::flights::{FlightId, Landing};
+use super::nesting::{self, Name};
+use super::waiters::Verdict;
+use crate::error::LoadError;
+use crate::reference::Ref;
+use crate::rules::Wishes;
+use crate::shard::Core;
+use crate::store::Shared;
+use crate::write::{Aftermath, Newcomer, Origin};
+
+pub(super) struct Leader<'c, K: Shared, V: Shared> {
+    pub(super) core: &'c Core<K, V>,
+    pub(super) hash: u64,
+    pub(super) id: FlightId,
+    /// The flight's key, if the settings need to see it.
+    pub(super) key: Option<Arc<K>>,
+}
+
+pub(super) fn name_of<K: Shared, V: Shared>(core: &Core<K, V>, hash: u64, id: FlightId) -> Name {
+    Name(ptr::from_ref(&core.shards[core.shard_of(hash)]).addr(), id)
+}
+
+impl<K, V> Landing<K, V> {
+    #[inline]
+    fn announce(self, verdict: impl FnOnce() -> Verdict<V>) {
+        if let Some(waiters) = &self.waiters {
+            waiters.announce(verdict());
+        }
+    }
+}
+
+impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
+    #[inline]
+    pub(super) fn name(&self) -> Name {
+        name_of(self.core, self.hash, self.id)
+    }
+
+    /// Ends the flight without an answer.
+    #[cold]
+    fn give_up(&mut self, verdict: Verdict<V>) {
+        self.key = None;
+        let mut state = self.core.shards[self.core.shard_of(self.hash)].state.lock();
+        let landing = state.flights.end(self.hash, self.id);
+        state.mishaps.failed_loads += 1;
+        drop(state);
+        landing.announce(|| verdict);
+    }
+
+    /// Stores the loader's answer if it is still wanted, and hands it or the error to the waiters.
+    #[inline]
+    pub(super) fn finish<E: Shared>(
+        mut self,
+        loaded: Result<Option<V>, E>,
+    ) -> Result<Option<Ref<'c, V>>, LoadError<E>>
+    where
+        K: Eq,
+    {
+        let answer = match loaded {
+            Ok(answer) => answer,
+            Err(error) => {
+                let error = Arc::new(error);
+                mem::ManuallyDrop::new(self).give_up(Verdict::Failed(error.clone()));
+                return Err(LoadError::Failed(error));
+            }
+        };
+        let core = self.core;
+        let mut aftermath = Aftermath::new(core);
+        // The weigher, and destructors that run while room is made, must not wait for us either.
+        let (placed, unstored) = nesting::within(self.name(), || {
+            let key = self.key.take();
+            let terms =
+                (core.rules).terms(key.as_deref(), &answer, Wishes::default(), &core.expiry);
+            drop(key);
+            let mut new = Newcomer {
+                hash: self.hash,
+                origin: Origin::Load(self.id),
+                answer,
+                terms,
+            };
+            (aftermath.admit(&mut new), new.answer)
+        });
+        mem::forget(self);
+        let answer = placed.value.or_else(|| unstored.map(Ref::uncached));
+        placed.landing.announce(|| {
+            // SAFETY: only the lifetime changes. The verdict is reached through the `Waiters`
+            // alone, which the shard has given up, so that only calls that borrow the cache hold
+            // it. They shorten the lifetime to their own borrow before a reference leaves.
+            let answer = unsafe {
+                mem::transmute::<Option<Ref<'c, V>>, Option<Ref<'static, V>>>(answer.clone())
+            };
+            Verdict::Answer(answer)
+        });
+        aftermath.conclude();
+        Ok(answer)
+    }
+}
+
+impl<K: Shared, V: Shared> Drop for Leader<'_, K, V> {
+    fn drop(&mut self) {
+        self.give_up(Verdict::Abandoned);
+    }
+}

@@ -1,0 +1,234 @@
+//! The bound on what has left the cache but has not been freed.
+//!
+//! An entry is charged here before it is retired. The charge is lifted by a *marker* that is
+//! retired after it: once the marker has been dropped, the entry's grace period is over too.
+//! Entries that callers still hold therefore do not count, and entries need no link to the cache.
+//!
+//! # Invariants
+//! - L1: `freed` <= `retired` <= `charged`. All three are running totals, compared modulo 2^64.
+//! - L2: a shard's unreported charges are less than `grain`, and `limit` leaves room for them.
+//! - L3: an eviction keeps `charged - freed` within `limit`, unless its one entry is so large
+//!   that it needs the slack to itself. An invalidation cannot be refused, but nothing is
+//!   admitted while the limit is exceeded, so memory stays within the budget plus the slack.
+//!
+//! Model: `loom_hit_against_evict`.
+
+use std::mem;
+
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use nearside_sync::atomic::{AtomicBool, AtomicU64};
+use nearside_sync::{Arc, Backoff, CachePadded, unmodelled};
+
+/// How many pauses a writer sits out for a reader that may only have been preempted. They add
+/// up to about 10 ms.
+pub(crate) const PATIENCE: u32 = if cfg!(loom) { 1 } else { 24 };
+
+/// How far the total `later` is ahead of `earlier`, or zero if it is behind.
+#[inline]
+fn lead(later: u64, earlier: u64) -> u64 {
+    (later.wrapping_sub(earlier) as i64).max(0) as u64
+}
+
+/// Moves `total` forward to `goal`, and says whether it was behind.
+fn advance(total: &AtomicU64, goal: u64) -> bool {
+    // ORDERING: Release pairs with the Acquire of `ripe` in `Slack::poll`.
+    let behind = |now| (lead(goal, now) > 0).then_some(goal);
+    total.fetch_update(Release, Relaxed, behind).is_ok()
+}
+
+struct Marker {
+    ripe: Arc<AtomicU64>,
+    covers: u64,
+}
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        advance(&self.ripe, self.covers);
+    }
+}
+
+/// A shard's part of the account.
+#[derive(Debug, Default)]
+pub(crate) struct Tab {
+    unreported: u64,
+    /// Reported as charged during this hold of the lock, but not yet as retired.
+    unsettled: u64,
+}
+
+#[derive(Debug)]
+struct Totals {
+    charged: AtomicU64,
+    retired: AtomicU64,
+    /// What the latest marker covers.
+    marked: AtomicU64,
+    freed: AtomicU64,
+    /// Whether a writer is freeing garbage. Until it has finished, a later marker must not lift
+    /// the charges for what it has in hand.
+    freeing: AtomicBool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Slack {
+    size: unmodelled::AtomicU64,
+    grain_shift: u32,
+    /// Whether the last writer to wait gave up, so that the next need not wait too.
+    stalled: unmodelled::AtomicBool,
+    /// What the markers dropped so far cover.
+    ripe: Arc<AtomicU64>,
+    totals: CachePadded<Totals>,
+}
+
+impl Slack {
+    pub(crate) fn new(size: u64, shards: usize) -> Self {
+        Self {
+            size: size.into(),
+            grain_shift: shards.ilog2() + 3,
+            stalled: false.into(),
+            ripe: Arc::new(AtomicU64::new(0)),
+            totals: CachePadded::new(Totals {
+                charged: AtomicU64::new(0),
+                retired: AtomicU64::new(0),
+                marked: AtomicU64::new(0),
+                freed: AtomicU64::new(0),
+                freeing: AtomicBool::new(false),
+            }),
+        }
+    }
+
+    pub(crate) fn resize(&self, size: u64) {
+        self.size.store(size, Relaxed);
+    }
+
+    #[inline]
+    fn limit(&self) -> u64 {
+        let size = self.size.load(Relaxed);
+        size - size / 8
+    }
+
+    /// Shards report in steps of this much.
+    #[inline]
+    fn grain(&self) -> u64 {
+        self.size.load(Relaxed) >> self.grain_shift
+    }
+
+    #[inline]
+    fn outstanding(&self) -> u64 {
+        let Totals { charged, freed, .. } = &*self.totals;
+        lead(charged.load(Relaxed), freed.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn is_exceeded(&self) -> bool {
+        self.outstanding() > self.limit()
+    }
+
+    /// Charges for an entry that has to go, and returns the outstanding total if it reported.
+    #[inline]
+    pub(crate) fn charge(&self, tab: &mut Tab, weight: u64) -> Option<u64> {
+        tab.unreported += weight;
+        (tab.unreported >= self.grain()).then(|| {
+            let amount = mem::take(&mut tab.unreported);
+            tab.unsettled += amount;
+            let before = self.totals.charged.fetch_add(amount, Relaxed);
+            lead(before.wrapping_add(amount), self.totals.freed.load(Relaxed))
+        })
+    }
+
+    /// Charges for an entry that may stay, if L3 allows. `just_cleared` says that the caller has
+    /// seen `clear` succeed; a very large entry uses that up.
+    #[inline]
+    pub(crate) fn try_charge(&self, tab: &mut Tab, weight: u64, just_cleared: &mut bool) -> bool {
+        let limit = self.limit();
+        let fits = self.charge(tab, weight).is_none_or(|total| total <= limit)
+            || (weight > limit / 2 && mem::take(just_cleared));
+        if !fits {
+            self.totals.charged.fetch_sub(weight, Relaxed);
+            tab.unsettled -= weight;
+        }
+        fits
+    }
+
+    /// Records that what was charged to `tab` has been retired, and says whether it is time to
+    /// `poll`, so that nobody finds the slack gone.
+    #[inline]
+    pub(crate) fn settle(&self, tab: &mut Tab) -> bool {
+        if tab.unsettled == 0 {
+            return false;
+        }
+        let amount = mem::take(&mut tab.unsettled);
+        // ORDERING: Release pairs with the Acquire in `mark`: a marker that covers this amount is
+        // retired after the entries were.
+        let before = self.totals.retired.fetch_add(amount, Release);
+        let unmarked = lead(
+            before.wrapping_add(amount),
+            self.totals.marked.load(Relaxed),
+        );
+        unmarked > self.limit() / 4 * 3
+    }
+
+    /// Makes sure that a marker covers all that has been retired, and returns that total.
+    fn mark(&self) -> u64 {
+        // ORDERING: Acquire pairs with the Release in `settle`.
+        let covers = self.totals.retired.load(Acquire);
+        if advance(&self.totals.marked, covers) {
+            let ripe = self.ripe.clone();
+            nearside_rcu::defer_drop(Marker { ripe, covers });
+        }
+        covers
+    }
+
+    /// Frees what can be freed without waiting, and says whether that reaches the total `goal`.
+    fn reaches(&self, goal: u64) -> bool {
+        let Totals { freed, freeing, .. } = &*self.totals;
+        // ORDERING: Acquire pairs with the Release below: the last writer's garbage is gone.
+        if lead(goal, freed.load(Relaxed)) > 0 && !freeing.swap(true, Acquire) {
+            // A dropped marker shows that older garbage is ready. This frees it, on every thread.
+            nearside_rcu::reclaim();
+            // ORDERING: Acquire pairs with the Release in `advance`.
+            advance(freed, self.ripe.load(Acquire));
+            // ORDERING: Release pairs with the Acquire above.
+            freeing.store(false, Release);
+        }
+        lead(goal, freed.load(Relaxed)) == 0
+    }
+
+    /// Frees what can be freed without waiting. The caller holds no lock and no guard.
+    #[cold]
+    pub(crate) fn poll(&self) {
+        self.reaches(self.mark());
+    }
+
+    /// Tries to free all that has been retired so far, and says whether it did. The caller holds
+    /// no lock and no guard.
+    #[cold]
+    pub(crate) fn clear(&self) -> bool {
+        let goal = self.mark();
+        let mut backoff = Backoff::new();
+        let mut pauses = if self.stalled.load(Relaxed) {
+            0
+        } else {
+            PATIENCE
+        };
+        let cleared = loop {
+            let cleared = self.reaches(goal);
+            if cleared || pauses == 0 {
+                break cleared;
+            }
+            pauses -= 1;
+            backoff.wait();
+        };
+        self.stalled.store(!cleared, Relaxed);
+        cleared
+    }
+
+    /// Runs `flush`, which frees all garbage if it succeeds, and lifts the charges for it.
+    pub(crate) fn flush_with<E>(&self, flush: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        // ORDERING: Acquire pairs with the Release in `settle`.
+        let goal = self.totals.retired.load(Acquire);
+        flush()?;
+        advance(&self.totals.marked, goal);
+        advance(&self.totals.freed, goal);
+        self.stalled.store(false, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,248 @@
+//! One hold of a shard's lock, and the ways in which an entry leaves.
+//!
+//! # Invariants
+//! - W1: whenever a shard is unlocked, its policies hold exactly its entries that are in the
+//!   store, `used` is their weight, and each timed entry has an alarm.
+//! - W2: the user's code that runs under the lock (`Eq`, the clock, a predicate) runs only where
+//!   W1 holds, so a panic there harms nothing.
+//! - W3: the guard is opened before the lock is taken and closed after it is released, so an
+//!   entry seen under the lock stays valid, and no destructor runs under it.
+//!
+//! Model: `loom_hit_against_evict`.
+
+use std::ptr;
+
+use nearside_rcu::Guard;
+use nearside_sync::MutexGuard;
+
+use super::{Aftermath, RemovalCause};
+use crate::budget::{Budget, Unit};
+use crate::entry::{Entry, Kind};
+use crate::policy::Policy;
+use crate::shard::{Core, Part, State};
+use crate::store::{Held, Shared};
+
+pub(crate) struct Section<'c, 'g, K: Shared, V: Shared> {
+    pub(super) core: &'c Core<K, V>,
+    pub(super) guard: &'g Guard,
+    pub(super) index: usize,
+    pub(crate) state: MutexGuard<'g, State<K, V>>,
+    /// The entry that is about to be replaced, until something else removes it.
+    pub(super) outgoing: Option<&'g Entry<K, V>>,
+    /// Which parts have been borrowed for writing.
+    touched: [bool; 2],
+    aftermath: &'g mut Aftermath<'c, K, V>,
+}
+
+/// The slack is gone.
+pub(super) struct NoSlack;
+
+impl<'c, K: Shared, V: Shared> Aftermath<'c, K, V> {
+    /// Runs `work` with shard `index` locked.
+    #[inline(always)]
+    pub(crate) fn locked<R>(
+        &mut self,
+        index: usize,
+        work: impl for<'g> FnOnce(&mut Section<'c, 'g, K, V>) -> R,
+    ) -> R {
+        let guard = nearside_rcu::pin();
+        let core = self.core;
+        let mut section = Section {
+            core,
+            guard: &guard,
+            index,
+            state: core.shards[index].state.lock(),
+            outgoing: None,
+            touched: [false; 2],
+            aftermath: self,
+        };
+        work(&mut section)
+    }
+}
+
+impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
+    #[inline]
+    pub(super) fn part(&mut self, kind: Kind) -> &mut Part<K, V> {
+        self.touched[kind as usize] = true;
+        &mut self.state.parts[kind as usize]
+    }
+
+    #[inline]
+    pub(super) fn budget(&self, kind: Kind) -> &'c Budget {
+        self.core.budget(kind)
+    }
+
+    /// An entry of this shard whose hash is `hash`, whether or not it has expired.
+    #[inline]
+    pub(crate) fn find(
+        &self,
+        hash: u64,
+        mut is_it: impl FnMut(&Entry<K, V>) -> bool,
+    ) -> Option<&'g Entry<K, V>> {
+        let is_it = |entry: &Entry<K, V>| entry.hash == hash && is_it(entry);
+        self.core.store.find(hash, is_it, self.guard)
+    }
+
+    /// # Safety
+    /// `entry` was found or stored in this section.
+    #[inline]
+    pub(crate) unsafe fn hold(&self, entry: &Entry<K, V>) -> Held<'c, K, V> {
+        // SAFETY: then it was in the store after our guard was opened.
+        unsafe { self.core.store.hold(entry, self.guard) }
+    }
+
+    /// What freeing `entry` is known to give back.
+    #[inline]
+    pub(super) fn bytes_of(&self, entry: &Entry<K, V>) -> usize {
+        match self.budget(entry.kind()).unit {
+            Unit::Bytes => entry.weight().try_into().unwrap_or(usize::MAX),
+            Unit::Entries => size_of::<Entry<K, V>>(),
+        }
+    }
+
+    /// `cause`, unless `entry` has expired.
+    #[inline]
+    pub(super) fn cause_for(&self, entry: &Entry<K, V>, cause: RemovalCause) -> RemovalCause {
+        if self.core.expiry.is_live(entry) {
+            cause
+        } else {
+            RemovalCause::Expired
+        }
+    }
+
+    /// Charges the slack for `entry`, if it has room.
+    #[inline]
+    pub(super) fn try_charge(
+        &mut self,
+        entry: &Entry<K, V>,
+        just_cleared: &mut bool,
+    ) -> Result<(), NoSlack> {
+        let slack = &self.budget(entry.kind()).slack;
+        let tab = &mut self.part(entry.kind()).tab;
+        let fits = slack.try_charge(tab, entry.weight(), just_cleared);
+        fits.then_some(()).ok_or(NoSlack)
+    }
+
+    /// Charges the slack for `entry`, whether or not it has room.
+    #[inline]
+    pub(super) fn charge(&mut self, entry: &Entry<K, V>) {
+        let slack = &self.budget(entry.kind()).slack;
+        slack.charge(&mut self.part(entry.kind()).tab, entry.weight());
+    }
+
+    /// Does the books for an entry that leaves, all but those of the policy and of pinning.
+    #[inline]
+    pub(super) fn write_off(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) {
+        let part = self.part(entry.kind());
+        part.used -= entry.weight();
+        part.spare += entry.weight();
+        match cause {
+            RemovalCause::Evicted => part.evictions += 1,
+            RemovalCause::Expired => self.state.mishaps.expirations += 1,
+            RemovalCause::Replaced | RemovalCause::Invalidated => {}
+        }
+        self.outgoing.take_if(|outgoing| ptr::eq(*outgoing, entry));
+        if self.core.listener.is_some() && entry.kind() == Kind::Found {
+            // SAFETY: only entries found in this section are written off.
+            let entry = unsafe { self.hold(entry) };
+            self.aftermath.removed.push((entry, cause));
+        }
+    }
+
+    /// Removes an entry of this shard that has been charged for.
+    #[inline]
+    fn unlink(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) {
+        if Policy::is_pinned(entry) {
+            self.budget(entry.kind()).unpin(entry.weight());
+        }
+        let policy = &mut self.part(entry.kind()).policy;
+        match cause {
+            RemovalCause::Evicted => policy.evict(entry),
+            _ => policy.remove(entry),
+        }
+        self.write_off(entry, cause);
+        (self.core.store).remove(entry, self.bytes_of(entry), self.guard);
+    }
+
+    /// Removes an entry that must go, and says whether it had not expired.
+    #[inline]
+    pub(super) fn remove(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) -> bool {
+        let cause = self.cause_for(entry, cause);
+        self.charge(entry);
+        self.unlink(entry, cause);
+        cause != RemovalCause::Expired
+    }
+
+    /// Evicts one entry, and says whether there was one to evict.
+    #[inline]
+    pub(super) fn evict(&mut self, kind: Kind, just_cleared: &mut bool) -> Result<bool, NoSlack> {
+        let guard = self.guard;
+        let Some(victim) = self.part(kind).policy.victim(guard, Entry::take_reference) else {
+            return Ok(false);
+        };
+        self.try_charge(victim, just_cleared)?;
+        self.unlink(victim, RemovalCause::Evicted);
+        Ok(true)
+    }
+
+    /// Answers one alarm, and says whether one was due.
+    #[inline]
+    pub(super) fn expire(&mut self, kind: Kind, just_cleared: &mut bool) -> Result<bool, NoSlack> {
+        if self.state.parts[kind as usize].alarms.is_empty() {
+            return Ok(false);
+        }
+        self.answer_alarm(kind, just_cleared)
+    }
+
+    fn answer_alarm(&mut self, kind: Kind, just_cleared: &mut bool) -> Result<bool, NoSlack> {
+        let expiry = &self.core.expiry;
+        let now = expiry.now();
+        let Some(hash) = self.part(kind).alarms.due(now) else {
+            return Ok(false);
+        };
+        let mut next = None;
+        let expired = self.find(hash, |entry| {
+            if entry.kind() != kind || !entry.is_timed() {
+                return false;
+            }
+            let deadline = expiry.deadline(entry);
+            next = Some(next.map_or(deadline, |next| deadline.min(next)));
+            deadline <= now
+        });
+        if let Some(entry) = expired {
+            self.try_charge(entry, just_cleared)?;
+            self.unlink(entry, RemovalCause::Expired);
+        }
+        let alarms = &mut self.part(kind).alarms;
+        alarms.dismiss();
+        if let (None, Some(next)) = (expired, next) {
+            alarms.set(next, hash);
+        }
+        Ok(true)
+    }
+}
+
+impl<K: Shared, V: Shared> Drop for Section<'_, '_, K, V> {
+    #[inline]
+    fn drop(&mut self) {
+        for kind in Kind::BOTH {
+            if !self.touched[kind as usize] {
+                continue;
+            }
+            let (budget, expiry) = (self.core.budget(kind), &self.core.expiry);
+            let part = &mut self.state.parts[kind as usize];
+            if part.spare > 0 && part.spare > budget.allowance() {
+                let surplus = part.spare - (budget.allowance() / 2).min(part.spare);
+                part.spare -= surplus;
+                budget.give(surplus);
+            }
+            if part.alarms.is_bloated(part.policy.len()) {
+                let timed = part.policy.iter(self.guard).filter(|it| it.is_timed());
+                part.alarms
+                    .reset(timed.map(|it| (expiry.deadline(it), it.hash)));
+            }
+            self.core.shards[self.index].advertise(kind, part.policy.evictable());
+            self.aftermath.slack_is_low[kind as usize] |= budget.slack.settle(&mut part.tab);
+        }
+    }
+}

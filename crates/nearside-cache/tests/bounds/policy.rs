@@ -1,0 +1,69 @@
+use foldhash::fast::FixedState;
+use nearside_cache::Cache;
+
+use crate::alone;
+use crate::support::ok;
+
+fn cache(entries: usize) -> Cache<u64, u64, FixedState> {
+    let builder = Cache::builder().hasher(FixedState::with_seed(1));
+    builder.max_entries(entries).shards(2).build().unwrap()
+}
+
+fn hit_ratio(cache: &Cache<u64, u64, FixedState>, keys: impl Iterator<Item = u64>) -> f64 {
+    let (loads, mut lookups) = (cache.stats().loads, 0.0);
+    for key in keys {
+        cache.get_or_load(&key, || ok(key)).unwrap();
+        lookups += 1.0;
+    }
+    1.0 - (cache.stats().loads - loads) as f64 / lookups
+}
+
+#[test]
+fn a_loop_larger_than_the_cache_keeps_its_share() {
+    let _alone = alone();
+    for length in [1_050, 1_250, 2_000, 5_000] {
+        let ratio = hit_ratio(
+            &cache(1_000),
+            (0..length).cycle().take(20 * length as usize),
+        );
+        assert!(ratio > 0.85 * 1_000.0 / length as f64, "{length}: {ratio}");
+    }
+}
+
+#[test]
+fn a_scan_leaves_the_working_set_alone() {
+    let _alone = alone();
+    let cache = cache(1_000);
+    hit_ratio(&cache, (0..800).chain(0..800));
+    hit_ratio(&cache, 10_000..30_000);
+    assert!(hit_ratio(&cache, 0..800) > 0.99);
+}
+
+#[test]
+fn a_new_working_set_displaces_the_old() {
+    let _alone = alone();
+    let cache = cache(1_000);
+    for start in [0, 10_000, 20_000] {
+        hit_ratio(&cache, (start..start + 800).cycle().take(6 * 800));
+        assert!(hit_ratio(&cache, start..start + 800) > 0.95);
+    }
+}
+
+#[test]
+fn probation_grows_when_keys_are_used_twice_and_never_again() {
+    let _alone = alone();
+    let cache = cache(1_000);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut pairs = (1_000..).flat_map(|key| [key, key - random.u64(..300)]);
+    hit_ratio(&cache, pairs.by_ref().take(30_000));
+    let ratio = hit_ratio(&cache, pairs.take(10_000));
+    assert!(ratio > 0.48, "{ratio}");
+}
+
+#[test]
+fn uniform_keys_hit_in_proportion_to_the_room() {
+    let _alone = alone();
+    let (cache, mut random) = (cache(1_000), fastrand::Rng::with_seed(1));
+    let ratio = hit_ratio(&cache, (0..100_000).map(|_| random.u64(..1_250)));
+    assert!(ratio > 0.78, "{ratio}");
+}
