@@ -29,14 +29,16 @@ impl TryReserveError {
         {
             handle_alloc_error(layout);
         }
-        self.panic()
+        panic!("{self}")
     }
 
     /// Ends a call that was given an impossible capacity.
-    #[cold]
     #[track_caller]
-    pub(crate) fn panic(self) -> ! {
-        panic!("{self}")
+    pub(crate) fn or_panic<T>(result: Result<T, Self>) -> T {
+        match result {
+            Ok(value) => value,
+            Err(error) => panic!("{error}"),
+        }
     }
 }
 

@@ -81,7 +81,7 @@ impl<B: Bucket> Shards<B> {
             return Ok(());
         }
         check_possible::<B>(size)?;
-        if self.directory(&pin()).is_none() {
+        if !self.is_allocated() {
             self.create(size, &pin())?;
         }
         self.reshape(rehash, |shard| {

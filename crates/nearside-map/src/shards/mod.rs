@@ -75,6 +75,12 @@ impl<B: Bucket> Shards<B> {
         unsafe { Directory::from_root(self.root.load(Ordering::Acquire)) }
     }
 
+    /// Whether there are shards. A removal need not make the first.
+    #[inline(always)]
+    pub(crate) fn is_allocated(&self) -> bool {
+        !self.root.load(Ordering::Relaxed).is_null()
+    }
+
     /// The shard in which to look for `hash`.
     #[inline(always)]
     pub(crate) fn for_read<'g>(&'g self, hash: u64, guard: &'g Guard) -> Option<Shard<'g, B>> {

@@ -95,7 +95,7 @@ impl<B: Bucket> Shards<B> {
         }
 
         let mut items = Vec::with_capacity(old.buckets().len() * B::SLOTS);
-        B::freeze(old, self.homes, &mut items);
+        B::freeze(old, self.homes.of_hash(old.last_hash()), &mut items);
         // Hashed once, so that even a hash that lies puts each item in exactly one place.
         let hashes: Vec<u64> = items.iter().map(|&item| rehash(item)).collect();
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use nearside_numa::{Homes, raw};
+use nearside_numa::{Home, Homes, raw};
 use nearside_sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::error::TryReserveError;
@@ -35,7 +35,7 @@ pub(crate) trait Bucket: Sized {
 
     /// Makes every later write to the shard fail, and appends what is live. All callers get the
     /// same items.
-    fn freeze(shard: Shard<'_, Self>, homes: Homes, items: &mut Vec<Self::Item>);
+    fn freeze(shard: Shard<'_, Self>, home: Home, items: &mut Vec<Self::Item>);
 
     /// Adds an item to a bucket that is not shared yet, and returns how many slots are now
     /// claimed; or returns `None`, and the item goes on to the next bucket.

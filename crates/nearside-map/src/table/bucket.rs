@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::{array, iter};
 
-use nearside_numa::Homes;
+use nearside_numa::Home;
 use nearside_sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use crate::hint::prefetch;
@@ -231,7 +231,7 @@ impl<T> Bucket for Pointers<T> {
         self.slots.iter().filter_map(|slot| slot.load().entry())
     }
 
-    fn freeze(shard: Shard<'_, Self>, _: Homes, items: &mut Vec<NonNull<T>>) {
+    fn freeze(shard: Shard<'_, Self>, _: Home, items: &mut Vec<NonNull<T>>) {
         for bucket in shard.buckets() {
             for entry in bucket.slots[..bucket.seal().claimed()]
                 .iter()

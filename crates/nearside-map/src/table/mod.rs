@@ -88,6 +88,11 @@ impl<T> RawTable<T> {
         self.len() == 0
     }
 
+    #[inline(always)]
+    pub(crate) fn is_allocated(&self) -> bool {
+        self.shards.is_allocated()
+    }
+
     /// About how many entries fit before shards grow.
     pub fn capacity(&self) -> usize {
         self.shards.capacity(&pin())

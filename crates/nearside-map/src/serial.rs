@@ -1,0 +1,85 @@
+//! serde support: maps as maps and sets as sequences, as for std's collections.
+//!
+//! The entries are listed before any is written, because some formats need the exact length
+//! first and other threads may be changing it. No guard is held while the serializer runs.
+
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::ser::{Serialize, Serializer};
+
+use crate::{HashMap, HashSet, Word, WordMap};
+
+impl<K: Serialize, V: Serialize, S> Serialize for HashMap<K, V, S> {
+    fn serialize<W: Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
+        let entries = Vec::from_iter(self);
+        serializer.collect_map(entries.iter().map(|entry| (&entry.0, &entry.1)))
+    }
+}
+
+impl<K: Serialize, S> Serialize for HashSet<K, S> {
+    fn serialize<W: Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
+        let keys = Vec::from_iter(self.iter());
+        serializer.collect_seq(keys.iter().map(|key| &**key))
+    }
+}
+
+impl<K: Word + Serialize, V: Word + Serialize, S: BuildHasher> Serialize for WordMap<K, V, S> {
+    fn serialize<W: Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
+        serializer.collect_map(Vec::from_iter(self))
+    }
+}
+
+/// Reads a map into an `M`. The length that the input claims is not trusted.
+struct Entries<M, K, V>(PhantomData<(M, K, V)>);
+
+impl<'de, M, K, V> Visitor<'de> for Entries<M, K, V>
+where
+    M: FromIterator<(K, V)>,
+    K: Deserialize<'de>,
+    V: Deserialize<'de>,
+{
+    type Value = M;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<M, A::Error> {
+        std::iter::from_fn(|| input.next_entry().transpose()).collect()
+    }
+}
+
+impl<'de, K, V, S> Deserialize<'de> for HashMap<K, V, S>
+where
+    K: Deserialize<'de> + Hash + Eq + Send + Sync + 'static,
+    V: Deserialize<'de> + Send + Sync + 'static,
+    S: BuildHasher + Default,
+{
+    fn deserialize<R: Deserializer<'de>>(deserializer: R) -> Result<Self, R::Error> {
+        deserializer.deserialize_map(Entries::<Self, K, V>(PhantomData))
+    }
+}
+
+impl<'de, K, S> Deserialize<'de> for HashSet<K, S>
+where
+    K: Deserialize<'de> + Hash + Eq + Send + Sync + 'static,
+    S: BuildHasher + Default,
+{
+    fn deserialize<R: Deserializer<'de>>(deserializer: R) -> Result<Self, R::Error> {
+        Vec::<K>::deserialize(deserializer).map(Self::from_iter)
+    }
+}
+
+impl<'de, K, V, S> Deserialize<'de> for WordMap<K, V, S>
+where
+    K: Deserialize<'de> + Word,
+    V: Deserialize<'de> + Word,
+    S: BuildHasher + Default,
+{
+    fn deserialize<R: Deserializer<'de>>(deserializer: R) -> Result<Self, R::Error> {
+        deserializer.deserialize_map(Entries::<Self, K, V>(PhantomData))
+    }
+}

@@ -1,0 +1,159 @@
+//! A cache line of four keys and four values.
+//!
+//! # Invariants
+//! - W1: a slot's key is set once, and slots are claimed in order. So two inserts of one key meet
+//!   at one slot, and a key that comes and goes keeps it until the shard is rebuilt.
+//! - W2: only the value word says whether the key is present. Keys therefore need no ordering,
+//!   and no freezing: a key claimed in a frozen shard never gets a value.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::array;
+use std::hint::select_unpredictable;
+use std::ptr::NonNull;
+
+use nearside_numa::{Home, raw};
+use nearside_sync::atomic::{AtomicU64, Ordering};
+
+use super::value::{Stored, ValueWord};
+use crate::shards::{Bucket, Shard};
+
+const SLOTS: usize = if cfg!(loom) { 2 } else { 4 };
+
+/// The key of a slot that is not claimed. The map keeps this key's value apart. It is a rare
+/// one that fits an instruction's immediate operand.
+pub(super) const UNCLAIMED: u64 = (-0x6F5E_4D3Di64).cast_unsigned();
+
+#[repr(C, align(64))]
+pub(super) struct Words {
+    keys: [AtomicU64; SLOTS],
+    values: [ValueWord; SLOTS],
+}
+
+impl Words {
+    #[inline(always)]
+    fn key(&self, slot: usize) -> u64 {
+        self.keys[slot].load(Ordering::Relaxed)
+    }
+
+    /// The value word for `key`, if it has a slot here.
+    #[inline(always)]
+    pub(super) fn find(&self, key: u64) -> Option<&ValueWord> {
+        // Which slot it is cannot be predicted, and a wrong guess costs more than all four looks.
+        let slot = (1..SLOTS).fold(0, |found, slot| {
+            select_unpredictable(self.key(slot) == key, slot, found)
+        });
+        (self.key(slot) == key).then(|| &self.values[slot])
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.key(SLOTS - 1) != UNCLAIMED
+    }
+
+    /// The value word for `key`, claiming a slot if it has none, unless the bucket is full.
+    #[inline(always)]
+    pub(super) fn find_or_claim(&self, key: u64, shard: Shard<'_, Self>) -> Option<&ValueWord> {
+        let is_ours = |&slot: &usize| match self.key(slot) {
+            UNCLAIMED => match self.keys[slot].compare_exchange(
+                UNCLAIMED,
+                key,
+                Ordering::Relaxed,
+                Ordering::Relaxed,
+            ) {
+                Ok(_) if slot == SLOTS - 1 => {
+                    shard.note_full_bucket();
+                    true
+                }
+                Ok(_) => true,
+                Err(other) => other == key,
+            },
+            other => other == key,
+        };
+        (0..SLOTS).find(is_ours).map(|slot| &self.values[slot])
+    }
+}
+
+/// One freezer's cells, one for each slot of the shard. They follow this header.
+#[repr(C, align(8))]
+struct Parking {
+    next: *mut Parking,
+    layout: Layout,
+}
+
+impl Parking {
+    /// Allocates cells that are freed with the shard, and returns the first.
+    fn attach(shard: Shard<'_, Words>, home: Home) -> NonNull<AtomicU64> {
+        let cells = Layout::array::<AtomicU64>(shard.buckets().len() * SLOTS);
+        let layout = cells.and_then(|cells| Layout::new::<Self>().extend(cells));
+        let (layout, offset) = layout.expect("it is smaller than the shard");
+        let parking = raw::alloc(layout, home).unwrap_or_else(|| handle_alloc_error(layout));
+        // The list is read only when the shard is freed, after this guard has closed.
+        let next = shard
+            .header()
+            .attachment
+            .swap(parking.as_ptr().cast(), Ordering::Relaxed)
+            .cast();
+        // SAFETY: the layout has room for the header, and the cells begin at `offset`.
+        unsafe {
+            parking.cast().write(Self { next, layout });
+            parking.add(offset).cast()
+        }
+    }
+}
+
+impl Bucket for Words {
+    type Item = (u64, Stored);
+
+    const SLOTS: usize = SLOTS;
+
+    #[inline]
+    fn empty() -> Self {
+        Self {
+            keys: array::from_fn(|_| AtomicU64::new(UNCLAIMED)),
+            values: array::from_fn(|_| ValueWord::absent()),
+        }
+    }
+
+    fn items(&self) -> impl Iterator<Item = (u64, Stored)> {
+        (0..SLOTS).filter_map(|slot| {
+            // SAFETY: a bucket is borrowed only under a guard, or by the map's owner.
+            let stored = unsafe { self.values[slot].load().thawed() }?;
+            Some((self.key(slot), stored))
+        })
+    }
+
+    fn freeze(shard: Shard<'_, Self>, home: Home, items: &mut Vec<(u64, Stored)>) {
+        let mut cell = Parking::attach(shard, home);
+        for bucket in shard.buckets() {
+            for (slot, value) in bucket.values.iter().enumerate() {
+                // SAFETY: a rebuild runs in a guard, and each slot gets the next of our cells.
+                unsafe {
+                    items.extend(value.freeze(cell).map(|stored| (bucket.key(slot), stored)));
+                    cell = cell.add(1);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn place(&self, _hash: u64, (key, stored): (u64, Stored)) -> Option<usize> {
+        let slot = (0..SLOTS)
+            .map(|slot| usize::from(self.key(slot) != UNCLAIMED))
+            .sum::<usize>();
+        self.keys.get(slot)?.store(key, Ordering::Relaxed);
+        self.values[slot].initialise(stored);
+        Some(slot + 1)
+    }
+
+    unsafe fn free_attachment(attachment: *mut ()) {
+        let mut next = attachment.cast::<Parking>();
+        while let Some(parking) = NonNull::new(next) {
+            // SAFETY: `attach` made it, and every guard that could use the shard has closed.
+            unsafe {
+                let header = parking.read();
+                raw::free(parking.cast(), header.layout);
+                next = header.next;
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Reading and writing a `WordMap`. Each call opens a guard for itself.
+
+use std::hash::BuildHasher;
+
+use nearside_rcu::{Guard, pin};
+
+use super::table::Change;
+use super::{Iter, Word, WordMap};
+use crate::pipeline::{Lookup, Pipeline};
+
+impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
+    /// The value for `key`.
+    #[inline(always)]
+    pub fn get(&self, key: K) -> Option<V> {
+        let key = key.to_word();
+        let value = self.table.get(key, self.hash(key), &pin());
+        value.map(V::from_word)
+    }
+
+    /// Whether `key` is present.
+    #[inline]
+    pub fn contains_key(&self, key: K) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// The value for each key, in order.
+    ///
+    /// It reads ahead in `keys` and prefetches, which pays in a map that is larger than the
+    /// processor's caches. Each lookup happens when its answer is taken. The iterator holds a
+    /// [guard](nearside_rcu::Guard), so do not keep it for long.
+    ///
+    /// ```
+    /// let map = nearside_map::WordMap::from([(1u32, 'a'), (3, 'c')]);
+    /// assert!(map.get_many([1, 2, 3]).eq([Some('a'), None, Some('c')]));
+    /// ```
+    #[inline(always)]
+    pub fn get_many(&self, keys: impl IntoIterator<Item = K>) -> impl Iterator<Item = Option<V>> {
+        Pipeline::new(
+            ManyLookups {
+                map: self,
+                guard: pin(),
+            },
+            keys.into_iter().map(K::to_word),
+        )
+    }
+
+    #[inline(always)]
+    fn change(
+        &self,
+        key: K,
+        may_insert: bool,
+        decide: impl FnMut(Option<u64>) -> Change,
+    ) -> Option<u64> {
+        let key = key.to_word();
+        self.table.change(
+            (key, self.hash(key)),
+            may_insert,
+            decide,
+            &|key| self.hash(key),
+            &pin(),
+        )
+    }
+
+    /// Stores `value` for `key`, and returns the value that it replaced.
+    #[inline(always)]
+    pub fn insert(&self, key: K, value: V) -> Option<V> {
+        let value = value.to_word();
+        self.change(key, true, |_| Change::Set(value))
+            .map(V::from_word)
+    }
+
+    /// Stores `value` if `key` is absent.
+    ///
+    /// # Errors
+    /// Returns the current value if the key is present.
+    #[inline]
+    pub fn try_insert(&self, key: K, value: V) -> Result<(), V> {
+        // Looking first leaves the line shared when the key is present.
+        let current = self.get(key).or_else(|| {
+            let set = Change::Set(value.to_word());
+            self.change(key, true, |old| old.map_or(set, |_| Change::Keep))
+                .map(V::from_word)
+        });
+        current.map_or(Ok(()), Err)
+    }
+
+    /// The value for `key`, which is `value` if the key was absent.
+    #[inline]
+    pub fn get_or_insert(&self, key: K, value: V) -> V {
+        self.try_insert(key, value).err().unwrap_or(value)
+    }
+
+    /// Replaces the value for `key`, if it is present, by `update(value)`, atomically, and
+    /// returns the new value. `update` runs inside a guard, and again if another write comes
+    /// first.
+    #[inline]
+    pub fn update(&self, key: K, update: impl FnMut(V) -> V) -> Option<V> {
+        self.update_or(key, update, None)
+    }
+
+    /// Like [`update`](Self::update), but inserts `value` if the key is absent.
+    #[inline]
+    pub fn update_or_insert(&self, key: K, update: impl FnMut(V) -> V, value: V) -> V {
+        self.update_or(key, update, Some(value)).unwrap_or(value)
+    }
+
+    #[inline(always)]
+    fn update_or(&self, key: K, mut update: impl FnMut(V) -> V, initial: Option<V>) -> Option<V> {
+        let mut new = None;
+        let old = self.change(key, initial.is_some(), |old| {
+            new = old.map(|old| update(V::from_word(old))).or(initial);
+            new.map_or(Change::Keep, |new| Change::Set(new.to_word()))
+        });
+        old.and(new)
+    }
+
+    /// Replaces the value for `key` by `new` if it is `current`, and returns `current`.
+    ///
+    /// # Errors
+    /// Returns the value that was found instead, or `None` if the key is absent.
+    #[inline]
+    pub fn compare_and_swap(&self, key: K, current: V, new: V) -> Result<V, Option<V>> {
+        self.change_if(key, current, Change::Set(new.to_word()))
+    }
+
+    /// Removes `key` if its value is `current`, and returns `current`.
+    ///
+    /// # Errors
+    /// Returns the value that was found instead, or `None` if the key is absent.
+    #[inline]
+    pub fn compare_and_remove(&self, key: K, current: V) -> Result<V, Option<V>> {
+        self.change_if(key, current, Change::Remove)
+    }
+
+    #[inline(always)]
+    fn change_if(&self, key: K, current: V, change: Change) -> Result<V, Option<V>> {
+        let expected = Some(current.to_word());
+        let found = self.change(key, false, |old| {
+            if old == expected {
+                change
+            } else {
+                Change::Keep
+            }
+        });
+        if found == expected {
+            Ok(current)
+        } else {
+            Err(found.map(V::from_word))
+        }
+    }
+
+    /// Removes `key`, and returns its value.
+    #[inline]
+    pub fn remove(&self, key: K) -> Option<V> {
+        self.change(key, false, |_| Change::Remove)
+            .map(V::from_word)
+    }
+
+    /// The entries, in no particular order. No guard is held between steps.
+    ///
+    /// Each key that is present throughout comes exactly once, with a value that it had during
+    /// the iteration. Other keys may or may not come.
+    pub fn iter(&self) -> Iter<'_, K, V> {
+        Iter::new(&self.table)
+    }
+
+    /// Removes the entries for which `keep` is false, one by one.
+    ///
+    /// A key is removed only while it has a value that `keep` has refused, so `keep` may be asked
+    /// again about a key that is written meanwhile. Keys inserted meanwhile may be missed.
+    pub fn retain(&self, mut keep: impl FnMut(K, V) -> bool) {
+        for (key, mut value) in self {
+            while !keep(key, value)
+                && let Err(Some(newer)) = self.compare_and_remove(key, value)
+            {
+                value = newer;
+            }
+        }
+    }
+
+    /// Removes every entry, one by one, and keeps the tables. Keys inserted meanwhile may stay.
+    pub fn clear(&self) {
+        self.iter().for_each(|(key, _)| _ = self.remove(key));
+    }
+}
+
+struct ManyLookups<'map, K, V, S> {
+    map: &'map WordMap<K, V, S>,
+    guard: Guard,
+}
+
+impl<K: Word, V: Word, S: BuildHasher> Lookup for ManyLookups<'_, K, V, S> {
+    type Key = u64;
+    type Answer = Option<V>;
+
+    #[inline(always)]
+    fn start(&self, key: u64) -> u64 {
+        let hash = self.map.hash(key);
+        self.map.table.prefetch(hash, &self.guard);
+        hash
+    }
+
+    #[inline(always)]
+    fn finish(&self, key: u64, hash: u64) -> Option<V> {
+        self.map.table.get(key, hash, &self.guard).map(V::from_word)
+    }
+}
