@@ -65,7 +65,7 @@ impl Standing {
     #[inline]
     fn repeats_last_use(&self) -> bool {
         let this = std::ptr::from_ref(self).addr();
-        LAST_USED.try_with(|last| last.replace(this)) == Ok(this)
+        LAST_USED.try_with(|last| last.replace(this)).ok() == Some(this)
     }
 
     #[inline]
