@@ -149,6 +149,7 @@ fn broken_text_is_refused_with_its_line_and_cause() {
         ("12x4\n1\n2\n", "t:1:", "--format text"),
         ("1\n2\noops\n3\n", "t:3:", "--format text"),
         ("1\n2\n3,000\n", "t:3:", "one key"),
+        ("1\n#N/A\n3\n", "t:2:", "\"#N/A\""),
         ("1.5\n2.5\n", "t:1:", "not a whole number"),
         ("Export\ntime,key\n1,5\n2,6\n", "t:3:", "no known format"),
         ("1 1 0 0\n18446744073709551615 2 0 0\n", "t:2:", "64 bits"),

@@ -2,12 +2,20 @@
 
 /// Separators other than white space, in order of precedence.
 const SEPARATORS: [char; 3] = [';', '|', ','];
+/// What spreadsheets write in a broken cell. These must be reported, not skipped as comments.
+const CELL_ERRORS: [&str; 7] = [
+    "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!",
+];
 
 /// The line without its comment, its padding, and the empty cells that spreadsheets append.
 pub(super) fn content(line: &str) -> &str {
     // Joining files with `cat` leaves byte-order marks inside the result.
     let line = line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    let starts_comment = |&at: &usize| at == 0 || line[..at].ends_with(char::is_whitespace);
+    let starts_comment = |&at: &usize| {
+        let (before, rest) = line.split_at(at);
+        (before.is_empty() || before.ends_with(char::is_whitespace))
+            && !CELL_ERRORS.iter().any(|error| rest.starts_with(error))
+    };
     let comment = line
         .match_indices('#')
         .map(|(at, _)| at)
