@@ -60,7 +60,7 @@ pub struct Filled<L: Value, C: Value + Clone> {
 
 impl<L: Value, C: Value + Clone> Filled<L, C> {
     pub fn new(trace: &Trace) -> Self {
-        let segmented = moka::sync::SegmentedCache::builder(16).max_capacity(BUDGET.entries as u64);
+        let plain = moka::sync::Cache::builder().max_capacity(BUDGET.entries as u64);
         let filled = Self {
             nearside: caches::nearside(BUDGET),
             quick: [
@@ -74,8 +74,8 @@ impl<L: Value, C: Value + Clone> Filled<L, C> {
                     caches::quick_cache(BUDGET, Some(1024)),
                 ),
             ],
-            moka: caches::moka(BUDGET),
-            segmented: segmented.build_with_hasher(RandomState::default()),
+            moka: plain.build_with_hasher(RandomState::default()),
+            segmented: caches::moka(BUDGET, 16),
         };
         let answers: HashMap<_, _> = trace
             .events

@@ -6,11 +6,13 @@
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
+use moka::sync::SegmentedCache;
 use nearside_cache::Lookup;
 use quick_cache::UnitWeighter;
 use quick_cache::sync::DefaultLifecycle;
 
 use super::{Answer, Budget, Entrant, Subject};
+use crate::rounds::available_threads;
 
 /// nearside, then its peers.
 #[inline] // Only the programs that call this compile the replay loops.
@@ -35,7 +37,7 @@ impl Subject for Nearside {
         Self(nearside(budget))
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, (): &(), key: u64) -> Option<Answer> {
         match self.0.get(&key) {
             Lookup::Found(row) => Some(Answer::of(Some(&row))),
@@ -76,7 +78,7 @@ impl Subject for Private {
         Self
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, map: &Self::Local, key: u64) -> Option<Answer> {
         map.get(&key).map(|row| Answer::of(row.as_deref()))
     }
@@ -101,10 +103,12 @@ impl Subject for QuickCache {
     type Local = ();
 
     fn new(budget: Budget) -> Self {
-        Self(quick_cache(budget, None))
+        // More shards than its default of four for each CPU make it faster, while each stays large.
+        let shards = (budget.entries / 1024).min(64).max(4 * available_threads());
+        Self(quick_cache(budget, Some(shards)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, (): &(), key: u64) -> Option<Answer> {
         self.0.get(&key).map(|row| Answer::of(row.as_deref()))
     }
@@ -122,17 +126,18 @@ impl Subject for QuickCache {
 
 /// One moka cache for all connections.
 #[derive(Debug)]
-pub struct Moka(moka::sync::Cache<u64, Option<Arc<[u8]>>, RandomState>);
+pub struct Moka(SegmentedCache<u64, Option<Arc<[u8]>>, RandomState>);
 
 impl Subject for Moka {
     const NAME: &'static str = "moka";
     type Local = ();
 
     fn new(budget: Budget) -> Self {
-        Self(moka(budget))
+        // Segments make it faster, while each stays large.
+        Self(moka(budget, (budget.entries / 4096).clamp(1, 16)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, (): &(), key: u64) -> Option<Answer> {
         self.0.get(&key).map(|row| Answer::of(row.as_deref()))
     }
@@ -182,10 +187,11 @@ pub fn quick_cache<V: Clone>(budget: Budget, shards: Option<usize>) -> Quick<V> 
     )
 }
 
-/// A moka cache of `budget` entries.
+/// A moka cache of `budget` entries, in `segments` independent parts.
 pub fn moka<V: Clone + Send + Sync + 'static>(
     budget: Budget,
-) -> moka::sync::Cache<u64, V, RandomState> {
-    let builder = moka::sync::Cache::builder().max_capacity(budget.entries as u64);
+    segments: usize,
+) -> SegmentedCache<u64, V, RandomState> {
+    let builder = SegmentedCache::builder(segments).max_capacity(budget.entries as u64);
     builder.build_with_hasher(RandomState::default())
 }

@@ -62,7 +62,7 @@ impl Storage {
         Self(vec![0xab; script.largest_row].into())
     }
 
-    fn fetch(&mut self, step: Step, key: u64) -> Option<&[u8]> {
+    fn fetch(&mut self, step: &Step, key: u64) -> Option<&[u8]> {
         (step.kind == Kind::Row).then(|| {
             let stamp = step.stamp(key).to_le_bytes();
             self.0[..stamp.len()].copy_from_slice(&stamp);
@@ -96,12 +96,12 @@ impl<S: Subject> Connection<S> {
         cache: &S,
         storage: &mut Storage,
     ) -> Result<Tally, WrongAnswer> {
-        let start = self.position;
+        let (number, start) = (self.number, self.position);
         let end = script.steps.len().min(start + limit);
         self.position = if end == script.steps.len() { 0 } else { end };
         let mut tally = Tally::default();
-        for (event, &step) in (start..).zip(&script.steps[start..end]) {
-            let key = step.key(self.number);
+        for (event, step) in (start..).zip(&script.steps[start..end]) {
+            let key = step.key(number);
             if step.kind == Kind::Invalidate {
                 cache.invalidate(&mut self.local, key);
                 continue;

@@ -40,14 +40,14 @@ pub(super) struct Step {
 
 impl Step {
     #[inline]
-    pub(super) fn key(self, connection: u32) -> u64 {
-        let owner = u64::from(connection) * u64::from(self.per_connection);
-        owner << 32 | u64::from(self.id)
+    pub(super) fn key(&self, connection: u32) -> u64 {
+        let owner = if self.per_connection { connection } else { 0 };
+        u64::from(owner) << 32 | u64::from(self.id)
     }
 
     /// The right answer to this lookup of `key`.
     #[inline]
-    pub(super) fn answer(self, key: u64) -> Answer {
+    pub(super) fn answer(&self, key: u64) -> Answer {
         match self.kind {
             Kind::Row => Answer::Row {
                 stamp: self.stamp(key),
@@ -59,7 +59,7 @@ impl Step {
 
     /// Tells this version of this key's row from all others, even from those of the same size.
     #[inline]
-    pub(super) fn stamp(self, key: u64) -> u64 {
+    pub(super) fn stamp(&self, key: u64) -> u64 {
         key.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(self.version)
     }
 }

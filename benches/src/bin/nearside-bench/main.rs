@@ -46,7 +46,7 @@ fn replay_embedded(settings: Settings, status: &Status) -> Result<Report, Box<dy
         let comparison = compare(&trace.load(), &settings, status)?;
         report.add(
             trace.name,
-            &format!("PostgreSQL's catalog under {}", trace.workload),
+            &format!("PostgreSQL, {}", trace.workload),
             comparison,
         );
     }
