@@ -1,0 +1,209 @@
+//! The cache: loads against writes, hits against eviction, waiters, and the budget.
+
+#![cfg(loom)]
+
+use std::future::pending;
+use std::task::{Context, Waker};
+
+use loom::sync::atomic::AtomicU64;
+use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use loom::thread::{self, JoinHandle};
+use nearside_cache::{Builder, LoadError, Lookup};
+use nearside_loom_tests::{Payload, model};
+
+type Cache = nearside_cache::Cache<u64, Payload>;
+
+/// A cache, and the version of the data behind it.
+struct World {
+    cache: Cache,
+    source: AtomicU64,
+}
+
+/// Sharing it orders nothing, as far as loom can see.
+type Shared = std::sync::Arc<World>;
+
+fn world(builder: Builder<u64, Payload>) -> Shared {
+    let cache = builder.build().unwrap();
+    // The table is made by its first write, which the map's models cover.
+    cache.insert_absent(u64::MAX);
+    let source = AtomicU64::new(1);
+    Shared::new(World { cache, source })
+}
+
+fn entries(entries: usize) -> Shared {
+    world(Cache::builder().max_entries(entries))
+}
+
+fn spawn<R: 'static>(world: &Shared, work: impl FnOnce(&World) -> R + 'static) -> JoinHandle<R> {
+    let world = world.clone();
+    thread::spawn(move || work(&world))
+}
+
+impl World {
+    /// Loads the source's version, of which 0 means "absent".
+    fn load(&self, key: u64) -> u64 {
+        let read = || Ok::<_, ()>(Some(self.source.load(Relaxed)).filter(|&it| it > 0));
+        let answer = self
+            .cache
+            .get_or_load(&key, || Ok::<_, ()>(read()?.map(Payload::new)));
+        answer.unwrap().map_or(0, |value| value.get())
+    }
+
+    fn cached(&self, key: u64) -> Lookup<u64> {
+        self.cache.get(&key).map(|value| value.get())
+    }
+}
+
+/// One thread loads while another changes the source from `old` to 2, calls `write` and loads.
+fn load_against(old: u64, write: fn(&Cache)) {
+    model(3, move || {
+        let world = entries(4);
+        world.source.store(old, Relaxed);
+        let early = spawn(&world, |world| world.load(0));
+        world.source.store(2, Relaxed);
+        write(&world.cache);
+        assert_eq!(world.load(0), 2);
+        assert!([old, 2].contains(&early.join().unwrap()));
+        assert_eq!(world.cached(0), Lookup::Found(2));
+    });
+}
+
+#[test]
+fn loom_load_against_invalidate() {
+    load_against(1, |cache| _ = cache.invalidate(&0));
+}
+
+#[test]
+fn loom_load_against_invalidate_if() {
+    load_against(0, |cache| _ = cache.invalidate_if(|&key| key == 0));
+}
+
+#[test]
+fn loom_load_against_invalidate_all() {
+    load_against(1, Cache::invalidate_all);
+}
+
+#[test]
+fn loom_load_against_insert() {
+    load_against(0, |cache| _ = cache.insert(0, Payload::new(2)));
+}
+
+#[test]
+fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
+    model(2, || {
+        let (world, returned) = (entries(4), std::sync::Arc::new(AtomicU64::new(1)));
+        let early = spawn(&world, |world| world.load(0));
+        let seen = returned.clone();
+        let late = spawn(&world, move |world| {
+            let least = seen.load(Acquire);
+            assert!(world.load(0) >= least);
+        });
+        world.source.store(2, Relaxed);
+        world.cache.invalidate(&0);
+        returned.store(2, Release);
+        early.join().unwrap();
+        late.join().unwrap();
+    });
+}
+
+#[test]
+fn loom_one_load_for_two_callers() {
+    model(3, || {
+        let world = entries(4);
+        let other = spawn(&world, |world| world.load(0));
+        assert_eq!((world.load(0), other.join().unwrap()), (1, 1));
+        assert_eq!(world.cache.stats().loads, 1);
+    });
+}
+
+/// A reader uses a value while its entry is evicted and garbage is freed. With a byte budget of
+/// one entry, each eviction also uses up the slack.
+#[test]
+fn loom_hit_against_evict() {
+    model(2, || {
+        let world = world(Cache::builder().max_bytes(1_500).weigher(|_, _| 1_000));
+        let first = Payload::new(10);
+        let witness = first.witness();
+        world.cache.insert(0, first);
+        let reader = spawn(&world, |world| {
+            let lookup = world.cached(0);
+            assert!([Lookup::Found(10), Lookup::Unknown].contains(&lookup));
+        });
+        let kept = world.cache.insert(1, Payload::new(11)).is_kept();
+        nearside_rcu::reclaim();
+        reader.join().unwrap();
+        assert_eq!(world.cached(1).is_found(), kept);
+        assert_eq!(world.cached(0).is_found(), !kept);
+        world.cache.flush().unwrap();
+        assert_eq!(witness.is_dropped(), kept);
+    });
+}
+
+/// The value that a waiter is handed is evicted, and the leader lets go of it.
+#[test]
+fn loom_handed_over_value_against_evict() {
+    model(2, || {
+        let world = entries(1);
+        let other = spawn(&world, |world| world.load(0));
+        assert_eq!(world.load(0), 1);
+        world.cache.insert(1, Payload::new(11));
+        nearside_rcu::reclaim();
+        assert_eq!(other.join().unwrap(), 1);
+    });
+}
+
+/// The leader is cancelled while a thread and a task may be waiting for it.
+#[test]
+fn loom_waiter_takes_over() {
+    model(2, || {
+        let world = entries(4);
+        let never = pending::<Result<Option<Payload>, ()>>;
+        let mut leader = Box::pin(world.cache.get_or_load_async(&0, never));
+        let poll = leader
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()));
+        assert!(poll.is_pending());
+        drop(poll);
+        let blocking = spawn(&world, |world| world.load(0));
+        let task = spawn(&world, |world| {
+            let loader = async || Ok::<_, ()>(Some(Payload::new(1)));
+            let answer = loom::future::block_on(world.cache.get_or_load_async(&0, loader));
+            answer.unwrap().unwrap().get()
+        });
+        drop(leader);
+        assert_eq!((blocking.join().unwrap(), task.join().unwrap()), (1, 1));
+        assert_eq!(world.cache.stats().loads, 2);
+    });
+}
+
+#[test]
+fn loom_an_error_is_shared_or_else_the_load_is_repeated() {
+    model(3, || {
+        let world = entries(4);
+        let fail = |world: &World| match world.cache.get_or_load(&0, || Err(())) {
+            Err(LoadError::Failed(error)) => error,
+            other => panic!("{other:?}"),
+        };
+        let other = spawn(&world, fail);
+        let is_shared = std::sync::Arc::ptr_eq(&fail(&world), &other.join().unwrap());
+        assert_eq!(world.cache.stats().loads, if is_shared { 1 } else { 2 });
+        assert_eq!(world.cached(0), Lookup::Unknown);
+    });
+}
+
+/// Writers of different shards compete for the one place.
+#[test]
+fn loom_budget_holds_across_shards() {
+    model(2, || {
+        let world = world(Cache::builder().max_entries(1).shards(1 << 2));
+        world.cache.insert(0, Payload::new(0));
+        let insert = |world: &World, key| {
+            let kept = world.cache.insert(key, Payload::new(key)).is_kept();
+            assert!(world.cache.len() <= 1);
+            kept
+        };
+        let other = spawn(&world, move |world| insert(world, 1));
+        assert!(insert(&world, 2) | other.join().unwrap());
+        assert_eq!(world.cache.len(), 1);
+    });
+}
