@@ -32,5 +32,5 @@ pub(crate) fn prefetch_to_write<T>(address: *const T) {
 
 /// Marks the branch that calls it as rare.
 #[cold]
-#[inline(always)]
+#[inline]
 pub(crate) fn cold() {}

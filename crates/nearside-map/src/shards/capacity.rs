@@ -6,7 +6,7 @@ use std::mem;
 use nearside_rcu::{Guard, pin};
 use nearside_sync::atomic::Ordering;
 
-use super::directory::{DEEPEST, Directory, Link};
+use super::directory::{DEEPEST, Directory, Link, SHALLOWEST};
 use super::shard::{Draft, SMALLEST};
 use super::{Bucket, Cursor, Goal, Shard, Shards};
 use crate::error::TryReserveError;
@@ -58,7 +58,8 @@ impl<B: Bucket> Shards<B> {
         let drafts: Vec<Draft<B>> = (0..1u64 << depth)
             .map(|index| Draft::new(index << 1 << (63 - depth), depth, size - depth, self.homes))
             .collect::<Result<_, _>>()?;
-        let directory = Directory::new(depth, self.homes, |index| Link::to(drafts[index].shard()))?;
+        let link = |index: usize| Link::to(drafts[index % drafts.len()].shard());
+        let directory = Directory::new(depth.max(SHALLOWEST), self.homes, link)?;
         if self.publish_directory(None, directory, guard) {
             drafts.into_iter().for_each(mem::forget);
         }

@@ -15,8 +15,11 @@ use nearside_sync::atomic::{AtomicPtr, Ordering};
 use super::{Bucket, Cursor, Shard, Shards};
 use crate::error::TryReserveError;
 
-/// The low six bits of a pointer to a directory hold `63 - depth`, the shift for a lookup.
+/// The low six bits of a pointer to a directory hold `64 - depth`, the shift for a lookup.
 const ALIGN: usize = 64;
+
+/// A shift cannot be 64, so even a single shard has two entries.
+pub(super) const SHALLOWEST: u32 = 1;
 
 /// Deeper than this, the bits that choose the shard would be those that choose the bucket.
 pub(super) const DEEPEST: u32 = 32;
@@ -106,7 +109,7 @@ impl<'g, B: Bucket> Directory<'g, B> {
         homes: Homes,
         mut link: impl FnMut(usize) -> Link<'g, B>,
     ) -> Result<Self, TryReserveError> {
-        let layout = Self::layout(depth).filter(|_| depth <= DEEPEST);
+        let layout = Self::layout(depth).filter(|_| (SHALLOWEST..=DEEPEST).contains(&depth));
         let layout = layout.ok_or(TryReserveError::CapacityOverflow)?;
         let base = raw::alloc(layout, homes.of_hash(0))
             .ok_or(TryReserveError::OutOfMemory {
@@ -117,7 +120,7 @@ impl<'g, B: Bucket> Directory<'g, B> {
             // SAFETY: the layout has this many entries.
             unsafe { base.add(index).write(AtomicPtr::new(link(index).0)) };
         }
-        let tagged = base.map_addr(|address| address | (63 - depth) as usize);
+        let tagged = base.map_addr(|address| address | (64 - depth) as usize);
         Ok(Self {
             tagged,
             lives: PhantomData,
@@ -136,7 +139,7 @@ impl<'g, B: Bucket> Directory<'g, B> {
 
     #[inline(always)]
     pub(super) fn depth(self) -> u32 {
-        63 - (self.tagged.addr().get() % ALIGN) as u32
+        64 - (self.tagged.addr().get() % ALIGN) as u32
     }
 
     #[inline(always)]
@@ -151,8 +154,7 @@ impl<'g, B: Bucket> Directory<'g, B> {
 
     #[inline(always)]
     pub(super) fn index(self, hash: u64) -> usize {
-        // Two shifts, because one of 64 bits would not give 0.
-        (hash >> 1).wrapping_shr(self.tagged.addr().get() as u32) as usize
+        hash.wrapping_shr(self.tagged.addr().get() as u32) as usize
     }
 
     #[inline(always)]
@@ -164,7 +166,7 @@ impl<'g, B: Bucket> Directory<'g, B> {
 
     #[inline(always)]
     pub(super) fn link(self, hash: u64) -> Link<'g, B> {
-        // SAFETY: shifting 63 bits by `63 - depth` leaves an index below `1 << depth`.
+        // SAFETY: shifting by `64 - depth` leaves an index below `1 << depth`.
         Self::load(unsafe { self.entries().get_unchecked(self.index(hash)) })
     }
 

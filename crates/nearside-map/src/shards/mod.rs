@@ -132,7 +132,7 @@ impl<B: Bucket> Shards<B> {
             // SAFETY: it was ours alone, and the walk has moved past it.
             unsafe { shard.free() };
         }
-        let was_large = directory.depth() > 0;
+        let was_large = directory.depth() > directory::SHALLOWEST;
         // SAFETY: as for the shards.
         unsafe { directory.free() };
         if was_large {

@@ -10,9 +10,9 @@ use nearside_sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::error::TryReserveError;
 
-/// A shard is aligned to 128 bytes. The low five bits of a pointer to it hold the shift that
-/// turns a hash into a bucket, so a lookup never touches the header. The directory uses the next
-/// two.
+/// A pointer to a shard points at its first bucket, which is aligned to 128 bytes. The low five
+/// bits hold the shift that turns a hash into a bucket, so a lookup never touches the header. The
+/// directory uses the next two.
 const ALIGN: usize = 128;
 const SHIFT: usize = 31;
 
@@ -109,11 +109,15 @@ impl<'g, B: Bucket> Shard<'g, B> {
     }
 
     #[inline(always)]
-    fn base(self) -> *mut Header<B> {
+    fn first_bucket(self) -> *mut B {
         self.tagged
             .as_ptr()
             .map_addr(|address| address & !(ALIGN - 1))
-            .cast()
+    }
+
+    #[inline(always)]
+    fn base(self) -> *mut Header<B> {
+        self.first_bucket().cast::<Header<B>>().wrapping_sub(1)
     }
 
     #[inline(always)]
@@ -130,7 +134,7 @@ impl<'g, B: Bucket> Shard<'g, B> {
     #[inline(always)]
     pub(crate) fn buckets(self) -> &'g [B] {
         // SAFETY: `Draft::new` put this many buckets after the header.
-        unsafe { slice::from_raw_parts(self.base().add(1).cast(), 1 << self.size()) }
+        unsafe { slice::from_raw_parts(self.first_bucket(), 1 << self.size()) }
     }
 
     #[inline(always)]
@@ -224,6 +228,7 @@ impl<B: Bucket> Draft<B> {
         }
         let tagged = base
             .as_ptr()
+            .wrapping_add(1)
             .map_addr(|address| address | (32 - size) as usize)
             .cast();
         Ok(Self {

@@ -84,6 +84,7 @@ impl<T> RawTable<T> {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn search<'g, T>(
     shard: Shard<'g, Pointers<T>>,

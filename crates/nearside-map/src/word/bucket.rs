@@ -8,7 +8,7 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::array;
-use std::hint::select_unpredictable;
+use std::num::NonZero;
 use std::ptr::NonNull;
 
 use nearside_numa::{Home, raw};
@@ -39,10 +39,58 @@ impl Words {
     #[inline(always)]
     pub(super) fn find(&self, key: u64) -> Option<&ValueWord> {
         // Which slot it is cannot be predicted, and a wrong guess costs more than all four looks.
-        let slot = (1..SLOTS).fold(0, |found, slot| {
-            select_unpredictable(self.key(slot) == key, slot, found)
-        });
-        (self.key(slot) == key).then(|| &self.values[slot])
+        let slots = NonZero::new(self.matching(key))?;
+        // SAFETY: only bits below `SLOTS` are set.
+        Some(unsafe { self.values.get_unchecked(slots.trailing_zeros() as usize) })
+    }
+
+    /// One bit for each slot that has `key`.
+    #[inline(always)]
+    fn matching(&self, key: u64) -> u32 {
+        #[cfg(all(target_arch = "x86_64", not(any(loom, nearside_sanitize))))]
+        return self.matching_in_vectors(key);
+        #[cfg(not(all(target_arch = "x86_64", not(any(loom, nearside_sanitize)))))]
+        return self.matching_one_by_one(key);
+    }
+
+    #[inline(always)]
+    #[allow(
+        dead_code,
+        reason = "x86-64 uses it only in models, sanitizers and tests"
+    )]
+    fn matching_one_by_one(&self, key: u64) -> u32 {
+        (0..SLOTS)
+            .map(|slot| u32::from(self.key(slot) == key) << slot)
+            .sum()
+    }
+
+    /// Fewer instructions wait for the cache line, so more lookups overlap.
+    #[cfg(all(target_arch = "x86_64", not(any(loom, nearside_sanitize))))]
+    #[inline(always)]
+    fn matching_in_vectors(&self, key: u64) -> u32 {
+        use std::arch::asm;
+        use std::arch::x86_64::{
+            _mm_castsi128_ps, _mm_cmpeq_epi32, _mm_movemask_ps, _mm_packs_epi32, _mm_set1_epi32,
+            _mm_set1_epi64x,
+        };
+        // SAFETY: SSE2 is part of x86-64, and the keys are aligned to 64 bytes. Processors do not
+        // tear the aligned words of such a load, so the block does what four relaxed loads would.
+        // It is assembly because an intrinsic's load would be a plain one, and so a data race.
+        unsafe {
+            let wanted = _mm_set1_epi64x(key.cast_signed());
+            let (mut low, mut high) = (wanted, wanted);
+            asm!(
+                "pcmpeqd {low}, [{keys}]",
+                "pcmpeqd {high}, [{keys} + 16]",
+                keys = in(reg) &raw const self.keys,
+                low = inout(xmm_reg) low,
+                high = inout(xmm_reg) high,
+                options(readonly, nostack, preserves_flags),
+            );
+            // SSE2 compares halves. A key matches if both of its halves do.
+            let both = _mm_cmpeq_epi32(_mm_packs_epi32(low, high), _mm_set1_epi32(-1));
+            _mm_movemask_ps(_mm_castsi128_ps(both)).cast_unsigned()
+        }
     }
 
     #[inline(always)]
@@ -154,6 +202,32 @@ impl Bucket for Words {
                 raw::free(parking.cast(), header.layout);
                 next = header.next;
             }
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_matches_only_if_both_halves_do() {
+        let keys = [1 << 32 | 2, 1 << 32 | 3, 4 << 32 | 2, 2 << 32 | 1];
+        let bucket = Words {
+            keys: keys.map(AtomicU64::new),
+            ..Words::empty()
+        };
+        for (slot, key) in keys.into_iter().enumerate() {
+            assert_eq!(
+                [bucket.matching(key), bucket.matching_one_by_one(key)],
+                [1 << slot; 2]
+            );
+        }
+        for key in [4 << 32 | 3, 2 << 32 | 2, 1, 2, UNCLAIMED] {
+            assert_eq!(
+                [bucket.matching(key), bucket.matching_one_by_one(key)],
+                [0; 2]
+            );
         }
     }
 }

@@ -12,9 +12,10 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     /// The value for `key`.
     #[inline(always)]
     pub fn get(&self, key: K) -> Option<V> {
-        let key = key.to_word();
-        let value = self.table.get(key, self.hash(key), &pin());
-        value.map(V::from_word)
+        let (key, guard) = (key.to_word(), pin());
+        self.table
+            .get(key, self.hash(key), &guard)
+            .map(V::from_word)
     }
 
     /// Whether `key` is present.

@@ -42,12 +42,13 @@ impl WordTable {
         } else {
             let shard = self.shards.for_read(hash, guard)?;
             match shard.home(hash).find(key) {
-                Some(word) => word,
+                // SAFETY: it is loaded inside the guard.
+                Some(word) => return unsafe { word.load().value() },
                 None if shard.home(hash).is_full() => search(shard, key, hash)?,
                 None => return None,
             }
         };
-        // SAFETY: it is loaded inside the guard.
+        // SAFETY: as above.
         unsafe { word.load().value() }
     }
 
@@ -189,6 +190,7 @@ impl WordTable {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn search(shard: Shard<'_, Words>, key: u64, hash: u64) -> Option<&ValueWord> {
     for bucket in shard.probe(hash) {
