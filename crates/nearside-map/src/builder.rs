@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use nearside_numa::{Homes, Placement};
 
-use crate::{BuildError, HashMap, HashSet, RandomState, WordMap};
+use crate::{BuildError, HashMap, HashSet, RandomState, ReplicatedMap, WordMap};
 
 /// Configures a map of the kind `M`, with the hasher `S`.
 ///
@@ -98,6 +98,18 @@ impl<K, V, S> Builder<WordMap<K, V>, S> {
             self.hasher,
             Homes::resolve(self.placement)?,
         )?)
+    }
+}
+
+impl<K, V, S> Builder<ReplicatedMap<K, V>, S> {
+    /// Makes the map, with a replica on each node of the placement: by default on all, and with
+    /// [`Placement::Node`] on that one alone.
+    ///
+    /// # Errors
+    /// If the placement names a node that does not exist, or the capacity is impossible.
+    pub fn build(self) -> Result<ReplicatedMap<K, V, S>, BuildError> {
+        let homes = Homes::resolve(self.placement)?;
+        Ok(ReplicatedMap::try_new(self.capacity, self.hasher, homes)?)
     }
 }
 

@@ -5,6 +5,7 @@
 //! | [`HashMap`] | Any `Send + Sync + 'static` keys and values |
 //! | [`HashSet`] | The same without values |
 //! | [`WordMap`] | Keys and values that fit 64 bits, stored inline and updated in place |
+//! | [`ReplicatedMap`] | Read-mostly data, with a copy on each NUMA node. Its writers take a lock |
 //!
 //! ```
 //! use nearside_map::HashMap;
@@ -45,6 +46,7 @@ pub mod map;
 #[cfg(feature = "rayon")]
 mod parallel;
 mod pipeline;
+pub mod replicated;
 #[cfg(feature = "serde")]
 mod serial;
 pub mod set;
@@ -59,6 +61,7 @@ pub use hash::{DefaultHasher, RandomState};
 pub use map::{Compute, HashMap, HashMapRef, OccupiedError, Operation};
 pub use nearside_numa::{Homes, Placement};
 pub use nearside_rcu::Ref;
+pub use replicated::{ReplicatedMap, ReplicatedMapRef};
 pub use set::{HashSet, HashSetRef};
 pub use word::{Word, WordMap};
 

@@ -33,8 +33,10 @@ mod machine;
 mod mapping;
 mod per_node;
 mod pin;
+mod placed;
 mod placement;
 mod region;
+mod replicate;
 mod seat;
 mod sys;
 mod topology;
@@ -53,5 +55,7 @@ pub mod raw {
     pub use crate::heap::{alloc, free, heap_bytes, trim, usable_size};
     #[cfg(loom)]
     pub use crate::heap::{bitmap::Bitmap, depot::Depot, listing::Listing};
+    pub use crate::placed::Placed;
     pub use crate::region::{AllocError, Region};
+    pub use crate::replicate::replicate;
 }

@@ -1,13 +1,8 @@
 //! One value on each node.
 
-use std::alloc::{Layout, handle_alloc_error};
 use std::fmt;
-use std::marker::PhantomData;
-use std::ptr::NonNull;
 
-use nearside_sync::CachePadded;
-
-use crate::heap;
+use crate::placed::Placed;
 use crate::placement::{Home, Homes};
 
 /// One `T` for each node that serves a CPU, in that node's memory and on cache lines of its own.
@@ -43,7 +38,9 @@ impl<T> PerNode<T> {
         Self::on(Homes::default(), make)
     }
 
-    fn on<E>(homes: Homes, mut make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
+    /// Like [`try_new`](Self::try_new), for other homes than the default ones.
+    #[doc(hidden)]
+    pub fn on<E>(homes: Homes, mut make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
         let mut values = homes.iter().map(|home| Ok(Placed::new(make(home)?, home)));
         Ok(Self {
             homes,
@@ -110,53 +107,5 @@ impl<T: fmt::Debug> fmt::Debug for PerNode<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let by_node = self.iter().map(|(home, value)| (home.node(), value));
         f.debug_map().entries(by_node).finish()
-    }
-}
-
-/// A box on a home. The pointer is to an initialised value that nothing else owns.
-struct Placed<T>(NonNull<CachePadded<T>>, PhantomData<T>);
-
-// SAFETY: it owns its value as a `Box` does, and any thread may free heap memory.
-unsafe impl<T: Send> Send for Placed<T> {}
-// SAFETY: `&Placed<T>` gives only `&T`.
-unsafe impl<T: Sync> Sync for Placed<T> {}
-
-impl<T> Placed<T> {
-    const LAYOUT: Layout = Layout::new::<CachePadded<T>>();
-
-    fn new(value: T, home: Home) -> Self {
-        let Some(memory) = heap::alloc(Self::LAYOUT, home) else {
-            handle_alloc_error(Self::LAYOUT)
-        };
-        // SAFETY: the memory is fresh and has this type's layout.
-        unsafe { memory.cast().write(CachePadded::new(value)) };
-        Self(memory.cast(), PhantomData)
-    }
-
-    #[inline]
-    fn get(&self) -> &T {
-        // SAFETY: the value is initialised, and borrowed with its owner.
-        unsafe { self.0.as_ref() }
-    }
-
-    fn get_mut(&mut self) -> &mut T {
-        // SAFETY: the value is initialised, and borrowed exclusively with its owner.
-        unsafe { self.0.as_mut() }
-    }
-}
-
-impl<T> Drop for Placed<T> {
-    fn drop(&mut self) {
-        /// Frees the memory even if the value's destructor panics.
-        struct Free(NonNull<u8>, Layout);
-        impl Drop for Free {
-            fn drop(&mut self) {
-                // SAFETY: `Placed::new` allocated it with this layout, and the value is gone.
-                unsafe { heap::free(self.0, self.1) };
-            }
-        }
-        let _memory = Free(self.0.cast(), Self::LAYOUT);
-        // SAFETY: the value is initialised, and this is its last use.
-        unsafe { self.0.drop_in_place() };
     }
 }

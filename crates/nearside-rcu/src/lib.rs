@@ -45,6 +45,7 @@ mod rcu;
 mod reclaimer;
 mod record;
 mod reference;
+mod replicated;
 mod retire;
 
 pub use barrier::{UseFencesError, use_fences, uses_membarrier};
@@ -54,6 +55,7 @@ pub use projection::Projection;
 pub use rcu::Rcu;
 pub use reclaimer::{Reclaimer, reclaim};
 pub use reference::Ref;
+pub use replicated::ReplicatedRcu;
 pub use retire::{defer_drop, defer_drop_with_size, pending};
 
 /// What the other nearside crates build on. It is not part of the stable API.

@@ -1,0 +1,206 @@
+//! The tables of a replicated map, and reading the nearest.
+//!
+//! With one home there is one plain table, which takes no lock and keeps no hashes, so that on a
+//! machine with one node the map costs what a `HashMap` does.
+
+use std::fmt;
+use std::iter::FusedIterator;
+use std::ptr::NonNull;
+
+use nearside_numa::{Homes, PerNode};
+use nearside_rcu::{Guard, Ref, raw};
+
+use super::lock::Locks;
+use crate::TryReserveError;
+use crate::shards::Cursor;
+use crate::table::{self, RawTable};
+
+/// An entry with its hash, which lets a shard be rebuilt without user code. The two share their
+/// address, by which a `Ref` knows them.
+#[repr(C)]
+pub(super) struct Hashed<T> {
+    pub(super) entry: T,
+    pub(super) hash: u64,
+}
+
+impl<T> Hashed<T> {
+    pub(super) fn hash(&self) -> u64 {
+        self.hash
+    }
+}
+
+pub(super) type Replicas<T> = PerNode<RawTable<Hashed<T>>>;
+
+pub(super) enum Tables<T> {
+    One(RawTable<T>),
+    Many(Replicas<T>, Locks),
+}
+
+/// The table that serves one thread.
+pub(super) enum Local<'map, T> {
+    Only(&'map RawTable<T>),
+    Replica(&'map RawTable<Hashed<T>>),
+}
+
+impl<T> Clone for Local<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Local<'_, T> {}
+
+impl<T> Tables<T> {
+    pub(super) fn new(capacity: usize, homes: Homes) -> Result<Self, TryReserveError> {
+        if homes.iter().len() == 1 {
+            return RawTable::with_capacity(capacity, homes).map(Self::One);
+        }
+        let replicas = PerNode::on(homes, |home| RawTable::with_capacity(capacity, home.into()))?;
+        Ok(Self::Many(replicas, Locks::new()))
+    }
+
+    #[inline(always)]
+    pub(super) fn local(&self) -> Local<'_, T> {
+        match self {
+            Self::One(table) => Local::Only(table),
+            Self::Many(replicas, _) => Local::Replica(replicas.local()),
+        }
+    }
+
+    pub(super) fn homes(&self) -> Homes {
+        match self {
+            Self::One(table) => table.homes(),
+            Self::Many(replicas, _) => replicas.homes(),
+        }
+    }
+
+    pub(super) fn allocated_bytes(&self) -> usize {
+        match self {
+            Self::One(table) => table.allocated_bytes(),
+            Self::Many(replicas, _) => replicas.iter().map(|(_, it)| it.allocated_bytes()).sum(),
+        }
+    }
+
+    /// Resizing changes no entry, so it needs no lock.
+    pub(super) fn try_reserve(
+        &self,
+        additional: usize,
+        rehash: &impl Fn(&T) -> u64,
+    ) -> Result<(), TryReserveError> {
+        match self {
+            Self::One(table) => table.try_reserve(additional, rehash),
+            Self::Many(replicas, _) => replicas
+                .iter()
+                .try_for_each(|(_, replica)| replica.try_reserve(additional, &Hashed::hash)),
+        }
+    }
+
+    pub(super) fn shrink_to_fit(&self, rehash: &impl Fn(&T) -> u64) {
+        match self {
+            Self::One(table) => table.shrink_to_fit(rehash),
+            Self::Many(replicas, _) => replicas
+                .iter()
+                .for_each(|(_, replica)| replica.shrink_to_fit(&Hashed::hash)),
+        }
+    }
+}
+
+impl<'map, T> Local<'map, T> {
+    pub(super) fn len(self) -> usize {
+        match self {
+            Self::Only(table) => table.len(),
+            Self::Replica(table) => table.len(),
+        }
+    }
+
+    pub(super) fn capacity(self) -> usize {
+        match self {
+            Self::Only(table) => table.capacity(),
+            Self::Replica(table) => table.capacity(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn find<'g>(
+        self,
+        hash: u64,
+        eq: impl Fn(&T) -> bool,
+        guard: &'g Guard,
+    ) -> Option<&'g T>
+    where
+        'map: 'g,
+    {
+        match self {
+            Self::Only(table) => table.find(hash, eq, guard),
+            Self::Replica(table) => table
+                .find(hash, |it| eq(&it.entry), guard)
+                .map(|it| &it.entry),
+        }
+    }
+
+    /// Keeps `entry` beyond the guard.
+    ///
+    /// # Safety
+    /// `entry` is a whole entry that one of the map's tables lent under `guard`.
+    #[inline(always)]
+    pub(super) unsafe fn hold(self, entry: &T, guard: &Guard) -> Ref<'map, T> {
+        // SAFETY: the caller's promise. While the map is borrowed, an entry is freed only by
+        // retiring its address (T3), which is also that of its `Hashed`.
+        unsafe { raw::hold(guard, NonNull::from(entry)) }
+    }
+
+    /// Shows `visit` the entries of the next shard, or returns false if none is left. A cursor is
+    /// good for one table only.
+    pub(super) fn visit_shard(
+        self,
+        cursor: &mut Cursor,
+        guard: &Guard,
+        mut visit: impl FnMut(&T),
+    ) -> bool {
+        match self {
+            Self::Only(table) => table.next_shard(cursor, guard).map(|it| it.for_each(visit)),
+            Self::Replica(table) => table
+                .next_shard(cursor, guard)
+                .map(|entries| entries.for_each(|it| visit(&it.entry))),
+        }
+        .is_some()
+    }
+}
+
+/// The entries of a pinned replica. See [`ReplicatedMapRef::iter`](super::ReplicatedMapRef::iter).
+pub struct Iter<'g, K, V>(Walk<'g, (K, V)>);
+
+enum Walk<'g, T> {
+    Only(table::Iter<'g, T>),
+    Replica(table::Iter<'g, Hashed<T>>),
+}
+
+impl<'g, K, V> Iter<'g, K, V> {
+    pub(super) fn new(local: Local<'g, (K, V)>, guard: &'g Guard) -> Self {
+        Self(match local {
+            Local::Only(table) => Walk::Only(table.iter(guard)),
+            Local::Replica(table) => Walk::Replica(table.iter(guard)),
+        })
+    }
+}
+
+impl<'g, K, V> Iterator for Iter<'g, K, V> {
+    type Item = (&'g K, &'g V);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (key, value) = match &mut self.0 {
+            Walk::Only(entries) => entries.next()?,
+            Walk::Replica(entries) => &entries.next()?.entry,
+        };
+        Some((key, value))
+    }
+}
+
+impl<K, V> FusedIterator for Iter<'_, K, V> {}
+
+impl<K, V> fmt::Debug for Iter<'_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Iter").finish_non_exhaustive()
+    }
+}

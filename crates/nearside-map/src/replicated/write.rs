@@ -1,0 +1,205 @@
+//! The three steps that every write ends in: put an entry, take one out, or change nothing.
+//!
+//! Each returns only when all replicas have what it saw or did. All user code runs before the
+//! first replica changes, so a panic leaves them alike.
+
+use std::hash::{BuildHasher, Hash};
+use std::mem::needs_drop;
+use std::ptr;
+
+use nearside_numa::raw::replicate;
+
+use super::ReplicatedMapRef;
+use super::lock::{Locked, Locks};
+use super::tables::{Hashed, Local, Replicas, Tables};
+use crate::Equivalent;
+use crate::table::{Fresh, RawTable, Spot};
+
+/// What a write needs to find in the view's replica.
+pub(super) enum Expect<'g, T> {
+    Anything,
+    /// This very entry, or none.
+    Just(Option<&'g T>),
+}
+
+impl<T> Expect<'_, T> {
+    fn is_met_by(&self, found: Option<&T>) -> bool {
+        match self {
+            Self::Anything => true,
+            Self::Just(expected) => expected.map(ptr::from_ref) == found.map(ptr::from_ref),
+        }
+    }
+}
+
+/// An entry that was stored, and the one that it replaced.
+pub(super) struct Stored<'g, T> {
+    pub(super) old: Option<&'g T>,
+    pub(super) new: &'g T,
+}
+
+/// An entry that was not stored, and what was found instead of what was expected.
+pub(super) struct Refused<'g, T> {
+    pub(super) found: Option<&'g T>,
+    pub(super) entry: T,
+}
+
+pub(super) type Outcome<'g, T> = Result<Stored<'g, T>, Refused<'g, T>>;
+
+/// What dropping an entry is taken to free. What it owns is unknown.
+const fn garbage_bytes<T>() -> usize {
+    Fresh::<T>::BYTES + if needs_drop::<T>() { 128 } else { 0 }
+}
+
+fn occupant<'g, T: Send + Sync + 'static>(spot: &Spot<'g, T>) -> Option<&'g T> {
+    match spot {
+        Spot::Occupied(spot) => Some(spot.get()),
+        Spot::Vacant(_) => None,
+    }
+}
+
+fn try_store<T: Send + Sync + 'static>(spot: Spot<'_, T>, fresh: Fresh<T>) -> Result<&T, Fresh<T>> {
+    match spot {
+        Spot::Occupied(spot) => spot.replace(fresh, garbage_bytes::<T>()),
+        Spot::Vacant(spot) => spot.insert(fresh),
+    }
+}
+
+/// Whether the key is now absent.
+fn try_remove<T: Send + Sync + 'static>(spot: Spot<'_, T>) -> bool {
+    match spot {
+        Spot::Occupied(spot) => spot.remove(garbage_bytes::<T>()),
+        Spot::Vacant(_) => true,
+    }
+}
+
+impl<K, V, S> ReplicatedMapRef<'_, K, V, S>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Send + Sync + 'static,
+    S: BuildHasher,
+{
+    /// Ends a write that changes nothing. What it saw may be another's write that is half done.
+    pub(super) fn leave_unchanged(&self, hash: u64) {
+        if let Tables::Many(_, locks) = &self.map.tables {
+            locks.wait_for(hash);
+        }
+    }
+
+    /// Removes `entry`, which is what the view found for `key`, unless it has gone since.
+    pub(super) fn take<Q: Equivalent<K> + ?Sized>(
+        &self,
+        hash: u64,
+        key: &Q,
+        entry: &(K, V),
+    ) -> bool {
+        let expect = Expect::Just(Some(entry));
+        match &self.map.tables {
+            Tables::One(table) => {
+                let spot = self.locate(table, hash, key);
+                expect.is_met_by(occupant(&spot)) && try_remove(spot)
+            }
+            Tables::Many(replicas, locks) => {
+                let locked = locks.lock(replicas, hash, |it| key.equivalent(&it.0), &self.guard);
+                let is_there = expect.is_met_by(self.ours(&locked).1);
+                if is_there {
+                    for place in &locked.places {
+                        while !try_remove(place.locate()) {}
+                    }
+                }
+                is_there
+            }
+        }
+    }
+
+    fn locate<'g, Q: Equivalent<K> + ?Sized>(
+        &'g self,
+        table: &'g RawTable<(K, V)>,
+        hash: u64,
+        key: &Q,
+    ) -> Spot<'g, (K, V)> {
+        let rehash = self.map.rehash();
+        table.locate(hash, |it| key.equivalent(&it.0), &rehash, &self.guard)
+    }
+
+    /// Where the view's replica comes among all, and what it holds for the key.
+    fn ours<'g>(&self, locked: &Locked<'g, (K, V)>) -> (usize, Option<&'g (K, V)>) {
+        let is_ours = |table| matches!(self.local, Local::Replica(ours) if ptr::eq(ours, table));
+        let nth = locked.places.iter().position(|place| is_ours(place.table));
+        let nth = nth.expect("a view reads one of its map's replicas");
+        (nth, locked.places[nth].found.map(|it| &it.entry))
+    }
+}
+
+impl<K, V, S> ReplicatedMapRef<'_, K, V, S>
+where
+    K: Clone + Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+    S: BuildHasher,
+{
+    /// Stores `entry` in every replica, if the view's holds what is expected.
+    #[inline]
+    pub(super) fn put(
+        &self,
+        hash: u64,
+        entry: (K, V),
+        expect: Expect<'_, (K, V)>,
+    ) -> Outcome<'_, (K, V)> {
+        let table = match &self.map.tables {
+            Tables::One(table) => table,
+            Tables::Many(replicas, locks) => {
+                return self.put_in_all(replicas, locks, hash, entry, expect);
+            }
+        };
+        let mut fresh = table.allocate(hash, entry);
+        loop {
+            let spot = self.locate(table, hash, &fresh.0);
+            let found = occupant(&spot);
+            if !expect.is_met_by(found) {
+                let entry = fresh.into_inner();
+                return Err(Refused { found, entry });
+            }
+            match try_store(spot, fresh) {
+                Ok(new) => return Ok(Stored { old: found, new }),
+                Err(back) => fresh = back,
+            }
+        }
+    }
+
+    fn put_in_all<'g>(
+        &'g self,
+        replicas: &'g Replicas<(K, V)>,
+        locks: &'g Locks,
+        hash: u64,
+        entry: (K, V),
+        expect: Expect<'_, (K, V)>,
+    ) -> Outcome<'g, (K, V)> {
+        let mut copies: Vec<_> = replicas
+            .iter()
+            .zip(replicate(entry, replicas.homes()))
+            .map(|((_, table), entry)| table.allocate(hash, Hashed { entry, hash }))
+            .collect();
+
+        let locked = locks.lock(replicas, hash, |it| it.0 == copies[0].entry.0, &self.guard);
+        let (ours, found) = self.ours(&locked);
+        if !expect.is_met_by(found) {
+            // The other copies' destructors are user code (L3).
+            drop(locked);
+            let entry = copies.swap_remove(ours).into_inner().entry;
+            return Err(Refused { found, entry });
+        }
+        let mut new = None;
+        for (nth, (place, mut fresh)) in locked.places.iter().zip(copies).enumerate() {
+            let stored = loop {
+                match try_store(place.locate(), fresh) {
+                    Ok(stored) => break stored,
+                    Err(back) => fresh = back,
+                }
+            };
+            if nth == ours {
+                new = Some(&stored.entry);
+            }
+        }
+        let new = new.expect("there is a copy for each replica");
+        Ok(Stored { old: found, new })
+    }
+}
