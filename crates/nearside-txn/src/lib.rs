@@ -1,1 +1,47 @@
-//! Transaction snapshots and a commit log.
+//! Transaction snapshots and a commit log, whose cost does not grow with connections.
+//!
+//! ```
+//! use nearside_txn::Transactions;
+//!
+//! let txns = Transactions::in_memory();
+//! let txn = txns.begin()?;
+//! let id = txn.id();
+//!
+//! let before = txns.snapshot();
+//! txn.commit()?;
+//! assert!(!before.sees(id)?);
+//! assert!(txns.snapshot().sees(id)?);
+//!
+//! assert_eq!(txns.horizon(), id);
+//! drop(before);
+//! assert_eq!(txns.horizon(), id + 1);
+//! # Ok::<(), nearside_txn::Error>(())
+//! ```
+//!
+//! [`Transactions`] decides whose work is visible to whom. You keep the data, and mark each
+//! version with the id that wrote it. [`CommitLog`] is the log on its own, for an engine that
+//! hands out its own ids, or for reading PostgreSQL's `pg_xact`.
+//!
+//! Beginning and ending a transaction, and asking for the horizon, count as writes to a nearside
+//! structure: they may run [deferred destructors](nearside_rcu#where-destructors-run).
+
+mod builder;
+mod engine;
+mod error;
+mod holds;
+mod ids;
+mod log;
+mod recovery;
+mod running;
+mod snapshot;
+mod transactions;
+mod txn;
+mod waiters;
+
+pub use builder::Builder;
+pub use error::Error;
+pub use log::{CommitLog, Status};
+pub use recovery::Recovery;
+pub use snapshot::Snapshot;
+pub use transactions::Transactions;
+pub use txn::{Savepoint, Txn};

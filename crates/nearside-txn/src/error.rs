@@ -1,0 +1,150 @@
+//! What can go wrong.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::Status;
+
+/// An error from [`Transactions`](crate::Transactions) or a [`CommitLog`](crate::CommitLog).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The log has no page for the id. In a PostgreSQL directory that is also how a truncated
+    /// id shows.
+    #[error("the commit log has no page for transaction {id}: {source}")]
+    #[non_exhaustive]
+    NoPage {
+        /// The id that was asked for.
+        id: u64,
+        /// What is missing.
+        source: nearside_slru::Error,
+    },
+    /// The id's status has been discarded.
+    #[error("the status of transaction {id} has been truncated; the log begins at {oldest}")]
+    #[non_exhaustive]
+    Truncated {
+        /// The id that was asked for.
+        id: u64,
+        /// The oldest id that the log still has.
+        oldest: u64,
+    },
+    /// The id is too large for this log.
+    #[error("transaction id {id} is out of range; the largest allowed here is {largest}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// The id that was asked for.
+        id: u64,
+        /// The largest id that the call would take.
+        largest: u64,
+    },
+    /// No transaction has been given the id yet.
+    #[error("transaction {id} has not begun")]
+    #[non_exhaustive]
+    NotBegun {
+        /// The id that was asked for.
+        id: u64,
+    },
+    /// A status may only move forward, and committed and aborted are final.
+    #[error("transaction {id} is {current} and cannot become {wanted}")]
+    #[non_exhaustive]
+    Refused {
+        /// The transaction.
+        id: u64,
+        /// The status that it has, and keeps.
+        current: Status,
+        /// The status that was asked for.
+        wanted: Status,
+    },
+    /// A subtransaction's id is not above its root's.
+    #[error("{child} cannot be a subtransaction of {root}, whose id must be the lower")]
+    #[non_exhaustive]
+    NotAChild {
+        /// The id that was given as a subtransaction.
+        child: u64,
+        /// The id that was given as its root.
+        root: u64,
+    },
+    /// The savepoint is another transaction's, or has been rolled back.
+    #[error("savepoint {id} is not open in transaction {transaction}")]
+    #[non_exhaustive]
+    NoSavepoint {
+        /// The savepoint's id.
+        id: u64,
+        /// The transaction that was asked to roll back.
+        transaction: u64,
+    },
+    /// Truncating there would discard statuses that are still needed.
+    #[error("cannot truncate before {before}, which is past the horizon, {horizon}")]
+    #[non_exhaustive]
+    PastHorizon {
+        /// Where the log was to begin.
+        before: u64,
+        /// The horizon at the time.
+        horizon: u64,
+    },
+    /// The transaction was still running when the time was up.
+    #[error("timed out waiting for transaction {id} to end")]
+    #[non_exhaustive]
+    TimedOut {
+        /// The transaction that was waited for.
+        id: u64,
+    },
+    /// The log was opened read-only.
+    #[error("the commit log is open read-only")]
+    ReadOnly,
+    /// A file was written by a later version of this library.
+    #[error("{} has format version {found}; this build reads up to {supported}", path.display())]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The file.
+        path: PathBuf,
+        /// Its version.
+        found: u32,
+        /// The latest version that this build reads.
+        supported: u32,
+    },
+    /// A file fails its checks.
+    #[error("{} is damaged: {problem}", path.display())]
+    #[non_exhaustive]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The directory holds something other than what the call opens.
+    #[error("cannot open {}: {problem}", path.display())]
+    #[non_exhaustive]
+    WrongDirectory {
+        /// The directory.
+        path: PathBuf,
+        /// What it holds.
+        problem: &'static str,
+    },
+    /// The directory, or a file in it other than a segment, could not be read or written.
+    #[error("cannot access {}: {source}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file or directory.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// The buffer pool cannot be built with these settings.
+    #[error(transparent)]
+    Settings(#[from] nearside_slru::BuildError),
+    /// The buffer pool failed: it could not open, read, write or sync the segments, or the
+    /// write-ahead hook failed.
+    #[error(transparent)]
+    Pool(#[from] nearside_slru::Error),
+}
+
+impl Error {
+    /// Makes an I/O error name `path`.
+    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Io {
+            path: path.to_owned(),
+            source,
+        }
+    }
+}

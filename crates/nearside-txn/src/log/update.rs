@@ -1,0 +1,228 @@
+//! Setting statuses. Every change is one compare-and-swap on the word that holds them.
+
+use std::ops::Range;
+
+use super::status::IDS_PER_WORD;
+use super::trees::Tree;
+use super::{CommitLog, Status, locate};
+use crate::Error;
+
+/// What to do with an id whose status is final already, and not the one that is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnConflict {
+    Refuse,
+    /// Leaves a committed id alone, since it is further along the same way.
+    SkipCommitted,
+    Skip,
+}
+
+fn by_word(ids: &[u64]) -> impl Iterator<Item = &[u64]> {
+    ids.chunk_by(|a, b| a / IDS_PER_WORD == b / IDS_PER_WORD)
+}
+
+/// The members of a tree in ascending order, which puts the root first.
+fn tree(root: u64, children: &[u64]) -> Result<Tree, Error> {
+    if let Some(&child) = children.iter().find(|&&child| child <= root) {
+        return Err(Error::NotAChild { child, root });
+    }
+    let mut members = [&[root], children].concat();
+    members.sort_unstable();
+    Ok(members.into())
+}
+
+impl CommitLog {
+    /// Sets the status of `id`, whose page must [exist](Self::extend). Setting the status that it
+    /// has already does nothing.
+    ///
+    /// # Errors
+    ///
+    /// Fails, and changes nothing, if that would change a final status or go back to in progress,
+    /// if the log is read-only, or as for [`status`](Self::status).
+    #[inline]
+    pub fn set_status(&self, id: u64, status: Status) -> Result<(), Error> {
+        self.set_word(&[id], status, 0, OnConflict::Refuse)
+    }
+
+    /// Commits `id` together with its subtransactions, on whatever pages they are. Readers find
+    /// all of them committed or none, and so does [`open`](Self::open) after a crash.
+    ///
+    /// `lsn` is the position of the commit record in your write-ahead log. The statuses will not
+    /// reach the disk before the [hook](crate::Builder::write_ahead) has been given at least that.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a child's id is not above `id`, or as for [`set_status`](Self::set_status) on any
+    /// of them. None has then been committed, though an I/O error can leave children
+    /// sub-committed.
+    #[inline]
+    pub fn commit(&self, id: u64, children: &[u64], lsn: Option<u64>) -> Result<(), Error> {
+        let lsn = lsn.unwrap_or(0);
+        match children {
+            [] => self.set_word(&[id], Status::Committed, lsn, OnConflict::Refuse),
+            _ => self.commit_tree(&tree(id, children)?, lsn),
+        }
+    }
+
+    /// Aborts `id` and its subtransactions.
+    ///
+    /// # Errors
+    ///
+    /// As for [`commit`](Self::commit). An I/O error can leave some of them aborted.
+    #[inline]
+    pub fn abort(&self, id: u64, children: &[u64]) -> Result<(), Error> {
+        if children.is_empty() {
+            return self.set_status(id, Status::Aborted);
+        }
+        let tree = tree(id, children)?;
+        self.check_all(&tree, Status::Aborted)?;
+        self.set_all(&tree, Status::Aborted, 0, OnConflict::Refuse)
+    }
+
+    /// Records a status from your write-ahead log, creating its page if need be.
+    ///
+    /// Records may be replayed any number of times: one that the log is already past does
+    /// nothing, and neither does one for a truncated id.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it would turn committed into aborted or the reverse, if the id is out of range or
+    /// the log is read-only, or if the page cannot be read or given a frame.
+    pub fn replay(&self, id: u64, status: Status) -> Result<(), Error> {
+        let conflict = match status.is_final() {
+            true => OnConflict::Refuse,
+            false => OnConflict::Skip,
+        };
+        let replayed = (self.extend(id)).and_then(|()| self.set_word(&[id], status, 0, conflict));
+        match replayed {
+            Err(Error::Truncated { .. }) => Ok(()),
+            other => other,
+        }
+    }
+
+    fn commit_tree(&self, tree: &Tree, lsn: u64) -> Result<(), Error> {
+        if by_word(tree).count() == 1 {
+            return self.set_word(tree, Status::Committed, lsn, OnConflict::Refuse);
+        }
+        self.check_all(tree, Status::Committed)?;
+        self.trees().take_off(tree, lsn)?;
+        let (root, children) = tree.split_at(1);
+        self.set_all(children, Status::SubCommitted, 0, OnConflict::SkipCommitted)
+            .and_then(|()| self.set_word(root, Status::Committed, lsn, OnConflict::Refuse))
+            .inspect_err(|_| self.trees().land(tree))?;
+        // The root has decided. If a child's page is out of reach, the tree stays in flight,
+        // where readers find it, until a checkpoint finishes the work.
+        if (self.set_all(children, Status::Committed, lsn, OnConflict::Skip)).is_ok() {
+            self.trees().land(tree);
+        }
+        Ok(())
+    }
+
+    /// Finishes the commits that are decided and still in flight.
+    pub(super) fn finish_trees(&self) -> Result<(), Error> {
+        for (tree, lsn) in self.trees().in_flight() {
+            if self.recorded(tree[0])? == Status::Committed {
+                self.set_all(&tree, Status::Committed, lsn, OnConflict::Skip)?;
+                self.trees().land(&tree);
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits the rest of a tree from the journal, if any of it reached the disk committed.
+    pub(super) fn repair_tree(&self, mut members: Vec<u64>) -> Result<(), Error> {
+        members.retain(|&id| self.covers(id));
+        let mut committed = false;
+        for &id in &members {
+            self.extend(id)?;
+            committed |= self.recorded(id)? == Status::Committed;
+        }
+        match committed {
+            true => self.set_all(&members, Status::Committed, 0, OnConflict::Skip),
+            false => Ok(()),
+        }
+    }
+
+    /// Aborts every id in `ids` that has no final status.
+    pub(crate) fn abort_undecided(&self, mut ids: Range<u64>) -> Result<(), Error> {
+        let mut word = Vec::new();
+        while !ids.is_empty() {
+            let end = (ids.start + 1).next_multiple_of(IDS_PER_WORD).min(ids.end);
+            word.clear();
+            word.extend(ids.start..end);
+            self.set_word(&word, Status::Aborted, 0, OnConflict::Skip)?;
+            ids.start = end;
+        }
+        Ok(())
+    }
+
+    /// Fails as `set_all` would, without changing anything.
+    fn check_all(&self, ids: &[u64], wanted: Status) -> Result<(), Error> {
+        self.check_writable()?;
+        ids.iter().try_for_each(|&id| match self.recorded(id)? {
+            current if current.may_become(wanted) => Ok(()),
+            current => Err(refused(id, current, wanted)),
+        })
+    }
+
+    fn set_all(&self, ids: &[u64], to: Status, lsn: u64, rule: OnConflict) -> Result<(), Error> {
+        by_word(ids).try_for_each(|ids| self.set_word(ids, to, lsn, rule))
+    }
+
+    /// Sets the statuses of `ids`, which ascend within one word, all at once or not at all.
+    #[inline(always)]
+    fn set_word(&self, ids: &[u64], to: Status, lsn: u64, rule: OnConflict) -> Result<(), Error> {
+        self.check_writable()?;
+        if !self.covers(ids[0]) {
+            return self.set_outside(ids, to, lsn, rule);
+        }
+        let changed = |old: u64| {
+            ids.iter()
+                .try_fold(old, |word, &id| match Status::read(word, id) {
+                    current if current.may_become(to) => Ok(to.write(word, id)),
+                    current if rule.skips(current) => Ok(word),
+                    current => Err((id, current)),
+                })
+        };
+        let (page, index) = locate(ids[0]);
+        let update = |old| changed(old).ok().filter(|&new| new != old);
+        match self.pool.update_with_lsn(page, index, lsn, update) {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(word)) => match changed(word) {
+                Ok(_) => Ok(()),
+                Err((id, current)) => Err(refused(id, current, to)),
+            },
+            Err(error) => Err(self.explain(ids[0], error)),
+        }
+    }
+
+    /// Like `set_word`, when the first id is special, truncated or out of range.
+    #[cold]
+    fn set_outside(
+        &self,
+        ids: &[u64],
+        to: Status,
+        lsn: u64,
+        rule: OnConflict,
+    ) -> Result<(), Error> {
+        match (self.outside(ids[0])?, &ids[1..]) {
+            (fixed, _) if fixed != to && !rule.skips(fixed) => Err(refused(ids[0], fixed, to)),
+            (_, []) => Ok(()),
+            (_, rest) => self.set_word(rest, to, lsn, rule),
+        }
+    }
+}
+
+impl OnConflict {
+    #[inline(always)]
+    fn skips(self, current: Status) -> bool {
+        self == Self::Skip || (self == Self::SkipCommitted && current == Status::Committed)
+    }
+}
+
+fn refused(id: u64, current: Status, wanted: Status) -> Error {
+    Error::Refused {
+        id,
+        current,
+        wanted,
+    }
+}

@@ -1,0 +1,64 @@
+//! An array of words in which neighbours are on different cache lines.
+//!
+//! Neighbouring ids tend to belong to different cores at the same moment. Apart, each core can
+//! fetch its word's line ahead of time, and still have it when the transaction ends.
+
+use std::iter;
+use std::ops::Index;
+
+use nearside_sync::atomic::AtomicU32;
+
+/// The words in a cache line. Each square of this many lines is stored transposed.
+const SIDE: usize = if cfg!(loom) { 1 } else { 16 };
+const SQUARE: usize = SIDE * SIDE;
+
+pub(super) struct Seats {
+    words: Box<[AtomicU32]>,
+    len: usize,
+}
+
+impl Seats {
+    /// They hold zeros.
+    pub(super) fn new(len: usize) -> Self {
+        let words = iter::repeat_with(AtomicU32::default).take(len.next_multiple_of(SQUARE));
+        Self {
+            words: words.collect(),
+            len,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(&*self.words)
+    }
+
+    /// Asks for the line of `seat`, to write it later.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, seat: usize) {
+        let _address = std::ptr::from_ref(&self[seat]);
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        // SAFETY: it is only a hint, which every x86-64 processor that lacks it ignores.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        }
+        #[cfg(all(target_arch = "aarch64", not(miri)))]
+        // SAFETY: it is only a hint.
+        unsafe {
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        }
+    }
+}
+
+impl Index<usize> for Seats {
+    type Output = AtomicU32;
+
+    #[inline(always)]
+    #[allow(clippy::modulo_one, reason = "under loom nothing is transposed")]
+    fn index(&self, seat: usize) -> &AtomicU32 {
+        let (row, column) = (seat % SQUARE / SIDE, seat % SIDE);
+        &self.words[seat - seat % SQUARE + column * SIDE + row]
+    }
+}

@@ -1,0 +1,309 @@
+//! Closing, crashing and recovering.
+
+#![cfg(unix)]
+
+mod common;
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::{fs, thread};
+
+use common::{PAGE, commit_many, commit_one, crash_image};
+use nearside_txn::Status::{Aborted, Committed, InProgress};
+use nearside_txn::{CommitLog, Error, Transactions};
+
+const CONTROL: &str = "nearside.control";
+const JOURNAL: &str = "nearside.trees";
+const SEGMENT: &str = "000000000000000";
+
+#[test]
+fn a_clean_close_keeps_everything_and_skips_no_id() {
+    let root = tempfile::tempdir().unwrap();
+    let directory = root.path().join("new/log");
+    for round in 0..3 {
+        let txns = Transactions::open(&directory).unwrap();
+        assert_eq!(txns.horizon(), 3 + 2 * round);
+        for id in 3..txns.next_id() {
+            assert_eq!(txns.snapshot().sees(id).unwrap(), id % 2 == 1);
+        }
+        assert_eq!(commit_one(&txns), 3 + 2 * round);
+        let last = txns.begin().unwrap();
+        drop(txns);
+        assert_fails!(Transactions::open(&directory), Error::Io { .. }, "locked");
+        drop(last);
+    }
+}
+
+#[test]
+fn a_crash_keeps_the_checkpoint_and_aborts_the_rest() {
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::open(&directory).unwrap();
+    let mut running = txns.begin().unwrap();
+    let child = running.savepoint().unwrap().id();
+    let early = crash_image(directory.path());
+    let kept = commit_one(&txns);
+    txns.checkpoint().unwrap();
+    commit_many(&txns, PAGE);
+
+    assert!(Transactions::open(&early).unwrap().next_id() > child);
+    let image = crash_image(directory.path());
+    let reopened = Transactions::open(&image).unwrap();
+    assert!(reopened.next_id() >= txns.next_id());
+    assert_eq!(reopened.horizon(), reopened.next_id());
+    let ids = [running.id(), child, kept, reopened.next_id() - 1];
+    let expected = [Aborted, Aborted, Committed, Aborted];
+    assert_eq!(ids.map(|id| reopened.status(id).unwrap()), expected);
+    let on_disk = CommitLog::open_read_only(&image).unwrap();
+    assert_eq!(ids.map(|id| on_disk.status(id).unwrap()), expected);
+}
+
+#[test]
+fn recovery_aborts_nothing_until_it_is_finished() {
+    let directory = tempfile::tempdir().unwrap();
+    let flushed = Arc::new(AtomicU64::new(0));
+    let hook = flushed.clone();
+    let builder = Transactions::builder().write_ahead(move |lsn| {
+        hook.store(lsn, SeqCst);
+        Ok(())
+    });
+    let txns = builder.open(&directory).unwrap();
+    let [first, second, lost] = [(); 3].map(|()| txns.begin().unwrap());
+    let ids = [first.id(), second.id(), lost.id()];
+    first.commit_at(41).unwrap();
+    second.commit_at(42).unwrap();
+    let image = crash_image(directory.path());
+    txns.checkpoint().unwrap();
+    assert_eq!(flushed.load(SeqCst), 42);
+
+    let interrupted = Transactions::recover(&image).unwrap();
+    assert_eq!(interrupted.status(ids[0]).unwrap(), InProgress);
+    interrupted.replay(ids[0], Committed).unwrap();
+    drop(interrupted);
+
+    let recovery = Transactions::recover(&image).unwrap();
+    ids[..2]
+        .iter()
+        .for_each(|&id| recovery.replay(id, Committed).unwrap());
+    assert_fails!(
+        recovery.replay(ids[0], Aborted),
+        Error::Refused { .. },
+        "committed"
+    );
+    assert_fails!(
+        recovery.replay(1 << 40, Committed),
+        Error::OutOfRange { .. },
+        "range"
+    );
+    assert_fails!(
+        recovery.status(3 * PAGE),
+        Error::NotBegun { .. },
+        "not begun"
+    );
+    // The directory is a backup, and the write-ahead log goes further.
+    recovery.replay(3 * PAGE, Committed).unwrap();
+    let txns = recovery.finish().unwrap();
+    assert_eq!(
+        ids.map(|id| txns.status(id).unwrap()),
+        [Committed, Committed, Aborted]
+    );
+    assert_eq!(txns.status(2 * PAGE).unwrap(), Aborted);
+    assert!(txns.snapshot().sees(3 * PAGE).unwrap());
+    assert!(commit_one(&txns) > 3 * PAGE);
+}
+
+/// A log whose journal has a record, and whose first page holds a running transaction.
+fn crashed_log() -> tempfile::TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::open(&directory).unwrap();
+    let mut txn = txns.begin().unwrap();
+    txns.checkpoint().unwrap();
+    commit_many(&txns, 40);
+    txn.savepoint().unwrap();
+    txn.commit().unwrap();
+    // The checkpoint stops before it can empty the journal.
+    let obstacle = directory.path().join("nearside.trees.new");
+    fs::create_dir(&obstacle).unwrap();
+    assert_fails!(txns.checkpoint(), Error::Io { .. }, "nearside.trees.new");
+    fs::remove_dir(obstacle).unwrap();
+    crash_image(directory.path())
+}
+
+#[test]
+fn every_damaged_byte_and_newer_version_is_refused() {
+    let directory = crashed_log();
+    for name in [CONTROL, JOURNAL] {
+        let path = directory.path().join(name);
+        let good = fs::read(&path).unwrap();
+        assert!(good.len() > 40);
+        for at in 0..good.len() {
+            let mut bad = good.clone();
+            bad[at] ^= 0x10;
+            fs::write(&path, &bad).unwrap();
+            match at {
+                8..12 => assert_fails!(
+                    Transactions::open(&directory),
+                    Error::NewerFormat { .. },
+                    name
+                ),
+                _ => assert_fails!(Transactions::open(&directory), Error::Damaged { .. }, name),
+            }
+            assert_eq!(fs::read(&path).unwrap(), bad);
+            fs::write(&path, &good[..at]).unwrap();
+            assert_fails!(Transactions::open(&directory), Error::Damaged { .. }, name);
+        }
+        fs::remove_file(&path).unwrap();
+        assert_fails!(Transactions::open(&directory), _, name);
+        fs::write(&path, good).unwrap();
+    }
+    // An append that a crash cut short is not damage.
+    let path = directory.path().join(JOURNAL);
+    fs::write(&path, [fs::read(&path).unwrap(), vec![9; 5]].concat()).unwrap();
+    assert_eq!(
+        Transactions::open(&directory).unwrap().status(3).unwrap(),
+        Committed
+    );
+}
+
+#[test]
+fn a_lost_page_is_an_error_but_one_never_checkpointed_is_not() {
+    let directory = crashed_log();
+    let segment = directory.path().join(SEGMENT);
+    fs::write(&segment, [0; 100]).unwrap();
+    assert_fails!(Transactions::open(&directory), Error::Pool(_), "short page");
+    fs::remove_file(&segment).unwrap();
+    assert_fails!(
+        Transactions::open(&directory),
+        Error::NoPage { .. },
+        SEGMENT
+    );
+
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::open(&directory).unwrap();
+    let id = commit_one(&txns);
+    let image = crash_image(directory.path());
+    fs::write(image.path().join(SEGMENT), [0; 100]).unwrap();
+    assert_eq!(
+        Transactions::open(&image).unwrap().status(id).unwrap(),
+        Aborted
+    );
+}
+
+#[test]
+fn the_two_kinds_of_log_are_not_mixed_up() {
+    let [bare, full] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    drop((
+        CommitLog::open(&bare).unwrap(),
+        Transactions::open(&full).unwrap(),
+    ));
+    assert_fails!(
+        Transactions::open(&bare),
+        Error::WrongDirectory { .. },
+        "bare"
+    );
+    assert_fails!(
+        CommitLog::open(&full),
+        Error::WrongDirectory { .. },
+        "Transactions"
+    );
+}
+
+#[test]
+fn no_id_is_handed_out_until_it_is_reserved() {
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::open(&directory).unwrap();
+    let obstacle = directory.path().join("nearside.control.new");
+    fs::create_dir(&obstacle).unwrap();
+    assert_fails!(txns.begin(), Error::Io { .. }, "nearside.control.new");
+    assert!(!txns.snapshot().sees(3).unwrap());
+    fs::remove_dir(obstacle).unwrap();
+    assert_eq!(commit_one(&txns), 3);
+}
+
+const VICTIM: &str = "NEARSIDE_TEST_VICTIM";
+
+/// Runs until it is killed, or its output is closed, and says what it has done.
+fn victim(directory: &Path) -> ! {
+    let txns = Transactions::builder().frames(4).open(directory).unwrap();
+    let forever = txns.begin().unwrap();
+    println!("\nopen {}", forever.id());
+    let checkpointer = txns.clone();
+    thread::spawn(move || {
+        loop {
+            let id = commit_one(&checkpointer);
+            checkpointer.checkpoint().unwrap();
+            println!("durable {id}");
+        }
+    });
+    loop {
+        let mut txn = txns.begin().unwrap();
+        commit_many(&txns, 40);
+        println!("tree {} {}", txn.id(), txn.savepoint().unwrap().id());
+        txn.commit().unwrap();
+    }
+}
+
+#[test]
+fn a_process_can_be_killed_at_any_moment() {
+    if let Some(directory) = std::env::var_os(VICTIM) {
+        victim(Path::new(&directory));
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut said: Vec<String> = Vec::new();
+    for round in 0..6 {
+        let mut child = Command::new(std::env::current_exe().unwrap())
+            .args([
+                "a_process_can_be_killed_at_any_moment",
+                "--exact",
+                "--nocapture",
+            ])
+            .env(VICTIM, directory.path())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        let used = said.iter().flat_map(|line| ids(line)).max().unwrap_or(0);
+        let start = said.len();
+        for word in ["open", "durable"] {
+            said.push(lines.find(|line| line.starts_with(word)).unwrap());
+        }
+        said.extend(lines.by_ref().take(random.usize(..200)));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        said.extend(lines);
+        assert!(
+            said[start..]
+                .iter()
+                .flat_map(|line| ids(line))
+                .all(|id| id > used)
+        );
+
+        // Every other time, the next victim is the one to recover.
+        if round % 2 == 1 {
+            check(&Transactions::open(&directory).unwrap(), &said);
+        }
+    }
+}
+
+fn ids(line: &str) -> impl Iterator<Item = u64> {
+    line.split(' ').skip(1).map(|id| id.parse().unwrap())
+}
+
+fn check(txns: &Transactions, said: &[String]) {
+    for line in said {
+        let statuses: Vec<_> = ids(line).map(|id| txns.status(id).unwrap()).collect();
+        match line.split(' ').next().unwrap() {
+            "open" => assert_eq!(statuses, [Aborted]),
+            "durable" => assert_eq!(statuses, [Committed]),
+            _ => assert!(
+                statuses == [Committed; 2] || statuses == [Aborted; 2],
+                "{line}"
+            ),
+        }
+    }
+}
