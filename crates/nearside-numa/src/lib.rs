@@ -8,6 +8,7 @@
 //! | Get placed bytes on huge pages | [`Buffer`] |
 //! | Ask the kernel where a page is | [`node_of_address`] |
 //! | Keep one value on each node | [`PerNode`] |
+//! | Put the heap data of replicas on their nodes | [`NodeAllocator`] |
 //! | Test on a machine that you do not have | [`Topology::builder`], [`Topology::enter`] |
 //!
 //! ```
@@ -27,6 +28,7 @@
 // Models leave out the slabs, which are the only users of some of the rest.
 #![cfg_attr(loom, allow(dead_code))]
 
+mod allocator;
 mod buffer;
 mod heap;
 mod machine;
@@ -41,6 +43,7 @@ mod seat;
 mod sys;
 mod topology;
 
+pub use allocator::NodeAllocator;
 pub use buffer::{Buffer, BufferError, node_of_address};
 pub use per_node::PerNode;
 pub use pin::{PinError, pin_to_cpu, pin_to_node};
@@ -57,5 +60,5 @@ pub mod raw {
     pub use crate::heap::{bitmap::Bitmap, depot::Depot, listing::Listing};
     pub use crate::placed::Placed;
     pub use crate::region::{AllocError, Region};
-    pub use crate::replicate::replicate;
+    pub use crate::replicate::{clone_on, replicate};
 }

@@ -1,16 +1,27 @@
 //! Making the copies of a value for its replicas.
 
+use crate::allocator::{allocating_on, has_placed};
 use crate::placement::{Home, Homes};
 
-/// One copy of `value` for each of `homes`, in their order.
+/// A clone of `value`, whose heap data a [`NodeAllocator`](crate::NodeAllocator) puts on `home`.
+pub fn clone_on<T: Clone>(value: &T, home: Home) -> T {
+    allocating_on(Some(home), || value.clone())
+}
+
+/// One copy of `value` for each of `homes`, in their order. A single home gets `value` itself.
 ///
-/// The home nearest to the caller gets `value` itself, since what it owns was most likely
-/// allocated there. The others get clones.
+/// Unless clones are placed, so does the home nearest to the caller, since what `value` owns was
+/// most likely allocated there.
 pub fn replicate<T: Clone>(value: T, homes: Homes) -> Vec<T> {
-    let own = homes.position(Home::current()).unwrap_or(0);
+    let here = Some(Home::current()).filter(|&home| homes.position(home).is_some());
+    let here = here.unwrap_or(homes.of_hash(0));
     let mut copies = Vec::with_capacity(homes.iter().len());
-    let others = homes.iter().enumerate().filter(|&(nth, _)| nth != own);
-    copies.extend(others.map(|_| value.clone()));
-    copies.insert(own, value);
+    let others = homes.iter().filter(|&home| home != here);
+    copies.extend(others.map(|home| clone_on(&value, home)));
+    let own = match has_placed() && !copies.is_empty() {
+        true => clone_on(&value, here),
+        false => value,
+    };
+    copies.insert(homes.position(here).expect("it is one of them"), own);
     copies
 }

@@ -56,8 +56,11 @@ const ASSUMED_HEAP_BYTES: usize = 2048;
 /// - If `Clone` or a closure panics, every node keeps the value that it had.
 ///
 /// Copies are made with `Clone`. So a change through interior mutability reaches one node only,
-/// and what an `Arc` points to is shared, not replicated. Old copies are dropped
-/// [as in an `Rcu`](crate::Rcu#when-an-old-value-is-dropped).
+/// and what an `Arc` points to is shared, not replicated. What a clone allocates, such as the
+/// elements of a `Vec`, is on its copy's node if the program's global allocator is a
+/// [`NodeAllocator`](nearside_numa::NodeAllocator), and otherwise usually on the writer's.
+///
+/// Old copies are dropped [as in an `Rcu`](crate::Rcu#when-an-old-value-is-dropped).
 ///
 /// The value must be `Sync` to be shared:
 ///

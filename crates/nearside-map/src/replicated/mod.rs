@@ -53,7 +53,9 @@ pub use view::ReplicatedMapRef;
 /// - If any of those panics, the write has changed every replica or none.
 ///
 /// Copies are made with `Clone`. So a change through interior mutability reaches one node only,
-/// and what an `Arc` points to is shared, not replicated.
+/// and what an `Arc` points to is shared, not replicated. What a clone allocates, such as the bytes
+/// of a `String`, is on its replica's node if the program's global allocator is a
+/// [`NodeAllocator`](nearside_numa::NodeAllocator), and otherwise usually on the writer's.
 pub struct ReplicatedMap<K, V, S = RandomState> {
     tables: Tables<(K, V)>,
     hasher: S,

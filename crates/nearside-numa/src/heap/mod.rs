@@ -30,7 +30,10 @@ use class::Class;
 use crate::placement::Home;
 use crate::{mapping, region, sys};
 
-const OWN_MEMORY: bool = sys::NATIVE && !cfg!(any(loom, nearside_sanitize));
+pub(crate) const OWN_MEMORY: bool = sys::NATIVE && !cfg!(any(loom, nearside_sanitize));
+
+/// Slabs take address space in parts of this size and alignment, and never give them back.
+pub(crate) const CHUNK: usize = 64 << 20;
 
 enum Source {
     Nothing,
@@ -47,6 +50,12 @@ const fn source(layout: Layout) -> Source {
         Some(class) => Source::Slab(class),
         None => Source::Mapping,
     }
+}
+
+/// Whether objects of this layout lie inside a [`CHUNK`] that holds nothing but slabs.
+#[inline]
+pub(crate) const fn is_in_slab(layout: Layout) -> bool {
+    matches!(source(layout), Source::Slab(_))
 }
 
 /// Allocates uninitialised memory on `home`, or returns `None` if the system has none.

@@ -21,6 +21,7 @@ use nearside_sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use super::arena::Arena;
 use super::link::Link;
 use super::segment::Header;
+use crate::heap::CHUNK;
 use crate::heap::class::{CLASSES, Class};
 use crate::machine::Machine;
 use crate::sys;
@@ -28,9 +29,9 @@ use crate::sys;
 pub(super) const SEGMENT: usize = sys::HUGE_PAGE;
 /// Counting the first, which holds the bookkeeping.
 const SEGMENTS: usize = u32::BITS as usize;
-const CHUNK: usize = SEGMENTS * SEGMENT;
 const BITMAP: usize = SEGMENT / SEGMENTS;
 
+const _: () = assert!(CHUNK == SEGMENTS * SEGMENT);
 const _: () = assert!(size_of::<Chunk>() <= BITMAP && SEGMENT / 8 <= BITMAP * 8);
 
 /// The start of a chunk. Every field but `fixed` starts as zero bytes.
