@@ -9,7 +9,7 @@ use nearside_txn::Transactions;
 #[test]
 fn the_horizon_never_passes_a_snapshot() {
     for renew in [false, true] {
-        model(2, move || {
+        model(3, move || {
             let txns = Transactions::in_memory();
             let [txn, _second] = [(); 2].map(|()| txns.begin().unwrap());
             let (id, theirs) = (txn.id(), txns.clone());
@@ -31,7 +31,7 @@ fn the_horizon_never_passes_a_snapshot() {
 /// Had its generation been retired, a later scan would not count the snapshot.
 #[test]
 fn a_snapshot_keeps_its_generation() {
-    model(2, || {
+    model(3, || {
         let txns = Transactions::in_memory();
         let [first, _second] = [(); 2].map(|()| txns.begin().unwrap());
         let (id, theirs) = (first.id(), txns.clone());
@@ -59,7 +59,7 @@ fn watched() -> (Transactions, Witness) {
 
 #[test]
 fn the_last_handle_closes_the_log() {
-    model(2, || {
+    model(3, || {
         let (txns, log) = watched();
         let readers = [(); 2].map(|()| {
             let snapshot = txns.snapshot();

@@ -11,7 +11,9 @@ use crate::Status;
 pub enum Error {
     /// The log has no page for the id. In a PostgreSQL directory that is also how a truncated
     /// id shows.
-    #[error("the commit log has no page for transaction {id}: {source}")]
+    #[error(
+        "the commit log has no page for transaction {id} (not begun, truncated or lost): {source}"
+    )]
     #[non_exhaustive]
     NoPage {
         /// The id that was asked for.

@@ -6,6 +6,8 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{fmt, future};
 
+use nearside_sync::CachePadded;
+
 use crate::engine::Engine;
 use crate::holds::{Handle, Owner};
 use crate::log::CommitLog;
@@ -23,13 +25,14 @@ use crate::{Builder, Error, Recovery, Snapshot, Status, Txn};
 /// [`checkpoint`](Self::checkpoint) first if you need to know.
 #[derive(Clone)]
 pub struct Transactions {
-    owner: Arc<Owner<Engine>>,
+    /// Padded, so that cloning does not write the line that taking a snapshot reads.
+    owner: Arc<CachePadded<Owner<Engine>>>,
 }
 
 impl Transactions {
     pub(crate) fn new(log: CommitLog, next_id: u64) -> Self {
         Self {
-            owner: Arc::new(Owner::new(Engine::new(log, next_id))),
+            owner: Arc::new(Owner::new(Engine::new(log, next_id)).into()),
         }
     }
 

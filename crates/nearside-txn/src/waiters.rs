@@ -16,7 +16,7 @@ use std::time::Instant;
 
 use nearside_sync::atomic::{AtomicBool, Ordering};
 use nearside_sync::unmodelled::AtomicU64;
-use nearside_sync::{Condvar, Mutex};
+use nearside_sync::{CachePadded, Condvar, Mutex};
 
 const BUCKETS: usize = if cfg!(loom) { 1 } else { 64 };
 
@@ -24,7 +24,7 @@ const BUCKETS: usize = if cfg!(loom) { 1 } else { 64 };
 type Key = (u64, u64);
 
 pub(crate) struct Waiters {
-    occupied: [AtomicBool; BUCKETS],
+    occupied: CachePadded<[AtomicBool; BUCKETS]>,
     buckets: Box<[Mutex<BTreeMap<Key, Waker>>]>,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Ticket<'a> {
 impl Waiters {
     pub(crate) fn new() -> Self {
         Self {
-            occupied: std::array::from_fn(|_| AtomicBool::new(false)),
+            occupied: std::array::from_fn(|_| AtomicBool::new(false)).into(),
             buckets: (0..BUCKETS).map(|_| Mutex::default()).collect(),
         }
     }

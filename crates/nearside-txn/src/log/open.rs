@@ -47,7 +47,7 @@ fn wrong(directory: &Path, problem: &'static str) -> Error {
 
 /// Whether there are segments with names of either length.
 fn has_segments(directory: &Path) -> Result<bool, Error> {
-    let pages = segments(directory, Access::Read)?.0.pages(PAGE_BYTES);
+    let pages = segments(directory, Access::ReadAny)?.0.pages(PAGE_BYTES);
     Ok(!pages.map_err(Error::at(directory))?.is_empty())
 }
 
@@ -97,9 +97,9 @@ impl Settings {
 
     pub(crate) fn open_read_only(self, directory: &Path) -> Result<CommitLog, Error> {
         let directory = absolute(directory)?;
-        let (pages, short_names) = segments(&directory, Access::Read)?;
         let control = Control::read(&directory)?;
-        let is_pg_xact = short_names && control.is_none();
+        let access = control.map_or(Access::ReadAny, |_| Access::Read);
+        let (pages, is_pg_xact) = segments(&directory, access)?;
         Ok(CommitLog {
             largest: if is_pg_xact { u32::MAX.into() } else { LAST_ID },
             writable: false,

@@ -36,6 +36,9 @@ impl PageStore for Store {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
+    /// Only reads, and takes the form of the names from the files that are there.
+    ReadAny,
+    /// Only reads, with long names.
     Read,
     /// Creates the directory if need be, locks it, and uses long names.
     Write,
@@ -50,10 +53,11 @@ pub(super) fn segments(
     use nearside_slru::{SegmentNames, SegmentStore};
 
     let options = match access {
-        Access::Read => SegmentStore::options().read_only(true),
-        Access::Write => SegmentStore::options().names(SegmentNames::Long),
+        Access::ReadAny => SegmentStore::options(),
+        Access::Read | Access::Write => SegmentStore::options().names(SegmentNames::Long),
     };
-    let store = options.open(directory).map_err(Error::at(directory))?;
+    let opened = options.read_only(access != Access::Write).open(directory);
+    let store = opened.map_err(Error::at(directory))?;
     let short = store.names() == SegmentNames::Short;
     Ok((Box::new(store), short))
 }
