@@ -110,91 +110,53 @@ fn counted(number: usize, noun: &str) -> String {
     )
 }
 
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let events = counted(self.comparison.events, "event");
+        let keys = counted(self.comparison.keys, "key");
+        writeln!(f, "{}: {}; {events}, {keys}", self.name, self.description)?;
+        for cache in &self.comparison.left_out {
+            writeln!(f, "  {cache} is left out: it could need too much memory")?;
+        }
+        Ok(())
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings {
-            threads,
-            connections,
-            entries,
-            rounds,
-            turn,
-        } = self.settings;
-        for Section {
-            name,
-            description,
-            comparison,
-        } in &self.sections
-        {
-            let (events, keys) = (
-                counted(comparison.events, "event"),
-                counted(comparison.keys, "key"),
-            );
-            writeln!(f, "{name}: {description}; {events}, {keys}")?;
-            for cache in &comparison.left_out {
-                writeln!(
-                    f,
-                    "  {cache} is left out: a copy for each connection needs too much memory"
-                )?;
-            }
+        let mut negative = 0;
+        for section in &self.sections {
+            write!(f, "{section}")?;
+            negative = negative.max(section.comparison.budget.negative);
         }
-        writeln!(f, "\n{}", self.table())?;
-
-        let (connections, threads) = (
-            counted(connections, "connection"),
-            counted(threads, "thread"),
-        );
-        writeln!(
-            f,
-            "Load          {connections} on {threads}, looping over the trace from different places and"
-        )?;
-        writeln!(
-            f,
-            "              taking turns every {TURN} events. Each has its own copy of keys that get invalidated."
-        )?;
+        let set_aside = match negative {
+            0 => String::new(),
+            _ => format!(" (nearside sets {} aside for absent rows)", count(negative)),
+        };
         write!(
             f,
-            "Budget        {} entries for a shared cache",
-            count(entries)
-        )?;
-        let negative = self
-            .sections
-            .iter()
-            .map(|section| section.comparison.budget.negative);
-        if let Some(negative @ 1..) = negative.max() {
-            write!(
-                f,
-                " (nearside sets {} aside for absent rows)",
-                count(negative)
-            )?;
-        }
-        writeln!(
-            f,
-            ".\n              A private cache belongs to one connection and has no limit."
-        )?;
-        writeln!(
-            f,
-            "lookups       All threads together; the median of {} of {} ms. A miss costs only a copy",
-            counted(rounds, "round"),
-            turn.as_millis()
-        )?;
-        writeln!(
-            f,
-            "              of the row and an insert, so in a real server the hit ratio counts for more."
-        )?;
-        writeln!(
-            f,
-            "vs best peer  Speed against the fastest other cache: median and quartiles over the rounds."
-        )?;
-        writeln!(f, "vs shared     The same, leaving out the private caches.")?;
-        writeln!(
-            f,
-            "cold hits     One connection, once through the trace, from an empty cache."
-        )?;
-        writeln!(f, "warm hits     All connections, in the timed rounds.")?;
-        writeln!(
-            f,
-            "memory        Rows and bookkeeping for all connections together, once warm."
-        )?;
-        writeln!(f, "\nEvery answer from every cache matched the trace.")
+            "
+{table}
+Load          {connections} on {threads}, looping over the trace from different places and
+              taking turns every {TURN} events. Each has its own copy of keys that get invalidated.
+Budget        {entries} entries for a shared cache{set_aside}.
+              A private cache belongs to one connection and has no limit.
+lookups       All threads together; the median of {rounds} of {millis} ms. A miss costs only a copy
+              of the row and an insert, so in a real server the hit ratio counts for more.
+vs best peer  Speed against the fastest other cache: median and quartiles over the rounds.
+vs shared     The same, leaving out the private caches.
+cold hits     One connection, once through the trace, from an empty cache.
+warm hits     All connections, in the timed rounds.
+memory        Rows and bookkeeping for all connections together, once warm.
+
+Every answer from every cache matched the trace.
+",
+            table = self.table(),
+            connections = counted(self.settings.connections, "connection"),
+            threads = counted(self.settings.threads, "thread"),
+            entries = count(self.settings.entries),
+            rounds = counted(self.settings.rounds, "round"),
+            millis = self.settings.turn.as_millis(),
+        )
     }
 }
