@@ -16,6 +16,7 @@ const BUDGET: Budget = Budget {
     negative: 16_384,
 };
 pub const BATCH: usize = 1024;
+pub const FROZEN: &str = "read-only hashbrown";
 const MISSED: &str = "every key was inserted and the cache is far from full";
 
 /// What a cache holds for a row.
@@ -53,6 +54,8 @@ impl Value for u64 {
 /// nearside lends its values, of type `L`. The peers clone theirs, of type `C`.
 pub struct Filled<L: Value, C: Value + Clone> {
     nearside: nearside_cache::Cache<u64, L>,
+    /// Never written, so it shows what the machine itself allows.
+    frozen: HashMap<u64, Option<L>, RandomState>,
     quick: [(&'static str, caches::Quick<Option<C>>); 3],
     moka: moka::sync::Cache<u64, Option<C>, RandomState>,
     segmented: moka::sync::SegmentedCache<u64, Option<C>, RandomState>,
@@ -61,8 +64,9 @@ pub struct Filled<L: Value, C: Value + Clone> {
 impl<L: Value, C: Value + Clone> Filled<L, C> {
     pub fn new(trace: &Trace) -> Self {
         let plain = moka::sync::Cache::builder().max_capacity(BUDGET.entries as u64);
-        let filled = Self {
+        let mut filled = Self {
             nearside: caches::nearside(BUDGET),
+            frozen: HashMap::default(),
             quick: [
                 ("quick_cache", caches::quick_cache(BUDGET, None)),
                 (
@@ -91,6 +95,7 @@ impl<L: Value, C: Value + Clone> Filled<L, C> {
                 Some(bytes) => _ = filled.nearside.insert(key, L::new(bytes)),
                 None => _ = filled.nearside.insert_absent(key),
             }
+            filled.frozen.insert(key, bytes.map(L::new));
             for (_, cache) in &filled.quick {
                 cache.insert(key, bytes.map(C::new));
             }
@@ -112,6 +117,9 @@ impl<L: Value, C: Value + Clone> Filled<L, C> {
                 Lookup::Absent => 0,
                 Lookup::Unknown => panic!("{MISSED}"),
             }
+        });
+        add(race, &name(FROZEN), keys, |key| {
+            self.frozen[key].as_ref().map_or(0, L::read)
         });
         for (label, cache) in &self.quick {
             add(race, &name(label), keys, move |key| read(cache.get(key)));

@@ -7,7 +7,7 @@
 //! | `hot-key` | Hits on one key, two threads against one |
 //!
 //! Every lookup hits and reads its value. Each peer runs in several configurations, and the target
-//! is judged against its best.
+//! is judged against its best. A hashbrown map that nobody writes is the yardstick.
 
 mod filled;
 
@@ -17,7 +17,7 @@ use nearside_bench::rounds::{Options, Race, Target};
 use nearside_bench::table::{self, Table};
 use nearside_bench::trace::{Trace, embedded};
 
-use filled::{BATCH, Filled, Value};
+use filled::{BATCH, FROZEN, Filled, Value};
 
 const LEADS: [(&str, Target); 2] = [
     ("quick_cache", Target::AtLeast(4.0)),
@@ -36,6 +36,8 @@ fn shared_hits<L: Value, C: Value + Clone>(cell: &str, trace: &Trace, options: &
 
     let mut report = Table::new([cell, "two threads", "nearside's lead", "target"]);
     report.row(["nearside", &table::rate(outcome.rate("nearside"))]);
+    let yardstick = outcome.ratio("nearside", FROZEN).to_string();
+    report.row([FROZEN, &table::rate(outcome.rate(FROZEN)), &yardstick]);
     for (peer, target) in LEADS {
         let configurations = || outcome.names().filter(|name| name.starts_with(peer));
         let best = outcome.best(configurations());
