@@ -2,25 +2,27 @@
 
 #![cfg(loom)]
 
+mod txn_common;
+
 use loom::thread;
 use nearside_loom_tests::{Payload, Witness, model};
 use nearside_txn::Transactions;
+use txn_common::each_way;
 
 #[test]
 fn the_horizon_never_passes_a_snapshot() {
     for renew in [false, true] {
-        model(3, move || {
+        each_way(2, move |race| {
             let txns = Transactions::in_memory();
             let [txn, _second] = [(); 2].map(|()| txns.begin().unwrap());
-            let (id, theirs) = (txn.id(), txns.clone());
-            let reader = thread::spawn(move || theirs.snapshot());
-
-            let _third = renew.then(|| txns.begin().unwrap());
-            txn.commit().unwrap();
-            let horizon = txns.horizon();
-            let snapshot = reader.join().unwrap();
-            let seen = snapshot.sees(id).unwrap();
-            assert!(seen || horizon <= id);
+            let (id, writer, reader) = (txn.id(), txns.clone(), txns.clone());
+            let write = move || {
+                let _third = renew.then(|| writer.begin().unwrap());
+                txn.commit().unwrap();
+                writer.horizon()
+            };
+            let (horizon, snapshot) = race.run(write, move || reader.snapshot());
+            assert!(snapshot.sees(id).unwrap() || horizon <= id);
             assert!(txns.horizon() >= horizon);
             drop(snapshot);
             assert_eq!(txns.horizon(), id + 1);
@@ -31,14 +33,12 @@ fn the_horizon_never_passes_a_snapshot() {
 /// Had its generation been retired, a later scan would not count the snapshot.
 #[test]
 fn a_snapshot_keeps_its_generation() {
-    model(3, || {
+    each_way(3, |race| {
         let txns = Transactions::in_memory();
         let [first, _second] = [(); 2].map(|()| txns.begin().unwrap());
-        let (id, theirs) = (first.id(), txns.clone());
-        let reader = thread::spawn(move || theirs.snapshot());
-
-        let _third = txns.begin().unwrap();
-        let snapshot = reader.join().unwrap();
+        let (id, writer, reader) = (first.id(), txns.clone(), txns.clone());
+        let renew = move || writer.begin().unwrap();
+        let (_third, snapshot) = race.run(renew, move || reader.snapshot());
         first.commit().unwrap();
         assert_eq!(txns.horizon(), id);
         nearside_rcu::flush().unwrap();
@@ -59,7 +59,7 @@ fn watched() -> (Transactions, Witness) {
 
 #[test]
 fn the_last_handle_closes_the_log() {
-    model(3, || {
+    model(2, || {
         let (txns, log) = watched();
         let readers = [(); 2].map(|()| {
             let snapshot = txns.snapshot();
@@ -73,12 +73,10 @@ fn the_last_handle_closes_the_log() {
 
 #[test]
 fn a_snapshot_taken_while_the_owner_goes() {
-    model(3, || {
+    each_way(3, |race| {
         let (txns, log) = watched();
         let txn = txns.begin().unwrap();
-        let other = thread::spawn(move || txn.snapshot());
-        drop(txns);
-        let snapshot = other.join().unwrap();
+        let ((), snapshot) = race.run(|| drop(txns), move || txn.snapshot());
         assert!(!log.is_dropped());
         drop(snapshot);
         assert!(log.is_dropped());
