@@ -33,14 +33,21 @@ unsafe impl Send for PageRef<'_> {}
 unsafe impl Sync for PageRef<'_> {}
 
 impl<'a> PageRef<'a> {
-    #[inline]
+    /// `wanted` is the offset that will be read first, if that is known.
+    #[inline(always)]
     pub(crate) fn new<S: PageStore>(
         engine: &'a Engine<S, Bytes>,
         page: u64,
+        wanted: Option<usize>,
         may_block: bool,
     ) -> Result<Self, Error> {
-        let latch = engine.share(page, may_block)?;
-        let bytes = engine.memory.frame(latch.id());
+        let latch = engine.share(page, may_block, |id| {
+            if let Some(offset) = wanted {
+                engine.memory.prefetch(id, offset);
+            }
+        })?;
+        // SAFETY: the latch is one of this engine's.
+        let bytes = unsafe { engine.memory.frame(latch.id()) };
         Ok(Self { latch, bytes })
     }
 
@@ -85,14 +92,20 @@ pub struct PageMut<'a> {
 unsafe impl Sync for PageMut<'_> {}
 
 impl<'a> PageMut<'a> {
+    #[inline(always)]
     pub(crate) fn new<S: PageStore>(
         engine: &'a Engine<S, Bytes>,
         page: u64,
         contents: Contents,
         may_block: bool,
     ) -> Result<Self, Error> {
-        let latch = engine.lock(page, contents, may_block)?;
-        let bytes = engine.memory.frame(latch.id());
+        let is_plain = contents == Contents::Existing;
+        let latch = match is_plain.then(|| engine.lock_at_once(page)).flatten() {
+            Some(latch) => latch,
+            None => engine.lock(page, contents, may_block)?,
+        };
+        // SAFETY: the latch is one of this engine's.
+        let bytes = unsafe { engine.memory.frame(latch.id()) };
         Ok(Self { latch, bytes })
     }
 

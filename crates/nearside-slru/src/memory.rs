@@ -14,6 +14,7 @@ use nearside_numa::Homes;
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
 use crate::frames::{Exclusive, FrameId, Shared};
+use crate::prefetch::prefetch_line;
 use crate::slab::Slab;
 
 /// Buffers given to the store are aligned to the page size, up to this, for direct I/O.
@@ -81,11 +82,29 @@ pub(crate) struct Bytes {
 unsafe impl Sync for Bytes {}
 
 impl Bytes {
-    /// The frame's bytes, which may be used as its latch allows.
     #[inline]
-    pub(crate) fn frame(&self, id: FrameId) -> NonNull<[u8]> {
-        let cells = &self.bytes[id as usize * self.page_size..][..self.page_size];
-        NonNull::slice_from_raw_parts(NonNull::from(cells).cast(), self.page_size)
+    pub(crate) fn prefetch(&self, id: FrameId, offset: usize) {
+        prefetch_line(
+            self.bytes
+                .as_ptr()
+                .wrapping_add(id * self.page_size + offset),
+        );
+    }
+
+    /// The frame's bytes, which may be used as its latch allows.
+    ///
+    /// # Safety
+    /// `id` must be below the number of frames, as that of any latch that guards this memory is.
+    #[inline]
+    pub(crate) unsafe fn frame(&self, id: FrameId) -> NonNull<[u8]> {
+        debug_assert!((id + 1) * self.page_size <= self.bytes.len());
+        // SAFETY: the slab has `page_size` bytes for each frame.
+        let start = unsafe {
+            NonNull::from(&*self.bytes)
+                .cast::<u8>()
+                .add(id * self.page_size)
+        };
+        NonNull::slice_from_raw_parts(start, self.page_size)
     }
 }
 
@@ -131,11 +150,11 @@ impl Words {
 
     #[inline]
     pub(crate) fn word(&self, id: FrameId, index: usize) -> &AtomicU64 {
-        &self.words[id as usize * self.per_page + index]
+        &self.words[id * self.per_page + index]
     }
 
     fn frame(&self, id: FrameId) -> &[AtomicU64] {
-        &self.words[id as usize * self.per_page..][..self.per_page]
+        &self.words[id * self.per_page..][..self.per_page]
     }
 }
 

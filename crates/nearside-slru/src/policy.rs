@@ -14,6 +14,7 @@ use nearside_sync::atomic::{AtomicU32, Ordering};
 use nearside_sync::unmodelled::AtomicU8;
 
 use crate::frames::{FrameId, Frames};
+use crate::prefetch::prefetch_line;
 use crate::table::Link;
 
 /// How many turns of the protected queue a page can earn.
@@ -22,6 +23,8 @@ const MOST_USES: u8 = 2;
 const UNUSED: u8 = u8::MAX;
 /// Probation's part of the frames, as a divisor.
 const PROBATION_DIVISOR: usize = 50;
+/// How many used pages one search spares, which bounds the time under the shard's lock.
+const MOST_REPRIEVES: u32 = 1024;
 /// The clock of evictions ticks about this often while a shard's worth of pages is evicted.
 const TICKS: usize = 32;
 
@@ -249,8 +252,7 @@ impl Policy {
         if let Some(victim) = self.review_prefetched(frames).and_then(&mut claim) {
             return Some(victim);
         }
-        // Hits go on during the search, so only so many can be honoured.
-        let mut reprieves = usize::from(MOST_USES + 1) * self.len();
+        let mut reprieves = MOST_REPRIEVES;
         // Frames of each queue that `claim` has refused.
         let mut refused = [0; 3];
         loop {
@@ -302,6 +304,16 @@ impl Policy {
             self.requeue(frames, id, Prefetched);
             return (crowded || age as usize > self.share).then_some(id);
         }
+    }
+
+    /// Returns the page that is likely to be the next victim, and starts fetching the line of the
+    /// frame behind it.
+    pub(crate) fn look_ahead(&self, frames: &Frames) -> Option<u64> {
+        let next = &frames[self.queue(Probation).front?];
+        if let Some(behind) = next.standing.next.get() {
+            prefetch_line(&frames[behind]);
+        }
+        Some(next.page())
     }
 
     /// Frames that are likely to be evicted soon, at most `each` from each segment.

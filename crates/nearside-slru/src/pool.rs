@@ -12,7 +12,7 @@ use crate::{Error, PageMut, PageRef, PageStore};
 /// [`guard_timeout`](crate::Builder::guard_timeout) is an error. A thread may hold any number of
 /// shared guards on one page.
 ///
-/// The `try_` methods never do I/O or wait for a guard. They fail with [`Error::WouldBlock`]
+/// The `try_` methods never do I/O or sleep until a guard is dropped. They fail with [`Error::WouldBlock`]
 /// instead, so async code can take hits inline and send the rest to a blocking thread.
 ///
 /// Dropping the pool takes a last [`checkpoint`](Self::checkpoint), unless the thread is
@@ -25,19 +25,19 @@ impl<S: PageStore> Pool<S> {
     /// Gives shared access to `page`, reading it from the store if need be.
     #[inline]
     pub fn read(&self, page: u64) -> Result<PageRef<'_>, Error> {
-        PageRef::new(&self.engine, page, true)
+        PageRef::new(&self.engine, page, None, true)
     }
 
     /// Like [`read`](Self::read), if the page is resident and no writer has it.
     #[inline]
     pub fn try_read(&self, page: u64) -> Result<PageRef<'_>, Error> {
-        PageRef::new(&self.engine, page, false)
+        PageRef::new(&self.engine, page, None, false)
     }
 
     /// Fills `buf` from `page`, starting at `offset`. The copy is consistent: it has all of a
     /// [`PageMut`]'s changes or none.
     ///
-    /// Once a page has been read a few times since it last changed, this writes no cache line that
+    /// Once a page has been read some tens of times since it last changed or came in, this writes no cache line that
     /// another CPU uses.
     #[inline]
     pub fn read_at(&self, page: u64, offset: usize, buf: &mut [u8]) -> Result<(), Error> {
@@ -51,11 +51,13 @@ impl<S: PageStore> Pool<S> {
     }
 
     /// Gives exclusive access to `page`, reading it from the store if need be, and marks it dirty.
+    #[inline]
     pub fn write(&self, page: u64) -> Result<PageMut<'_>, Error> {
         PageMut::new(&self.engine, page, Contents::Existing, true)
     }
 
     /// Like [`write`](Self::write), if the page is resident and nobody has it.
+    #[inline]
     pub fn try_write(&self, page: u64) -> Result<PageMut<'_>, Error> {
         PageMut::new(&self.engine, page, Contents::Existing, false)
     }
@@ -72,7 +74,7 @@ impl<S: PageStore> Pool<S> {
         PageMut::new(&self.engine, page, Contents::Zeros, false)
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy(&self, page: u64, offset: usize, buf: &mut [u8], may_block: bool) -> Result<(), Error> {
         let (len, page_size) = (buf.len(), self.engine.page_size);
         if len > page_size || offset > page_size - len {
@@ -83,7 +85,8 @@ impl<S: PageStore> Pool<S> {
                 page_size,
             });
         }
-        buf.copy_from_slice(&PageRef::new(&self.engine, page, may_block)?[offset..][..len]);
+        let bytes = PageRef::new(&self.engine, page, Some(offset), may_block)?;
+        buf.copy_from_slice(&bytes[offset..][..len]);
         Ok(())
     }
 }

@@ -11,8 +11,9 @@
 use nearside_numa::Homes;
 use nearside_sync::atomic::{AtomicU32, Ordering};
 
-use crate::frames::{FrameId, Frames};
+use crate::frames::{Found, FrameId, Frames};
 use crate::hash::Spread;
+use crate::prefetch::prefetch_line;
 use crate::slab::Slab;
 
 /// A search without the lock can be led from chain to chain, so it gives up after this many steps.
@@ -25,12 +26,19 @@ pub(crate) struct Link(AtomicU32);
 impl Link {
     #[inline]
     pub(crate) fn get(&self) -> Option<FrameId> {
-        self.0.load(Ordering::Relaxed).checked_sub(1)
+        Some(self.index()).filter(|&id| id != FrameId::MAX)
+    }
+
+    /// The frame's index, or one that is out of every range.
+    #[inline]
+    pub(crate) fn index(&self) -> usize {
+        (self.0.load(Ordering::Relaxed) as usize).wrapping_sub(1)
     }
 
     #[inline]
     pub(crate) fn set(&self, id: Option<FrameId>) {
-        self.0.store(id.map_or(0, |id| id + 1), Ordering::Relaxed);
+        self.0
+            .store(id.map_or(0, |id| id as u32 + 1), Ordering::Relaxed);
     }
 }
 
@@ -64,31 +72,36 @@ impl Table {
 
     #[inline]
     fn bucket(&self, page: u64) -> &Bucket {
-        &self.buckets[self.place(page)]
+        // SAFETY: `spread` was made for the number of buckets, and gives only places below it.
+        unsafe { self.buckets.get_unchecked(self.place(page)) }
     }
 
-    #[inline]
-    fn search(&self, frames: &Frames, page: u64, steps: usize) -> Option<FrameId> {
+    pub(crate) fn prefetch_bucket(&self, page: u64) {
+        prefetch_line(self.bucket(page));
+    }
+
+    #[inline(always)]
+    fn search<'a>(&self, frames: &'a Frames, page: u64, mut steps: usize) -> Option<Found<'a>> {
         let mut link = &self.bucket(page).head;
-        for _ in 0..steps {
-            let id = link.get()?;
-            if frames[id].page() == page {
-                return Some(id);
+        loop {
+            let (id, frame) = frames.follow(link)?;
+            if frame.page() == page {
+                return Some((id, frame));
             }
-            link = &frames[id].chain;
+            steps = steps.checked_sub(1)?;
+            link = &frame.chain;
         }
-        None
     }
 
     /// Searches without the lock (T2).
-    #[inline]
-    pub(crate) fn guess(&self, frames: &Frames, page: u64) -> Option<FrameId> {
+    #[inline(always)]
+    pub(crate) fn guess<'a>(&self, frames: &'a Frames, page: u64) -> Option<Found<'a>> {
         self.search(frames, page, LONGEST_SEARCH)
     }
 
     /// Searches under the lock of the page's shard, which the methods below need too.
     pub(crate) fn find(&self, frames: &Frames, page: u64) -> Option<FrameId> {
-        self.search(frames, page, usize::MAX)
+        self.search(frames, page, usize::MAX).map(|(id, _)| id)
     }
 
     pub(crate) fn insert(&self, frames: &Frames, id: FrameId) {

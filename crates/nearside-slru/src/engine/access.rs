@@ -25,23 +25,25 @@ enum Latched<'a, L> {
 }
 
 impl<S: PageStore, M: Memory> Engine<S, M> {
-    /// Latches `page` for reading.
-    #[inline]
-    pub(crate) fn share(&self, page: u64, may_block: bool) -> Result<Shared<'_>, Error> {
-        match self.share_hot(page) {
-            Some(latch) => Ok(latch),
-            None => self.share_slowly(page, may_block),
+    /// Latches `page` for reading. `prefetch` gets the page's likely frame beforehand: a load has
+    /// to wait for the latch's atomic operation, but a prefetch does not.
+    #[inline(always)]
+    pub(crate) fn share(
+        &self,
+        page: u64,
+        may_block: bool,
+        prefetch: impl FnOnce(FrameId),
+    ) -> Result<Shared<'_>, Error> {
+        if let Some((id, frame)) = self.table.guess(&self.frames, page) {
+            prefetch(id);
+            if let Some(latch) = self.frames.share_at_once((id, frame), page) {
+                latch.frame().standing.touch();
+                return Ok(latch);
+            }
         }
-    }
-
-    /// Latches `page` if that writes no shared line.
-    #[inline]
-    pub(crate) fn share_hot(&self, page: u64) -> Option<Shared<'_>> {
-        let id = self.table.guess(&self.frames, page)?;
-        let latch = self.frames.share_announced(id, page)?;
-        latch.count_hit(&self.frames);
-        latch.frame().standing.touch();
-        Some(latch)
+        let latch = self.share_slowly(page, may_block)?;
+        // Were the result returned as it is, the hit above would have to go through memory too.
+        Ok(latch)
     }
 
     #[inline(never)]
@@ -49,7 +51,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         let share = |id, wait: &mut Wait| self.frames.share(id, page, wait);
         match self.latch(page, Contents::Existing, may_block, share)? {
             Latched::Resident(latch) => {
-                latch.count_hit(&self.frames);
+                self.frames.count_hits(1);
                 latch.frame().standing.touch();
                 Ok(latch)
             }
@@ -58,17 +60,28 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     /// Runs `load` on the frame of `page` without a latch. It must touch only atomics.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek<T>(&self, page: u64, load: impl FnOnce(FrameId) -> T) -> Option<T> {
-        let id = self.table.guess(&self.frames, page)?;
-        let frame = &self.frames[id];
+        let (id, frame) = self.table.guess(&self.frames, page)?;
         let value = frame.validated(page, || load(id))?;
         self.frames.count_hit_roughly();
         frame.standing.touch();
         Some(value)
     }
 
+    /// Like [`lock`](Self::lock), if the page is resident and nothing is in the way.
+    #[inline(always)]
+    pub(crate) fn lock_at_once(&self, page: u64) -> Option<Exclusive<'_>> {
+        self.check_writable(page).ok()?;
+        let found = self.table.guess(&self.frames, page)?;
+        let latch = self.frames.lock_at_once(found, page)?;
+        latch.frame().standing.touch();
+        latch.mark_dirty();
+        Some(latch)
+    }
+
     /// Latches `page` for writing and marks it dirty.
+    #[inline(never)]
     pub(crate) fn lock(
         &self,
         page: u64,
@@ -79,7 +92,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         let lock = |id, wait: &mut Wait| self.frames.lock(id, page, wait);
         let latch = match self.latch(page, contents, may_block, lock)? {
             Latched::Resident(mut latch) => {
-                self.frames.count_hit();
+                self.frames.count_hits(1);
                 latch.frame().standing.touch();
                 if contents == Contents::Zeros {
                     latch.begin_refill();
@@ -130,7 +143,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         latch: impl Fn(FrameId, &mut Wait) -> Result<Option<L>, Error>,
     ) -> Result<Latched<'_, L>, Error> {
         let wait = &mut Wait::new(may_block);
-        let mut found = self.table.guess(&self.frames, page);
+        let mut found = self.table.guess(&self.frames, page).map(|(id, _)| id);
         loop {
             if let Some(id) = found
                 && let Some(latch) = latch(id, wait)?

@@ -16,7 +16,7 @@ use crate::policy::{Arrival, Policy, Queue};
 use crate::{Error, PageStore};
 
 /// After this many victims could not be written, a miss looks only for clean ones.
-const MOST_FAILED_WRITES: u32 = 3;
+const MOST_FAILED_WRITES: usize = 3;
 
 /// The frames that hold no page.
 pub(super) struct FreeList {
@@ -41,7 +41,7 @@ impl FreeList {
         let mut returned = self.returned.lock();
         let len = self.len.load(Ordering::Relaxed);
         self.len.store(len.checked_sub(1)?, Ordering::Relaxed);
-        let unused = (frames.len() - len) as FrameId;
+        let unused = frames.len() - len;
         Some(frames.lock_vacant(returned.pop(frames).unwrap_or(unused)))
     }
 
@@ -91,7 +91,8 @@ impl<S: PageStore, M: Memory> Drop for Loading<'_, S, M> {
 struct Search {
     /// The victim that it has just written, and its page.
     saved: Option<(FrameId, u64)>,
-    failed_writes: u32,
+    /// The victims that it could not write.
+    unwritable: Vec<FrameId>,
     first_failure: Option<Error>,
     has_begged: bool,
     /// Whether a frame was busy with I/O, which ends without any caller's help.
@@ -110,7 +111,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         let mut search = Search::default();
         let (mut patience, mut backoff) = (Patience::default(), Backoff::new());
         loop {
-            let may_save = wait.is_allowed() && search.failed_writes < MOST_FAILED_WRITES;
+            let may_save = wait.is_allowed() && search.unwritable.len() < MOST_FAILED_WRITES;
             let mut policy = self.shards[home].lock();
             self.check_not_truncated(page)?;
             if let Some(id) = self.table.find(&self.frames, page) {
@@ -135,6 +136,10 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
                         evicted: self.table.take_ghost(page),
                     };
                     policy.admit(&self.frames, latch.id(), arrival);
+                    // What the next eviction needs can arrive while this page is being read.
+                    if let Some(next_victim) = policy.look_ahead(&self.frames) {
+                        self.table.prefetch_bucket(next_victim);
+                    }
                     return Ok(Fault::Vacant(Loading {
                         engine: self,
                         latch: Some(latch),
@@ -184,7 +189,11 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         };
         let mut claim = saved
             .and_then(|(id, _)| try_claim(id, false))
-            .or_else(|| policy.choose(&self.frames, |id| try_claim(id, may_save)))
+            .or_else(|| {
+                policy.choose(&self.frames, |id| {
+                    try_claim(id, may_save && !search.unwritable.contains(&id))
+                })
+            })
             .unwrap_or(Claim::Busy);
         match &mut claim {
             Claim::Clean(latch) => {
@@ -227,7 +236,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         match self.write_out(saving, latch, &mut Buffer::new(self.page_size)) {
             Ok(()) => search.saved = Some(victim),
             Err(error) => {
-                search.failed_writes += 1;
+                search.unwritable.push(victim.0);
                 search.first_failure.get_or_insert(error);
             }
         }

@@ -36,7 +36,7 @@ use crate::{BuildError, Error, PageStore, Stats};
 
 /// Shards divide the frames, so small ones would cost hits.
 const FRAMES_PER_SHARD: usize = 1024;
-const MOST_SHARDS: usize = 256;
+const SHARDS_PER_CPU: usize = 4;
 
 pub(crate) type Hook = Box<dyn Fn(u64, u64) -> io::Result<()> + Send + Sync>;
 
@@ -58,7 +58,6 @@ pub(crate) struct Engine<S: PageStore, M: Memory> {
     pub(crate) page_size: usize,
     pub(crate) store: S,
     pub(crate) homes: Homes,
-    /// Their number is a power of two.
     shards: Box<[CachePadded<Mutex<Policy>>]>,
     free: FreeList,
     /// Pages below this have been truncated.
@@ -86,11 +85,13 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         }
         let homes = Homes::resolve(settings.placement)?;
         let no_memory = || BuildError::OutOfMemory { frames, page_size };
-        let shards = 1 << (frames / FRAMES_PER_SHARD).clamp(1, MOST_SHARDS).ilog2();
+        // The largest part goes first, so that an impossible size fails before any is touched.
+        let memory = M::new(frames, page_size, homes).ok_or_else(no_memory)?;
+        let latches = Frames::new(frames, homes, settings.guard_timeout).ok_or_else(no_memory)?;
+        let shards = (frames / FRAMES_PER_SHARD).clamp(1, SHARDS_PER_CPU * latches.cpus());
         Ok(Self {
-            // The largest part goes first, so that an impossible size fails before any is touched.
-            memory: M::new(frames, page_size, homes).ok_or_else(no_memory)?,
-            frames: Frames::new(frames, homes, settings.guard_timeout).ok_or_else(no_memory)?,
+            memory,
+            frames: latches,
             table: Table::new(frames, homes).ok_or_else(no_memory)?,
             page_size,
             store,

@@ -3,7 +3,7 @@
 //! A page is copied under a shared latch and written from the copy, so its users wait neither for
 //! the hook nor for the store. Model: `loom_checkpoint_against_eviction`.
 
-use nearside_sync::atomic::Ordering;
+use nearside_sync::atomic::{Ordering, fence};
 
 use super::{Engine, count};
 use crate::frames::{FrameId, Saving, Shared, Wait};
@@ -55,7 +55,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
 
     /// The pages with changes that the store has not taken, and their frames, in page order.
     pub(super) fn unsaved_pages(&self) -> Vec<(u64, FrameId)> {
-        let mut unsaved: Vec<_> = (0..self.frames.len() as FrameId)
+        let mut unsaved: Vec<_> = (0..self.frames.len())
             .filter_map(|id| self.unsaved_page(id))
             .collect();
         unsaved.sort_unstable();
@@ -77,6 +77,9 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
                 first_failure.get_or_insert(error);
             }
         }
+        // ORDERING: pairs with the fence in `Exclusive::begin_refill`. If we skipped a frame because
+        // it has a new page, the write of its old one comes before our sync.
+        fence(Ordering::Acquire);
         self.sync()?;
         first_failure.map_or(Ok(()), Err)?;
         count(&self.counters.checkpoints);
@@ -104,10 +107,8 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         });
         let (len, sweep) = (self.frames.len(), &self.counters.sweep);
         let start = sweep.load(Ordering::Relaxed);
-        let others = (start..len).chain(0..start).map(|index| {
-            sweep.store(index + 1, Ordering::Relaxed);
-            index as FrameId
-        });
+        let others = (start..len).chain(0..start);
+        let others = others.inspect(|id| sweep.store(id + 1, Ordering::Relaxed));
         let mut candidates = next_victims.chain(others);
         let mut copy = Buffer::new(self.page_size);
         let (mut written, mut failures, mut first_failure) = (0, 0, None);

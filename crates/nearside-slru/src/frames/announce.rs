@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use nearside_sync::atomic::{AtomicU32, Ordering, fence};
+use nearside_sync::atomic::{AtomicUsize, Ordering, fence};
 use nearside_sync::{CachePadded, unmodelled};
 
 use super::{FrameId, keep_in_order};
@@ -14,11 +14,13 @@ use super::{FrameId, keep_in_order};
 /// Slots for each CPU. A frame can be announced in only one of them, so a writer reads just that.
 const SLOTS: usize = if cfg!(loom) { 4 } else { 16 };
 const MOST_CPUS: usize = 1024;
+/// Asking for the CPU is a system call on some platforms, so it is not done for every hit.
+const HITS_BETWEEN_CHECKS: u64 = 128;
 
 #[derive(Default)]
 pub(super) struct Slot {
     /// The announced frame plus one, or 0.
-    frame: AtomicU32,
+    frame: AtomicUsize,
     /// Written only by the slot's holder.
     hits: unmodelled::AtomicU64,
 }
@@ -37,9 +39,14 @@ impl Slot {
     }
 }
 
+/// Counts a hit, and now and then checks that the thread is still on the CPU whose counter it is.
 #[inline]
 fn bump(counter: &unmodelled::AtomicU64) {
-    counter.store(counter.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    let hits = counter.load(Ordering::Relaxed) + 1;
+    counter.store(hits, Ordering::Relaxed);
+    if hits.is_multiple_of(HITS_BETWEEN_CHECKS) {
+        check_cpu();
+    }
 }
 
 /// One CPU's slots and counters.
@@ -55,19 +62,20 @@ impl Local {
     /// frame's state with a `SeqCst` load.
     #[inline]
     pub(super) fn announce(&self, id: FrameId) -> Option<&Slot> {
-        let slot = &self.slots[id as usize % SLOTS];
+        let slot = &self.slots[id % SLOTS];
         // ORDERING: SeqCst, with the caller's load, pairs with the fence in `contains`: either
         // the writer sees this announcement or the reader sees `EXCLUSIVE`.
         slot.frame
             .compare_exchange(0, id + 1, Ordering::SeqCst, Ordering::Relaxed)
+            .inspect_err(|_| check_cpu())
             .ok()?;
         keep_in_order();
         Some(slot)
     }
 
     #[inline]
-    pub(super) fn count_hit(&self) {
-        self.hits.fetch_add(1, Ordering::Relaxed);
+    pub(super) fn count_hits(&self, hits: u64) {
+        self.hits.fetch_add(hits, Ordering::Relaxed);
     }
 
     #[inline]
@@ -92,7 +100,9 @@ impl Announcements {
 
     #[inline]
     pub(super) fn local(&self) -> &Local {
-        &self.0[recent_cpu() & (self.0.len() - 1)]
+        let cpu = RECENT_CPU.try_with(Cell::get).unwrap_or(0);
+        // SAFETY: the length is a power of two, so not 0, and the index is masked to below it.
+        unsafe { self.0.get_unchecked(cpu & (self.0.len() - 1)) }
     }
 
     /// Whether a reader may be announced in `id`. The caller has set `EXCLUSIVE` on it.
@@ -102,10 +112,7 @@ impl Announcements {
         self.0.iter().any(|local| {
             // ORDERING: Acquire pairs with `Slot::withdraw`. A later holder's compare-and-swap
             // continues that release.
-            local.slots[id as usize % SLOTS]
-                .frame
-                .load(Ordering::Acquire)
-                == id + 1
+            local.slots[id % SLOTS].frame.load(Ordering::Acquire) == id + 1
         })
     }
 
@@ -117,29 +124,18 @@ impl Announcements {
                 slots.chain([&local.hits, &local.rough_hits])
             })
             .map(|hits| hits.load(Ordering::Relaxed))
-            .sum()
+            .fold(0, u64::wrapping_add)
     }
 }
 
 nearside_sync::thread_local! {
-    /// The CPU that the thread was last seen on, times `USES`, plus the uses left of that answer.
-    static RECENT_CPU: Cell<u32> = const { Cell::new(0) };
+    /// The CPU that the thread was last seen on.
+    static RECENT_CPU: Cell<usize> = const { Cell::new(0) };
 }
 
-/// How often one answer is used. Asking is a system call on some platforms.
-const USES: u32 = 64;
-
-#[inline]
-fn recent_cpu() -> usize {
-    let recent = RECENT_CPU.try_with(|recent| {
-        let next = match recent.get() {
-            spent if spent % USES == 0 => cpu::current().wrapping_mul(USES) | (USES - 1),
-            fresh => fresh - 1,
-        };
-        recent.set(next);
-        next / USES
-    });
-    recent.unwrap_or(0) as usize
+#[cold]
+fn check_cpu() {
+    let _ = RECENT_CPU.try_with(|recent| recent.set(cpu::current() as usize));
 }
 
 #[cfg(all(target_os = "linux", not(loom), not(miri)))]
@@ -151,7 +147,6 @@ mod cpu {
         usize::try_from(configured).unwrap_or(1)
     }
 
-    #[cold]
     pub(super) fn current() -> u32 {
         // SAFETY: `sched_getcpu` has no preconditions.
         u32::try_from(unsafe { libc::sched_getcpu() }).unwrap_or(0)
@@ -169,7 +164,6 @@ mod cpu {
         }
     }
 
-    #[cold]
     pub(super) fn current() -> u32 {
         let thread = super::super::park::this_thread() as u64;
         (thread.wrapping_mul(crate::hash::GOLDEN) >> 48) as u32

@@ -9,8 +9,8 @@ use nearside_sync::atomic::{Ordering, fence};
 use super::announce::Slot;
 use super::park::this_thread;
 use super::{
-    BIASED, DIRTY, EXCLUSIVE, Frame, FrameId, Frames, KEPT, LOADING, MAPPED, PARKED, READER,
-    READERS, SAVING, STREAK, STREAKS, Saving, Wait, keep_in_order,
+    BIASED, DIRTY, EXCLUSIVE, Found, Frame, FrameId, Frames, HIT, HITS_IN_A_WRAP, KEPT, LOADING,
+    MAPPED, PARKED, READER, READERS, SAVING, STREAK, STREAKS, Saving, Wait, keep_in_order,
 };
 use crate::Error;
 
@@ -29,6 +29,7 @@ pub(crate) struct Shared<'a> {
 
 impl<'a> Shared<'a> {
     /// Takes over one count in the frame's `READERS`.
+    #[inline]
     pub(super) fn counted(frame: &'a Frame, id: FrameId) -> Self {
         frame.contents.read();
         Self {
@@ -46,14 +47,6 @@ impl<'a> Shared<'a> {
     #[inline]
     pub(crate) fn frame(&self) -> &'a Frame {
         self.frame
-    }
-
-    #[inline]
-    pub(crate) fn count_hit(&self, frames: &Frames) {
-        match self.slot {
-            Some(slot) => slot.count_hit(),
-            None => frames.count_hit(),
-        }
     }
 
     pub(crate) fn keep_resident(&self) {
@@ -94,8 +87,8 @@ pub(crate) struct Exclusive<'a> {
 
 impl<'a> Exclusive<'a> {
     /// The caller has set `EXCLUSIVE` and seen every reader leave.
-    fn granted(frames: &'a Frames, id: FrameId) -> Self {
-        let frame = &frames[id];
+    #[inline]
+    fn granted(frames: &'a Frames, (id, frame): Found<'a>) -> Self {
         frame.owner.store(this_thread(), Ordering::Relaxed);
         frame.contents.write();
         Self { frames, frame, id }
@@ -113,6 +106,7 @@ impl<'a> Exclusive<'a> {
 
     /// Pages are marked before they are changed, so that a checkpoint waits for a change whose
     /// log record may already be out.
+    #[inline]
     pub(crate) fn mark_dirty(&self) {
         if self.frame.state.load(Ordering::Relaxed) & DIRTY == 0 {
             self.frame.state.fetch_or(DIRTY, Ordering::Relaxed);
@@ -142,12 +136,13 @@ impl<'a> Exclusive<'a> {
         self.frame.page.store(page, Ordering::Relaxed);
         self.frame.lsn.store(0, Ordering::Relaxed);
         // Threads that wait here for the old page must not sit out the new page's read.
-        self.frames.change(self.id, 0, MAPPED | LOADING);
+        self.frames
+            .change((self.id, self.frame), 0, MAPPED | LOADING);
     }
 
     /// Ends the read that `assign` began, keeping the latch.
     pub(crate) fn end_loading(&mut self) {
-        self.frames.change(self.id, LOADING, 0);
+        self.frames.change((self.id, self.frame), LOADING, 0);
     }
 
     /// Drops the page, changed or not, and releases the frame. No write-back may be under way.
@@ -171,15 +166,18 @@ impl<'a> Exclusive<'a> {
         }
     }
 
+    #[inline]
     fn release(&self, clear: u64, set: u64) {
         self.frame.contents.write();
         self.frame.owner.store(0, Ordering::Relaxed);
         let latch = EXCLUSIVE | LOADING | BIASED | STREAKS;
-        self.frames.change(self.id, latch | clear, set);
+        self.frames
+            .change((self.id, self.frame), latch | clear, set);
     }
 }
 
 impl Drop for Exclusive<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.release(0, 0);
     }
@@ -196,27 +194,81 @@ pub(crate) enum Claim<'a> {
 }
 
 impl Frames {
-    /// Latches `id` without writing its line, if it is biased, holds `page`, and the CPU's slot
-    /// is free.
-    #[inline]
-    pub(crate) fn share_announced(&self, id: FrameId, page: u64) -> Option<Shared<'_>> {
-        let frame = &self[id];
+    /// Latches `id` for reading and counts a hit, if it holds `page` and nothing is in the way.
+    /// If the frame is biased and the CPU's slot is free, the frame's line is not written.
+    #[inline(always)]
+    pub(crate) fn share_at_once<'a>(
+        &'a self,
+        (id, frame): Found<'a>,
+        page: u64,
+    ) -> Option<Shared<'a>> {
         let is_open = |state| state & (BIASED | EXCLUSIVE) == BIASED;
-        if !is_open(frame.state.load(Ordering::Relaxed)) {
-            return None;
+        if is_open(frame.state.load(Ordering::Relaxed))
+            && let Some(slot) = self.announcements.local().announce(id)
+        {
+            // ORDERING: SeqCst: see `Local::announce`. It also acquires the last writer's release.
+            if !is_open(frame.state.load(Ordering::SeqCst)) || frame.page() != page {
+                slot.withdraw();
+                return None;
+            }
+            slot.count_hit();
+            frame.contents.read();
+            let slot = Some(slot);
+            return Some(Shared { frame, slot, id });
         }
-        let slot = self.announcements.local().announce(id)?;
-        // ORDERING: SeqCst: see `Local::announce`. It also acquires the last writer's release.
-        if !is_open(frame.state.load(Ordering::SeqCst)) || frame.page() != page {
-            slot.withdraw();
-            return None;
+        let entered = self.enter_at_once(frame, EXCLUSIVE, |state| self.with_reader(state));
+        let latch = entered.then(|| Shared::counted(frame, id));
+        latch.filter(|_| self.confirm_hit(frame, page))
+    }
+
+    /// Latches `id` for writing and counts a hit, if it holds `page` and nobody can be in it or
+    /// waiting for it.
+    #[inline(always)]
+    pub(crate) fn lock_at_once<'a>(
+        &'a self,
+        (id, frame): Found<'a>,
+        page: u64,
+    ) -> Option<Exclusive<'a>> {
+        let entered = !frame.hungry.load(Ordering::Relaxed)
+            && self.enter_at_once(frame, EXCLUSIVE | BIASED | READERS, |s| s | EXCLUSIVE);
+        let latch = entered.then(|| Exclusive::granted(self, (id, frame)));
+        latch.filter(|_| self.confirm_hit(frame, page))
+    }
+
+    /// Whether a frame that was just latched holds `page` (F2). If not, its hit is taken back.
+    #[inline]
+    fn confirm_hit(&self, frame: &Frame, page: u64) -> bool {
+        let holds_page = frame.page() == page;
+        if !holds_page {
+            self.count_hits(1_u64.wrapping_neg());
         }
-        frame.contents.read();
-        Some(Shared {
-            frame,
-            slot: Some(slot),
-            id,
-        })
+        holds_page
+    }
+
+    /// Makes one attempt at `step`, on a mapped frame without `blockers`, and counts a hit.
+    #[inline]
+    fn enter_at_once(&self, frame: &Frame, blockers: u64, step: impl FnOnce(u64) -> u64) -> bool {
+        let state = frame.state.load(Ordering::Relaxed);
+        if state & (MAPPED | blockers) != MAPPED {
+            return false;
+        }
+        let (next, wrapped) = step(state).overflowing_add(HIT);
+        let entered = frame.acquire(state, next);
+        if entered && wrapped {
+            self.count_hits(HITS_IN_A_WRAP);
+        }
+        entered
+    }
+
+    /// The state with one more counted reader.
+    #[inline]
+    fn with_reader(&self, state: u64) -> u64 {
+        assert!(state & READERS != READERS, "too many guards on one page");
+        if state & STREAKS < self.bias_after {
+            state + READER + STREAK
+        } else {
+            (state + READER) | BIASED
+        }
     }
 
     /// Latches `id` for reading, or returns `None` if it does not hold `page`.
@@ -227,14 +279,7 @@ impl Frames {
         wait: &mut Wait,
     ) -> Result<Option<Shared<'_>>, Error> {
         let entered = self.enter(id, page, wait, EXCLUSIVE, |state| {
-            assert!(state & READERS != READERS, "too many leaked page guards");
-            if state & BIASED != 0 {
-                Some(state + READER)
-            } else if (state & STREAKS) + STREAK < self.bias_after {
-                Some(state + READER + STREAK)
-            } else {
-                Some((state + READER) | BIASED)
-            }
+            Some(self.with_reader(state))
         })?;
         let latch = entered.then(|| Shared::counted(&self[id], id));
         Ok(latch.filter(|latch| latch.frame.page() == page))
@@ -254,15 +299,15 @@ impl Frames {
             let drained = if frame.page() == page {
                 self.drain(id, page, wait, turn)
             } else {
-                self.change(id, EXCLUSIVE, 0);
+                self.change((id, frame), EXCLUSIVE, 0);
                 break;
             };
             if let Ok(true) = drained {
-                return Ok(Some(Exclusive::granted(self, id)));
+                return Ok(Some(Exclusive::granted(self, (id, frame))));
             }
             // A reader that we wait for may itself be waiting, behind us, to read the page again.
             // So let readers in for a moment. Turns grow, so that slow readers cannot starve us.
-            self.change(id, EXCLUSIVE, 0);
+            self.change((id, frame), EXCLUSIVE, 0);
             drained?;
             std::thread::sleep(STAND_BACK);
             turn = turn.saturating_mul(2);
@@ -300,11 +345,12 @@ impl Frames {
 
     /// Latches a frame that the caller took from the free list.
     pub(crate) fn lock_vacant(&self, id: FrameId) -> Exclusive<'_> {
+        let frame = &self[id];
         // Only a mapped frame can be latched in any other way, so there is nobody to wait for.
         // ORDERING: Acquire pairs with the release in `Exclusive::vacate`.
-        let state = self[id].state.fetch_or(EXCLUSIVE, Ordering::Acquire);
-        assert_eq!(state & !PARKED, 0, "a free frame is in use");
-        Exclusive::granted(self, id)
+        let state = frame.state.fetch_or(EXCLUSIVE, Ordering::Acquire);
+        assert_eq!((state % HIT) & !PARKED, 0, "a free frame is in use");
+        Exclusive::granted(self, (id, frame))
     }
 
     /// Tries to take `id` from its page, without waiting. The caller holds the lock of the page's
@@ -321,12 +367,7 @@ impl Frames {
         } else {
             state | EXCLUSIVE
         };
-        // ORDERING: Acquire pairs with the release of every earlier latch (F4).
-        let swap =
-            frame
-                .state
-                .compare_exchange(state, claimed, Ordering::Acquire, Ordering::Relaxed);
-        if swap.is_err() {
+        if !frame.acquire(state, claimed) {
             return Claim::Busy;
         }
         if dirty {
@@ -336,9 +377,9 @@ impl Frames {
         // An announced reader may have changed a word or kept the page, and left, since the
         // swap. So the flags are read again, after the slots.
         if self.has_readers(id) || frame.state().0 & (DIRTY | KEPT) != 0 {
-            self.change(id, EXCLUSIVE, 0);
+            self.change((id, frame), EXCLUSIVE, 0);
             return Claim::Busy;
         }
-        Claim::Clean(Exclusive::granted(self, id))
+        Claim::Clean(Exclusive::granted(self, (id, frame)))
     }
 }

@@ -59,10 +59,17 @@ const STREAK: u64 = 1 << 8;
 const STREAKS: u64 = 0xFF * STREAK;
 /// One in the field that counts readers.
 const READER: u64 = 1 << 16;
-const READERS: u64 = !(READER - 1);
+const READERS: u64 = 0xFFFF_FFFF * READER;
+/// One in the field that counts hits along with their latch, to spare them a second atomic
+/// operation. It wraps, and whoever wraps it adds `HITS_IN_A_WRAP` to a counter of its CPU.
+const HIT: u64 = 1 << 48;
+const HITS_IN_A_WRAP: u64 = 1 << 16;
 
-/// The index of a frame.
-pub(crate) type FrameId = u32;
+/// The index of a frame. It fits in 30 bits.
+pub(crate) type FrameId = usize;
+
+/// A frame with its index, which spares a hit from looking it up again.
+pub(crate) type Found<'a> = (FrameId, &'a Frame);
 
 /// What is known about one frame, on a cache line of its own.
 #[derive(Default)]
@@ -142,6 +149,15 @@ impl Frame {
         State(self.state.load(Ordering::Acquire))
     }
 
+    /// Takes a latch, by replacing `state` with `next` unless it has changed.
+    #[inline]
+    fn acquire(&self, state: u64, next: u64) -> bool {
+        // ORDERING: Acquire pairs with the release of every earlier latch (F4).
+        self.state
+            .compare_exchange(state, next, Ordering::Acquire, Ordering::Relaxed)
+            .is_ok()
+    }
+
     /// The highest log position set since the page came in.
     #[inline]
     pub(crate) fn lsn(&self) -> u64 {
@@ -186,6 +202,8 @@ pub(crate) struct Frames {
     parking: Parking,
     /// How many counted reads in a row make a frame biased, in units of `STREAK`.
     bias_after: u64,
+    /// The most hits that have been reported.
+    reported_hits: unmodelled::AtomicU64,
     /// How long a call waits for another thread's guard.
     pub(crate) guard_timeout: Duration,
 }
@@ -194,13 +212,14 @@ impl Frames {
     pub(crate) fn new(len: usize, homes: Homes, guard_timeout: Duration) -> Option<Self> {
         let announcements = Announcements::new();
         // Revoking the bias reads a line for each CPU, so on a larger machine it takes more reads
-        // to be worth granting.
-        let reads = (announcements.cpus() as u64 / 4).clamp(1, 64);
+        // to be worth granting. A model cannot afford that many.
+        let reads = (announcements.cpus() as u64 / 2).clamp(if cfg!(loom) { 2 } else { 16 }, 128);
         Some(Self {
             frames: Slab::new(len, homes, Frame::default)?,
             announcements,
             parking: Parking::new(len),
             bias_after: reads * STREAK,
+            reported_hits: unmodelled::AtomicU64::new(0),
             guard_timeout,
         })
     }
@@ -210,14 +229,25 @@ impl Frames {
         self.frames.len()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
-        (0..).zip(self.frames.iter())
+    #[inline]
+    pub(crate) fn follow(&self, link: &Link) -> Option<Found<'_>> {
+        let id = link.index();
+        Some((id, self.frames.get(id)?))
     }
 
-    /// Counts a hit that no [`Shared`] counts.
+    /// About how many CPUs the machine has.
+    pub(crate) fn cpus(&self) -> usize {
+        self.announcements.cpus()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Found<'_>> {
+        self.frames.iter().enumerate()
+    }
+
+    /// Counts hits that were not counted along with their latch.
     #[inline]
-    pub(crate) fn count_hit(&self) {
-        self.announcements.local().count_hit();
+    pub(crate) fn count_hits(&self, hits: u64) {
+        self.announcements.local().count_hits(hits);
     }
 
     /// Counts a hit with plain loads and stores, which threads on one CPU may overwrite.
@@ -227,7 +257,16 @@ impl Frames {
     }
 
     pub(crate) fn hits(&self) -> u64 {
-        self.announcements.hits()
+        let elsewhere = self.announcements.hits();
+        let in_frames = self.frames.iter().map(|f| f.state().0 / HIT).sum::<u64>();
+        // A field that has just wrapped is missing from both sums, and the count must not go back.
+        // With a hit that was taken back, the total could even be negative for that moment.
+        let hits = in_frames
+            .wrapping_add(elsewhere)
+            .cast_signed()
+            .max(0)
+            .cast_unsigned();
+        hits.max(self.reported_hits.fetch_max(hits, Ordering::Relaxed))
     }
 }
 
@@ -236,7 +275,7 @@ impl std::ops::Index<FrameId> for Frames {
 
     #[inline]
     fn index(&self, id: FrameId) -> &Frame {
-        &self.frames[id as usize]
+        &self.frames[id]
     }
 }
 

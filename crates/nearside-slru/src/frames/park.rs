@@ -9,15 +9,22 @@ use std::time::Duration;
 use nearside_sync::atomic::Ordering;
 use nearside_sync::{Backoff, Condvar, Mutex, spin_loop};
 
-use super::{EXCLUSIVE, FrameId, Frames, LOADING, MAPPED, PARKED};
+use super::{EXCLUSIVE, Found, FrameId, Frames, LOADING, MAPPED, PARKED};
 use crate::Error;
 use crate::patience::{LONGEST_PAUSE, Patience};
 
 const MOST_BAYS: usize = 64;
 /// How often a waiter looks again before it sleeps.
-const SPINS: u32 = if cfg!(loom) { 0 } else { 100 };
+const SPINS: u32 = if cfg!(loom) { 0 } else { 6 };
 /// A waiter that is woken in vain after this long asks writers to let it in.
 const HUNGRY_AFTER: Duration = Duration::from_millis(1);
+
+/// Stays off a contended line for twice as long each round, so that its holder gets work done.
+fn back_off(round: u32) {
+    if !cfg!(loom) {
+        (0..8 << round).for_each(|_| spin_loop());
+    }
+}
 
 /// Places to sleep, shared among the frames.
 pub(super) struct Parking(Box<[(Mutex<()>, Condvar)]>);
@@ -29,7 +36,7 @@ impl Parking {
     }
 
     fn bay(&self, id: FrameId) -> &(Mutex<()>, Condvar) {
-        &self.0[id as usize % self.0.len()]
+        &self.0[id % self.0.len()]
     }
 }
 
@@ -97,20 +104,16 @@ impl Frames {
             }
             if state & blockers == 0 {
                 let Some(next) = step(state) else { break false };
-                // ORDERING: Acquire pairs with the release of every earlier latch (F4).
-                match frame.state.compare_exchange(
-                    state,
-                    next,
-                    Ordering::Acquire,
-                    Ordering::Relaxed,
-                ) {
-                    Ok(_) => break true,
-                    Err(_) => continue,
+                if frame.acquire(state, next) {
+                    break true;
                 }
+                back_off(spins);
+                spins += u32::from(spins != SPINS);
+                continue;
             }
-            if spins < SPINS {
+            if spins != SPINS && state & LOADING == 0 {
+                back_off(spins);
                 spins += 1;
-                spin_loop();
                 continue;
             }
             let owner = frame.owner.load(Ordering::Relaxed);
@@ -158,10 +161,10 @@ impl Frames {
 
     /// Clears and sets flags in one step, and wakes the frame's sleepers.
     #[inline]
-    pub(super) fn change(&self, id: FrameId, clear: u64, set: u64) {
+    pub(super) fn change(&self, (id, frame): Found<'_>, clear: u64, set: u64) {
         // ORDERING: Release pairs with the acquire of every later latch, and of `Frame::state`.
         let (Ok(before) | Err(before)) =
-            self[id]
+            frame
                 .state
                 .fetch_update(Ordering::Release, Ordering::Relaxed, |state| {
                     Some(state & !(clear | PARKED) | set)

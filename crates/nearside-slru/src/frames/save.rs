@@ -45,7 +45,8 @@ impl<'a> Saving<'a> {
 
 impl Drop for Saving<'_> {
     fn drop(&mut self) {
-        self.frames.change(self.id, SAVING, self.still_dirty);
+        self.frames
+            .change((self.id, &self.frames[self.id]), SAVING, self.still_dirty);
     }
 }
 

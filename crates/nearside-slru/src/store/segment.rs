@@ -44,7 +44,7 @@ impl SegmentOptions {
         self
     }
 
-    /// Sets how many segment files stay open. The default is 256. Each thread that is inside a
+    /// Sets how many segment files stay open. The default is 128. Each thread that is inside a
     /// call can have one more.
     ///
     /// A file is synced before it is closed, so scattered writes to many more segments than this
@@ -162,7 +162,7 @@ impl SegmentStore {
             read_only: false,
             names: None,
             pages_per_segment: 32,
-            max_open_files: 256,
+            max_open_files: 128,
         }
     }
 

@@ -205,16 +205,18 @@ fn a_full_disk_stops_reads_only_when_every_frame_is_dirty() {
 
 #[test]
 fn one_unwritable_page_does_not_hold_up_the_others() {
-    let disk = Disk::default();
-    let pool = pool(4, &disk);
-    disk.fail(ErrorKind::Other, |call| call == Call::Write(0));
-    (0..50).for_each(|page| put(&pool, page, page));
-    assert!(matches!(
-        pool.checkpoint(),
-        Err(Error::Write { page: 0, .. })
-    ));
-    (1..50).for_each(|page| assert_eq!(stored(&disk.durable, page), Some(page)));
-    assert!(matches!(pool.close(), Err(Error::Write { page: 0, .. })));
+    // The first pages are protected, and the later ones on probation.
+    for bad in [0, 3, 20] {
+        let disk = Disk::default();
+        let pool = pool(4, &disk);
+        disk.fail(ErrorKind::Other, move |call| call == Call::Write(bad));
+        (0..50).for_each(|page| put(&pool, page, page));
+        assert!(matches!(pool.checkpoint(), Err(Error::Write { page, .. }) if page == bad));
+        for page in (0..50).filter(|&page| page != bad) {
+            assert_eq!(stored(&disk.durable, page), Some(page));
+        }
+        assert!(matches!(pool.close(), Err(Error::Write { page, .. }) if page == bad));
+    }
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn contents(dir: &Path) -> BTreeMap<String, Vec<u8>> {
         .collect()
 }
 
-pub fn names(dir: &Path) -> Vec<String> {
+fn names(dir: &Path) -> Vec<String> {
     contents(dir).into_keys().collect()
 }
 

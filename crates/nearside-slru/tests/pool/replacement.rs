@@ -1,0 +1,110 @@
+//! Which pages stay.
+
+use std::ops::Range;
+
+use nearside_slru::Pool;
+
+use crate::support::*;
+
+fn visit(pool: &Pool<Numbered>, pages: Range<u64>) {
+    pages.for_each(|page| assert_eq!(get(pool, page), page));
+}
+
+fn resident(pool: &Pool<Numbered>, pages: Range<u64>) -> u64 {
+    pages.filter(|&page| pool.is_resident(page)).count() as u64
+}
+
+/// Fills a pool with other pages, then makes half its size hot, then runs `scan` over ten times
+/// its size. Nine in ten of the hot pages must stay.
+fn assert_resists(scan: impl Fn(&Pool<Numbered>, u64)) {
+    for frames in [16, 200, 2048] {
+        let pool = pool(frames as usize, Numbered);
+        visit(&pool, 100 * frames..101 * frames);
+        (0..3).for_each(|_| visit(&pool, 0..frames / 2));
+        (frames..11 * frames).for_each(|page| scan(&pool, page));
+        let left = resident(&pool, 0..frames / 2);
+        assert!(
+            left * 10 >= frames / 2 * 9,
+            "{left} left in {frames} frames"
+        );
+    }
+}
+
+#[test]
+fn a_scan_does_not_flush_hot_pages() {
+    assert_resists(|pool, page| assert_eq!(get(pool, page), page));
+}
+
+#[test]
+fn nor_does_one_that_reads_each_page_in_pieces_and_changes_it() {
+    assert_resists(|pool, page| {
+        (0..3).for_each(|piece| pool.read_at(page, piece * 8, &mut [0; 8]).unwrap());
+        pool.write(page).unwrap();
+    });
+}
+
+#[test]
+fn nor_does_one_that_prefetches() {
+    assert_resists(|pool, page| {
+        pool.prefetch(page + 3).unwrap();
+        assert_eq!(get(pool, page), page);
+    });
+}
+
+#[test]
+fn prefetched_pages_stay_until_they_are_used() {
+    let pool = pool(200, Numbered);
+    (0..2).for_each(|_| visit(&pool, 1000..1200));
+    (0..50).for_each(|page| pool.prefetch(page).unwrap());
+    for page in 0..900 {
+        pool.prefetch(page + 50).unwrap();
+        assert_eq!(stamp_of(&pool.try_read(page).unwrap()), page);
+    }
+}
+
+#[test]
+fn prefetched_pages_that_are_never_used_take_half_the_pool_and_then_leave() {
+    let pool = pool(200, Numbered);
+    visit(&pool, 0..200);
+    (1000..3000).for_each(|page| pool.prefetch(page).unwrap());
+    assert!(resident(&pool, 0..200) >= 99);
+    visit(&pool, 5000..5600);
+    assert_eq!(resident(&pool, 1000..3000), 0);
+}
+
+#[test]
+fn a_new_working_set_replaces_the_old() {
+    for frames in [200, 4096] {
+        let pool = pool(frames as usize, Numbered);
+        (0..4).for_each(|_| visit(&pool, 0..frames));
+        let new = 10 * frames..10 * frames + frames * 3 / 4;
+        (0..4).for_each(|_| visit(&pool, new.clone()));
+        assert_eq!(resident(&pool, new), frames * 3 / 4);
+    }
+}
+
+#[test]
+fn nothing_is_evicted_while_a_frame_is_free() {
+    let pool = pool(5000, Numbered);
+    let mut rng = fastrand::Rng::with_seed(1);
+    (0..5000).for_each(|_| drop(pool.read(rng.u64(..)).unwrap()));
+    let stats = pool.stats();
+    assert_eq!((stats.resident, stats.evictions), (5000, 0));
+}
+
+#[test]
+fn a_kept_page_stays_until_it_is_released() {
+    let pool = pool(4, Numbered);
+    let churn = || {
+        for first in (10..100).step_by(2) {
+            (0..4).for_each(|_| visit(&pool, first..first + 2));
+        }
+    };
+    pool.keep_resident(0).unwrap();
+    put(&pool, 0, 7);
+    churn();
+    assert_eq!(stamp_of(&pool.try_read(0).unwrap()), 7);
+    assert!(pool.allow_eviction(0) && !pool.allow_eviction(0));
+    churn();
+    assert!(!pool.is_resident(0));
+}
