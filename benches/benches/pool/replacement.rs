@@ -70,19 +70,27 @@ pub fn hit_ratio() {
 }
 
 pub fn scan() {
-    let mut report = Table::new(["scan, frames", "pool at first", "hot set left", "target"]);
+    let mut report = Table::new([
+        "scan, frames",
+        "pool at first",
+        "stride",
+        "hot set left",
+        "target",
+    ]);
     for frames in [16, 1_000, 100_000] {
-        for starts_full in [false, true] {
+        // Scattered page numbers collide in the page table, and dense ones do not.
+        for (starts_full, stride) in [(false, 1), (true, 1), (true, 1 << 20)] {
             let (pool, len) = (pool(frames), frames as u64);
             use_pages(&pool, (100 * len..102 * len).filter(|_| starts_full));
-            let hot = 0..len / 2;
+            let hot = (0..len / 2).map(|nth| nth * stride);
             (0..3).for_each(|_| use_pages(&pool, hot.clone()));
-            use_pages(&pool, len..11 * len);
+            use_pages(&pool, (1 << 50..).take(10 * frames));
             let left =
                 hot.filter(|&page| pool.is_resident(page)).count() as f64 / (frames / 2) as f64;
             report.row([
                 table::count(frames),
                 if starts_full { "full" } else { "empty" }.into(),
+                stride.to_string(),
                 table::percent(left),
                 Target::AtLeast(90.0).verdict(left * 100.0),
             ]);

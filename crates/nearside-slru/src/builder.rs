@@ -40,7 +40,7 @@ impl<P> Builder<P> {
         }
     }
 
-    /// Sets how many pages the pool holds, from 4 to 2<sup>30</sup>. The default is 1,024.
+    /// Sets how many pages the pool holds, from 4 to 2<sup>28</sup>. The default is 1,024.
     pub fn frames(mut self, frames: usize) -> Self {
         self.settings.frames = frames;
         self

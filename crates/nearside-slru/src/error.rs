@@ -118,7 +118,7 @@ impl From<Error> for io::Error {
 #[non_exhaustive]
 pub enum BuildError {
     /// The number of frames is out of range.
-    #[error("a pool has from 4 to 2^30 frames, not {0}")]
+    #[error("a pool has from 4 to 2^28 frames, not {0}")]
     Frames(usize),
     /// The page size is out of range or not a multiple of 8.
     #[error("a page has a multiple of 8 bytes, from 8 to 2^30, not {0}")]

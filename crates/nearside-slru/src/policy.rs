@@ -15,7 +15,6 @@ use nearside_sync::unmodelled::AtomicU8;
 
 use crate::frames::{FrameId, Frames};
 use crate::prefetch::prefetch_line;
-use crate::table::Link;
 
 /// How many turns of the protected queue a page can earn.
 const MOST_USES: u8 = 2;
@@ -36,6 +35,23 @@ enum Segment {
 }
 
 use Segment::{Prefetched, Probation, Protected};
+
+/// An optional frame.
+#[derive(Default)]
+struct Link(AtomicU32);
+
+impl Link {
+    #[inline]
+    fn get(&self) -> Option<FrameId> {
+        (self.0.load(Ordering::Relaxed) as FrameId).checked_sub(1)
+    }
+
+    #[inline]
+    fn set(&self, id: Option<FrameId>) {
+        self.0
+            .store(id.map_or(0, |id| id as u32 + 1), Ordering::Relaxed);
+    }
+}
 
 /// A frame's place in the policy. All but `uses` is guarded by the shard's lock.
 #[derive(Default)]
@@ -81,6 +97,7 @@ impl Standing {
         self.uses.store(uses, Ordering::Relaxed);
     }
 
+    #[inline]
     fn segment(&self) -> Segment {
         [Probation, Protected, Prefetched][usize::from(self.segment.load(Ordering::Relaxed))]
     }
@@ -95,6 +112,7 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    #[inline]
     pub(crate) fn push(&mut self, frames: &Frames, id: FrameId) {
         frames[id].standing.previous.set(self.back);
         frames[id].standing.next.set(None);
@@ -109,6 +127,7 @@ impl Queue {
         self.front.inspect(|&id| self.remove(frames, id))
     }
 
+    #[inline]
     fn remove(&mut self, frames: &Frames, id: FrameId) {
         let standing = &frames[id].standing;
         let (previous, next) = (standing.previous.get(), standing.next.get());
@@ -162,11 +181,13 @@ impl Policy {
         }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.queues.iter().map(|queue| queue.len).sum()
     }
 
     /// Whether the shard has clearly fewer frames than its share.
+    #[inline]
     pub(crate) fn is_poor(&self) -> bool {
         self.len() < self.share - self.share / 8
     }
@@ -175,14 +196,23 @@ impl Policy {
         self.len() > self.share
     }
 
+    #[inline]
     fn queue(&self, segment: Segment) -> &Queue {
         &self.queues[segment as usize]
     }
 
+    #[inline]
     fn now(&self) -> u16 {
         (self.evictions >> self.tick_bits) as u16
     }
 
+    /// Whether a page evicted at the time `then` would be protected if it came back now.
+    #[inline]
+    pub(crate) fn is_recent(&self, then: u16) -> bool {
+        u64::from(self.now().wrapping_sub(then)) << self.tick_bits <= self.share as u64
+    }
+
+    #[inline]
     pub(crate) fn admit(&mut self, frames: &Frames, id: FrameId, arrival: Arrival) {
         self.admissions += 1;
         let standing = &frames[id].standing;
@@ -194,9 +224,7 @@ impl Policy {
         }
         standing.set_uses(0);
         standing.repeats_last_use();
-        let came_back = arrival.evicted.is_some_and(|then| {
-            usize::from(self.now().wrapping_sub(then)) << self.tick_bits <= self.share
-        });
+        let came_back = arrival.evicted.is_some_and(|then| self.is_recent(then));
         // While the pool fills there is nothing to protect from, and the first pages are as good
         // a guess as any.
         let has_room =
@@ -210,17 +238,20 @@ impl Policy {
     }
 
     /// Takes out a frame whose page is being dropped.
+    #[inline]
     pub(crate) fn remove(&mut self, frames: &Frames, id: FrameId) {
         self.queues[frames[id].standing.segment() as usize].remove(frames, id);
     }
 
     /// Takes out a victim. Returns the time, if the eviction is worth remembering.
+    #[inline]
     pub(crate) fn evict(&mut self, frames: &Frames, id: FrameId) -> Option<u16> {
         self.remove(frames, id);
         self.evictions += 1;
         (frames[id].standing.segment() == Probation).then(|| self.now())
     }
 
+    #[inline]
     fn push(&mut self, frames: &Frames, id: FrameId, segment: Segment) {
         let standing = &frames[id].standing;
         standing.segment.store(segment as u8, Ordering::Relaxed);
@@ -289,6 +320,7 @@ impl Policy {
 
     /// Moves prefetched pages that have been used to probation. Returns an unused one if it has
     /// waited too long, or if they take more than half the frames.
+    #[inline]
     fn review_prefetched(&mut self, frames: &Frames) -> Option<FrameId> {
         loop {
             let id = self.queue(Prefetched).front?;
@@ -308,6 +340,7 @@ impl Policy {
 
     /// Returns the page that is likely to be the next victim, and starts fetching the line of the
     /// frame behind it.
+    #[inline]
     pub(crate) fn look_ahead(&self, frames: &Frames) -> Option<u64> {
         let next = &frames[self.queue(Probation).front?];
         if let Some(behind) = next.standing.next.get() {

@@ -7,6 +7,8 @@ use std::ptr::{self, NonNull};
 use nearside_numa::Homes;
 use nearside_numa::raw::Region;
 
+const CACHE_LINE: usize = 64;
+
 /// A `Box<[T]>` that lives on chosen NUMA nodes.
 pub(crate) struct Slab<T> {
     start: NonNull<T>,
@@ -20,9 +22,9 @@ unsafe impl<T: Send> Send for Slab<T> {}
 unsafe impl<T: Sync> Sync for Slab<T> {}
 
 impl<T> Slab<T> {
-    /// Makes `len` items with `make`, or returns `None` for lack of memory.
+    /// Makes `len` items with `make`, from the start of a cache line, or returns `None` for lack of memory.
     pub(crate) fn new(len: usize, homes: Homes, mut make: impl FnMut() -> T) -> Option<Self> {
-        let mut slab = Self::allocate(len, 1, homes)?;
+        let mut slab = Self::allocate(len, CACHE_LINE, homes)?;
         while slab.len < len {
             // SAFETY: the region has room for `len` items, and nothing else refers to it.
             unsafe { slab.start.add(slab.len).write(make()) };

@@ -1,15 +1,19 @@
 //! The table from pages to frames: hash chains through the frames themselves.
 //!
+//! The table also keeps *ghosts*, which tell when pages were evicted. They share the cache line
+//! that a miss and an eviction touch anyway.
+//!
 //! # Invariants
-//! - T1: a bucket and its chain change only under the lock of the bucket's shard, and under that
-//!   lock a page is in at most one frame.
+//! - T1: a line of buckets and their chains change only under the lock of the line's shard, and
+//!   under that lock a page is in at most one frame.
 //! - T2: without the lock, a search may miss a resident page or find a frame that has moved on.
 //!   Callers check a find under the frame's latch, and a miss under the lock.
+//! - T3: a link has the tag of every page that it leads to, and perhaps others.
 //!
 //! Progress: searches are wait-free. Model: `loom_hit_against_evict`.
 
 use nearside_numa::Homes;
-use nearside_sync::atomic::{AtomicU32, Ordering};
+use nearside_sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::frames::{Found, FrameId, Frames};
 use crate::hash::Spread;
@@ -18,35 +22,23 @@ use crate::slab::Slab;
 
 /// A search without the lock can be led from chain to chain, so it gives up after this many steps.
 const LONGEST_SEARCH: usize = 16;
+const BUCKETS_IN_A_LINE: usize = 8;
+const ID_BITS: u32 = 28;
+const ID: u32 = (1 << ID_BITS) - 1;
+pub(crate) const MOST_FRAMES: usize = 1 << ID_BITS;
 
-/// An optional frame. It orders nothing: it is read under a lock, or as a hint.
+/// The way to the next frame of a chain: its index, and above that a set of four tags. Each page
+/// has one tag, so most searches for an absent page end without reading a frame. An empty set
+/// ends the chain.
+///
+/// A link orders nothing: it is read under a lock, or as a hint.
 #[derive(Default)]
 pub(crate) struct Link(AtomicU32);
-
-impl Link {
-    #[inline]
-    pub(crate) fn get(&self) -> Option<FrameId> {
-        Some(self.index()).filter(|&id| id != FrameId::MAX)
-    }
-
-    /// The frame's index, or one that is out of every range.
-    #[inline]
-    pub(crate) fn index(&self) -> usize {
-        (self.0.load(Ordering::Relaxed) as usize).wrapping_sub(1)
-    }
-
-    #[inline]
-    pub(crate) fn set(&self, id: Option<FrameId>) {
-        self.0
-            .store(id.map_or(0, |id| id as u32 + 1), Ordering::Relaxed);
-    }
-}
 
 #[derive(Default)]
 struct Bucket {
     head: Link,
-    /// The fingerprint of the page last evicted from this bucket, and when that was. It shares the
-    /// line that a miss and an eviction touch anyway.
+    /// The fingerprint of an evicted page of any bucket in this line, and below it the time; or 0.
     ghost: AtomicU32,
 }
 
@@ -57,40 +49,54 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(frames: usize, homes: Homes) -> Option<Self> {
-        let len = (2 * frames).next_power_of_two();
+        let len = (2 * frames).next_power_of_two().max(BUCKETS_IN_A_LINE);
         Some(Self {
             buckets: Slab::new(len, homes, Bucket::default)?,
             spread: Spread::new(len),
         })
     }
 
-    /// The index of the page's bucket.
+    /// The index of the line that has the page's bucket.
     #[inline]
-    pub(crate) fn place(&self, page: u64) -> usize {
-        self.spread.place(page)
+    pub(crate) fn line_of(&self, page: u64) -> usize {
+        self.spread.place(page) / BUCKETS_IN_A_LINE
     }
 
     #[inline]
-    fn bucket(&self, page: u64) -> &Bucket {
+    fn line(&self, page: u64) -> &[Bucket; BUCKETS_IN_A_LINE] {
+        &self.buckets.as_chunks().0[self.line_of(page)]
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_line(&self, page: u64) {
+        prefetch_line(self.line(page));
+    }
+
+    #[inline]
+    fn head(&self, page: u64) -> &Link {
         // SAFETY: `spread` was made for the number of buckets, and gives only places below it.
-        unsafe { self.buckets.get_unchecked(self.place(page)) }
+        &unsafe { self.buckets.get_unchecked(self.spread.place(page)) }.head
     }
 
-    pub(crate) fn prefetch_bucket(&self, page: u64) {
-        prefetch_line(self.bucket(page));
+    #[inline]
+    fn tag(&self, page: u64) -> u32 {
+        1 << ID_BITS << (self.spread.fingerprint(page) >> 14)
     }
 
     #[inline(always)]
     fn search<'a>(&self, frames: &'a Frames, page: u64, mut steps: usize) -> Option<Found<'a>> {
-        let mut link = &self.bucket(page).head;
-        loop {
-            let (id, frame) = frames.follow(link)?;
+        let tag = self.tag(page);
+        let mut link = self.head(page).0.load(Relaxed);
+        while link & tag != 0 {
+            let id = (link & ID) as FrameId;
+            let frame = frames.get(id)?;
             if frame.page() == page {
                 return Some((id, frame));
             }
             steps = steps.checked_sub(1)?;
-            link = &frame.chain;
+            link = frame.chain.0.load(Relaxed);
         }
+        None
     }
 
     /// Searches without the lock (T2).
@@ -100,42 +106,71 @@ impl Table {
     }
 
     /// Searches under the lock of the page's shard, which the methods below need too.
+    #[inline]
     pub(crate) fn find(&self, frames: &Frames, page: u64) -> Option<FrameId> {
         self.search(frames, page, usize::MAX).map(|(id, _)| id)
     }
 
+    #[inline]
     pub(crate) fn insert(&self, frames: &Frames, id: FrameId) {
-        let head = &self.bucket(frames[id].page()).head;
-        frames[id].chain.set(head.get());
-        head.set(Some(id));
+        let page = frames[id].page();
+        let head = &self.head(page).0;
+        let rest = head.load(Relaxed);
+        frames[id].chain.0.store(rest, Relaxed);
+        head.store(rest & !ID | self.tag(page) | id as u32, Relaxed);
     }
 
+    #[inline]
     pub(crate) fn remove(&self, frames: &Frames, id: FrameId) {
-        let mut link = &self.bucket(frames[id].page()).head;
-        while link.get() != Some(id) {
-            link = &frames[link.get().expect("a mapped frame is in its chain")].chain;
+        let mut place = self.head(frames[id].page());
+        loop {
+            let link = place.0.load(Relaxed);
+            assert!(link & !ID != 0, "a mapped frame is not in its chain");
+            match (link & ID) as FrameId {
+                next if next == id => {
+                    return place.0.store(frames[id].chain.0.load(Relaxed), Relaxed);
+                }
+                next => place = &frames[next].chain,
+            }
         }
-        link.set(frames[id].chain.get());
     }
 
-    /// Never 0, which marks a bucket without a ghost.
-    fn fingerprint(&self, page: u64) -> u32 {
-        u32::from(self.spread.fingerprint(page) | 1)
+    /// Tells apart, most of the time, the pages that share a line. It is never 0.
+    #[inline]
+    fn ghost_name(&self, page: u64) -> u32 {
+        let bucket = (self.spread.place(page) % BUCKETS_IN_A_LINE) as u32;
+        u32::from(self.spread.fingerprint(page)) & !0xF | bucket << 1 | 1
     }
 
-    /// Remembers that `page` was evicted at the time `now`.
-    pub(crate) fn leave_ghost(&self, page: u64, now: u16) {
-        let ghost = self.fingerprint(page) << 16 | u32::from(now);
-        self.bucket(page).ghost.store(ghost, Ordering::Relaxed);
+    /// Remembers that `page` was evicted at the time `now`, in place of its line's oldest ghost.
+    pub(crate) fn leave_ghost(&self, page: u64, now: u16, is_recent: impl FnOnce(u16) -> bool) {
+        let line = self.line(page);
+        let age = |bucket: &&Bucket| match bucket.ghost.load(Relaxed) {
+            0 => u16::MAX,
+            ghost => now.wrapping_sub(ghost as u16),
+        };
+        let oldest = line.iter().max_by_key(age).unwrap_or(&line[0]);
+        let ghost = oldest.ghost.load(Relaxed);
+        let name = self.ghost_name(page);
+        // Too many pages used in turn would each erase the ghost that is needed next, for ever.
+        let place = if ghost != 0 && is_recent(ghost as u16) {
+            &line[(name as usize / 16 + usize::from(now)) % BUCKETS_IN_A_LINE]
+        } else {
+            oldest
+        };
+        place.ghost.store(name << 16 | u32::from(now), Relaxed);
     }
 
     /// Returns when `page` was evicted, if that is remembered, and forgets it.
+    #[inline]
     pub(crate) fn take_ghost(&self, page: u64) -> Option<u16> {
-        let slot = &self.bucket(page).ghost;
-        let ghost = slot.load(Ordering::Relaxed);
-        (ghost >> 16 == self.fingerprint(page)).then(|| {
-            slot.store(0, Ordering::Relaxed);
-            ghost as u16
+        let name = self.ghost_name(page);
+        self.line(page).iter().find_map(|bucket| {
+            let ghost = bucket.ghost.load(Relaxed);
+            (ghost >> 16 == name).then(|| {
+                bucket.ghost.store(0, Relaxed);
+                ghost as u16
+            })
         })
     }
 }

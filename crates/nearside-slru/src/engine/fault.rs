@@ -34,6 +34,7 @@ impl FreeList {
         }
     }
 
+    #[inline]
     fn take<'a>(&self, frames: &'a Frames) -> Option<Exclusive<'a>> {
         if self.len.load(Ordering::Relaxed) == 0 {
             return None;
@@ -138,7 +139,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
                     policy.admit(&self.frames, latch.id(), arrival);
                     // What the next eviction needs can arrive while this page is being read.
                     if let Some(next_victim) = policy.look_ahead(&self.frames) {
-                        self.table.prefetch_bucket(next_victim);
+                        self.table.prefetch_line(next_victim);
                     }
                     return Ok(Fault::Vacant(Loading {
                         engine: self,
@@ -201,7 +202,8 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
                 latch.begin_refill();
                 self.table.remove(&self.frames, latch.id());
                 if let Some(now) = policy.evict(&self.frames, latch.id()) {
-                    self.table.leave_ghost(latch.frame().page(), now);
+                    let is_recent = |then| policy.is_recent(then);
+                    self.table.leave_ghost(latch.frame().page(), now, is_recent);
                 }
             }
             Claim::Dirty(_, latch) => policy.pass_over(&self.frames, latch.id()),

@@ -31,7 +31,7 @@ use crate::hash::GOLDEN;
 use crate::memory::Memory;
 use crate::policy::Policy;
 use crate::store::merge_ranges;
-use crate::table::Table;
+use crate::table::{MOST_FRAMES, Table};
 use crate::{BuildError, Error, PageStore, Stats};
 
 /// Shards divide the frames, so small ones would cost hits.
@@ -77,7 +77,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         let Settings {
             frames, page_size, ..
         } = settings;
-        if !(4..=1 << 30).contains(&frames) {
+        if !(4..=MOST_FRAMES).contains(&frames) {
             return Err(BuildError::Frames(frames));
         }
         if !(8..=1 << 30).contains(&page_size) || !page_size.is_multiple_of(8) {
@@ -115,7 +115,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     fn shard_index(&self, page: u64) -> usize {
-        let mixed = (self.table.place(page) as u64).wrapping_mul(GOLDEN) >> 32;
+        let mixed = (self.table.line_of(page) as u64).wrapping_mul(GOLDEN) >> 32;
         ((mixed * self.shards.len() as u64) >> 32) as usize
     }
 

@@ -114,6 +114,7 @@ impl<'a> Exclusive<'a> {
     }
 
     /// Turns away loads that take no latch (F5).
+    #[inline]
     pub(crate) fn begin_refill(&mut self) {
         let version = self.frame.version.load(Ordering::Relaxed);
         self.frame
@@ -124,6 +125,7 @@ impl<'a> Exclusive<'a> {
     }
 
     /// Lets loads that take no latch in again (F5).
+    #[inline]
     pub(crate) fn end_refill(&mut self) {
         let version = self.frame.version.load(Ordering::Relaxed);
         // ORDERING: Release pairs with the first load in `Frame::validated`.
@@ -131,6 +133,7 @@ impl<'a> Exclusive<'a> {
     }
 
     /// Gives a clean frame to `page`, whose contents are still to come.
+    #[inline]
     pub(crate) fn assign(&mut self, page: u64) {
         self.begin_refill();
         self.frame.page.store(page, Ordering::Relaxed);
@@ -153,6 +156,7 @@ impl<'a> Exclusive<'a> {
     }
 
     /// Becomes a reader without letting a writer or an eviction in.
+    #[inline]
     pub(crate) fn downgrade(self) -> Shared<'a> {
         let this = ManuallyDrop::new(self);
         this.release(0, READER);
@@ -337,6 +341,7 @@ impl Frames {
     }
 
     /// The caller has set `EXCLUSIVE`, so no new reader stays.
+    #[inline]
     fn has_readers(&self, id: FrameId) -> bool {
         // ORDERING: Acquire pairs with the release in `Shared::drop`.
         let state = self[id].state.load(Ordering::Acquire);
@@ -355,6 +360,7 @@ impl Frames {
 
     /// Tries to take `id` from its page, without waiting. The caller holds the lock of the page's
     /// shard. A dirty frame counts as busy unless `may_save`.
+    #[inline]
     pub(crate) fn claim(&self, id: FrameId, may_save: bool) -> Claim<'_> {
         let frame = &self[id];
         let state = frame.state.load(Ordering::Relaxed);

@@ -65,7 +65,7 @@ const READERS: u64 = 0xFFFF_FFFF * READER;
 const HIT: u64 = 1 << 48;
 const HITS_IN_A_WRAP: u64 = 1 << 16;
 
-/// The index of a frame. It fits in 30 bits.
+/// The index of a frame. It fits in 28 bits.
 pub(crate) type FrameId = usize;
 
 /// A frame with its index, which spares a hit from looking it up again.
@@ -230,9 +230,8 @@ impl Frames {
     }
 
     #[inline]
-    pub(crate) fn follow(&self, link: &Link) -> Option<Found<'_>> {
-        let id = link.index();
-        Some((id, self.frames.get(id)?))
+    pub(crate) fn get(&self, id: FrameId) -> Option<&Frame> {
+        self.frames.get(id)
     }
 
     /// About how many CPUs the machine has.

@@ -45,10 +45,12 @@ impl Parking {
 pub(crate) struct Wait(Option<Patience>);
 
 impl Wait {
+    #[inline]
     pub(crate) fn new(allowed: bool) -> Self {
         Self(allowed.then(Patience::default))
     }
 
+    #[inline]
     pub(crate) fn is_allowed(&self) -> bool {
         self.0.is_some()
     }

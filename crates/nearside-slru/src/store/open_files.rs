@@ -93,6 +93,7 @@ struct Set {
 }
 
 impl Set {
+    #[inline]
     fn get(&mut self, segment: u64) -> Option<Arc<Handle>> {
         self.clock += 1;
         let entry = self.entries.iter_mut().find(|e| e.segment == segment)?;
@@ -139,6 +140,7 @@ impl OpenFiles {
 
     /// Returns the segment's file, calling `open` unless it is open. When every file of a set is
     /// in use the set grows, by one file for each thread at most, until the next is opened.
+    #[inline]
     pub(super) fn get(
         &self,
         segment: u64,

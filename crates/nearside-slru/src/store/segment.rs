@@ -181,6 +181,7 @@ impl SegmentStore {
     }
 
     /// Opens the file of `page`, and returns it with the page's offset.
+    #[inline]
     fn locate(&self, page: u64, page_size: usize, create: bool) -> io::Result<(Arc<Handle>, u64)> {
         let segment = page >> self.segment_bits;
         let offset = (page - (segment << self.segment_bits)) * page_size as u64;
@@ -238,6 +239,7 @@ impl SegmentStore {
     }
 }
 
+#[inline]
 fn read_page(file: &File, buf: &mut [u8], offset: u64) -> io::Result<()> {
     let mut filled = 0;
     while filled < buf.len() {
@@ -260,6 +262,7 @@ fn read_page(file: &File, buf: &mut [u8], offset: u64) -> io::Result<()> {
 }
 
 impl PageStore for SegmentStore {
+    #[inline]
     fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()> {
         let (handle, offset) = self.locate(page, buf.len(), false)?;
         read_page(&handle.file, buf, offset).map_err(|error| at(&handle.path, error))

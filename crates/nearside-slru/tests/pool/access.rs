@@ -28,7 +28,7 @@ fn a_pool_has_the_size_it_was_given() {
 
 #[test]
 fn impossible_sizes_are_refused() {
-    for frames in [0, 3, (1 << 30) + 1, usize::MAX] {
+    for frames in [0, 3, (1 << 28) + 1, usize::MAX] {
         let error = builder(frames).build(Numbered).unwrap_err();
         assert!(matches!(error, BuildError::Frames(n) if n == frames));
     }
@@ -36,8 +36,8 @@ fn impossible_sizes_are_refused() {
         let error = builder(4).page_size(bytes).build(Numbered).unwrap_err();
         assert!(matches!(error, BuildError::PageSize(n) if n == bytes));
     }
-    let exabyte = builder(1 << 30).page_size(1 << 30).build(Numbered);
-    assert!(matches!(exabyte, Err(BuildError::OutOfMemory { .. })));
+    let vast = builder(1 << 28).page_size(1 << 30).build(Numbered);
+    assert!(matches!(vast, Err(BuildError::OutOfMemory { .. })));
 }
 
 #[test]

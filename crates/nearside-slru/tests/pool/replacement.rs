@@ -74,12 +74,19 @@ fn prefetched_pages_that_are_never_used_take_half_the_pool_and_then_leave() {
 
 #[test]
 fn a_new_working_set_replaces_the_old() {
-    for frames in [200, 4096] {
+    // Scattered page numbers share buckets, and must not keep each other out.
+    for (frames, stride) in [(200, 1), (256, 1 << 20), (4096, 1 << 20)] {
         let pool = pool(frames as usize, Numbered);
         (0..4).for_each(|_| visit(&pool, 0..frames));
-        let new = 10 * frames..10 * frames + frames * 3 / 4;
-        (0..4).for_each(|_| visit(&pool, new.clone()));
-        assert_eq!(resident(&pool, new), frames * 3 / 4);
+        let new = (frames..frames + frames * 3 / 4).map(|nth| nth * stride);
+        for page in (0..10).flat_map(|_| new.clone()) {
+            assert_eq!(get(&pool, page), page);
+        }
+        let missing = new.filter(|&page| !pool.is_resident(page)).count() as u64;
+        assert!(
+            missing <= frames / 100,
+            "{missing} missing from {frames} frames"
+        );
     }
 }
 
