@@ -11,8 +11,22 @@ use super::shard::{Draft, SMALLEST};
 use super::{Bucket, Cursor, Goal, Shard, Shards};
 use crate::error::TryReserveError;
 
-/// A shard of this size splits instead of doubling: 16 KiB, which is rebuilt in microseconds.
-pub(super) const SPLIT_SIZE: u32 = if cfg!(loom) { 1 } else { 8 };
+/// A large map's shards have this size: 16 KiB, which is rebuilt in microseconds.
+pub(super) const LARGE_SHARD: u32 = if cfg!(loom) { 1 } else { 8 };
+
+/// Until a map has `1 << MANY_SHARDS` they are smaller, so that while one is being rebuilt, other
+/// writers seldom run into it.
+const SMALL_SHARD: u32 = if cfg!(loom) { 1 } else { 6 };
+const MANY_SHARDS: u32 = 7;
+
+/// The size at which a shard splits instead of doubling.
+pub(super) fn split_size(depth: u32) -> u32 {
+    if depth < MANY_SHARDS {
+        SMALL_SHARD
+    } else {
+        LARGE_SHARD
+    }
+}
 
 /// The load that is planned for, in fortieths. It is below the 0.7 at which shards get crowded,
 /// because each gets a slightly different share of the keys.
@@ -33,7 +47,7 @@ fn check_possible<B: Bucket>(size: u32) -> Result<(), TryReserveError> {
     let bytes = 1usize
         .checked_shl(size)
         .and_then(|buckets| buckets.checked_mul(size_of::<B>()));
-    let bytes = bytes.filter(|_| size <= DEEPEST + SPLIT_SIZE);
+    let bytes = bytes.filter(|_| size <= DEEPEST + LARGE_SHARD);
     let bytes = bytes.ok_or(TryReserveError::CapacityOverflow)?;
     if bytes >= ASK_FROM {
         let mut trial = Vec::<u8>::new();
@@ -54,7 +68,9 @@ impl<B: Bucket> Shards<B> {
 
     /// Gives an empty map its first shards, unless another thread does so first.
     fn create(&self, size: u32, guard: &Guard) -> Result<(), TryReserveError> {
-        let depth = size.saturating_sub(SPLIT_SIZE);
+        let depth = (0..size)
+            .find(|&depth| size - depth <= split_size(depth))
+            .unwrap_or(0);
         let drafts: Vec<Draft<B>> = (0..1u64 << depth)
             .map(|index| Draft::new(index << 1 << (63 - depth), depth, size - depth, self.homes))
             .collect::<Result<_, _>>()?;
@@ -86,11 +102,12 @@ impl<B: Bucket> Shards<B> {
             self.create(size, &pin())?;
         }
         self.reshape(rehash, |shard| {
-            let wanted = size.saturating_sub(shard.header().depth);
+            let depth = shard.header().depth;
+            let wanted = size.saturating_sub(depth);
             if shard.size() >= wanted {
                 None
-            } else if shard.size() < SPLIT_SIZE {
-                Some(Goal::Resize(wanted.min(SPLIT_SIZE)))
+            } else if shard.size() < split_size(depth) {
+                Some(Goal::Resize(wanted.min(split_size(depth))))
             } else {
                 Some(Goal::Split)
             }

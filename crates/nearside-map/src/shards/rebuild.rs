@@ -7,7 +7,7 @@ use nearside_rcu::{Guard, raw};
 use nearside_sync::atomic::Ordering;
 use nearside_sync::spin_loop;
 
-use super::capacity::{SPLIT_SIZE, size_for};
+use super::capacity::{LARGE_SHARD, size_for, split_size};
 use super::directory::DEEPEST;
 use super::shard::Draft;
 use super::{Bucket, Shard, Shards};
@@ -84,7 +84,7 @@ impl<B: Bucket> Shards<B> {
         if goal == Goal::Help && !cfg!(loom) {
             // The other thread is usually running, and a copy of our own would only slow it.
             // Give it about the time that it needs, and no more.
-            for _ in (0..2 << old.size().min(SPLIT_SIZE)).take_while(|_| old.successor().is_none())
+            for _ in (0..2 << old.size().min(LARGE_SHARD)).take_while(|_| old.successor().is_none())
             {
                 spin_loop();
             }
@@ -146,7 +146,7 @@ impl<B: Bucket> Shards<B> {
         };
         if !is_crowded || live * 10 <= (B::SLOTS << size) * GROW_ABOVE_TENTHS {
             Shape { size, split: false }
-        } else if size >= SPLIT_SIZE && self.splits_well(old, hashes, guard) {
+        } else if size >= split_size(old.header().depth) && self.splits_well(old, hashes, guard) {
             Shape { size, split: true }
         } else {
             Shape {

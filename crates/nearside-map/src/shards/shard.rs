@@ -9,6 +9,7 @@ use nearside_numa::{Home, Homes, raw};
 use nearside_sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::error::TryReserveError;
+use crate::hint::prefetch_to_write;
 
 /// A pointer to a shard points at its first bucket, which is aligned to 128 bytes. The low five
 /// bits hold the shift that turns a hash into a bucket, so a lookup never touches the header. The
@@ -158,6 +159,24 @@ impl<'g, B: Bucket> Shard<'g, B> {
 
     pub(super) fn last_hash(self) -> u64 {
         self.header().first_hash | (u64::MAX >> self.header().depth)
+    }
+
+    /// The buckets, each fetched for writing some way ahead. An exchange waits for its line and
+    /// holds back everything after it, so freezing would otherwise take the misses one by one.
+    #[inline]
+    pub(crate) fn buckets_to_freeze(self) -> impl Iterator<Item = &'g B> {
+        const AHEAD: usize = 12;
+        let buckets = self.buckets();
+        buckets
+            .iter()
+            .take(AHEAD)
+            .for_each(|bucket| prefetch_to_write(bucket));
+        buckets.iter().enumerate().map(|(index, bucket)| {
+            buckets
+                .get(index + AHEAD)
+                .inspect(|&later| prefetch_to_write(later));
+            bucket
+        })
     }
 
     /// Called by whoever claims a bucket's last slot.

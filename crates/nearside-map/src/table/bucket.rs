@@ -232,7 +232,7 @@ impl<T> Bucket for Pointers<T> {
     }
 
     fn freeze(shard: Shard<'_, Self>, _: Home, items: &mut Vec<NonNull<T>>) {
-        for bucket in shard.buckets() {
+        for bucket in shard.buckets_to_freeze() {
             for entry in bucket.slots[..bucket.seal().claimed()]
                 .iter()
                 .filter_map(Slot::freeze)

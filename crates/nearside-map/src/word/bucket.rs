@@ -172,7 +172,7 @@ impl Bucket for Words {
 
     fn freeze(shard: Shard<'_, Self>, home: Home, items: &mut Vec<(u64, Stored)>) {
         let mut cell = Parking::attach(shard, home);
-        for bucket in shard.buckets() {
+        for bucket in shard.buckets_to_freeze() {
             for (slot, value) in bucket.values.iter().enumerate() {
                 // SAFETY: a rebuild runs in a guard, and each slot gets the next of our cells.
                 unsafe {
