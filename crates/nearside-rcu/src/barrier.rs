@@ -54,6 +54,9 @@ fn switched_off() -> bool {
 /// if the program will install a seccomp filter later, or has cores that must not be
 /// interrupted. Setting `NEARSIDE_MEMBARRIER=off` in the environment does the same.
 ///
+/// Under `--cfg nearside_seize` neither has any say over seize, which calls `membarrier` if any
+/// crate in the build turns on its `fast-barrier` feature, and panics if the call then fails.
+///
 /// # Errors
 ///
 /// Fails if `membarrier` is in use already. Call this before any other use of nearside.

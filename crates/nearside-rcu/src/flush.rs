@@ -19,8 +19,12 @@ use nearside_sync::{Backoff, Condvar, Mutex, const_unless_loom};
 use crate::domain::domain;
 use crate::garbage::Garbage;
 use crate::guard::settle;
+use crate::local;
+use crate::pass::{self, Pass};
 use crate::record::Record;
-use crate::{local, pass};
+
+/// By this poll, a wait has lasted about a millisecond.
+const LONG_WAIT: u64 = 16;
 
 /// Why [`flush`] could not finish. Nothing is lost: the garbage stays pending.
 #[derive(Debug, thiserror::Error)]
@@ -43,8 +47,8 @@ pub enum FlushError {
     Membarrier(io::Error),
 }
 
-/// Drops everything that any thread retired before this call, except what a [`Ref`] still holds,
-/// and returns free memory to the operating system.
+/// Drops everything that any thread retired before this call, except what a [`Ref`] still holds
+/// or a load in progress is about to, and returns free memory to the operating system.
 ///
 /// It waits for the guards that are open, and for deferred destructors that other threads are
 /// running: do not call it while holding a lock that they need. What those destructors retire in
@@ -81,7 +85,7 @@ fn flush_until(deadline: Deadline) -> Result<(), FlushError> {
     record.reclaiming.set(true);
     let result = domain().flushes.in_turn(record.index, deadline, || {
         let mut garbage = Garbage::default();
-        let result = gather(&mut garbage, deadline)
+        let result = gather(record, &mut garbage, deadline)
             .and_then(|()| wait_and_drop(record, &mut garbage, deadline));
         record.shelf.put(garbage);
         result
@@ -92,7 +96,7 @@ fn flush_until(deadline: Deadline) -> Result<(), FlushError> {
     result
 }
 
-fn gather(garbage: &mut Garbage, deadline: Deadline) -> Result<(), FlushError> {
+fn gather(own: &Record, garbage: &mut Garbage, deadline: Deadline) -> Result<(), FlushError> {
     let domain = domain();
     let gathering = &domain.flushes.gathering;
     gathering.store(true, Ordering::Relaxed);
@@ -103,17 +107,23 @@ fn gather(garbage: &mut Garbage, deadline: Deadline) -> Result<(), FlushError> {
         .records
         .iter()
         .for_each(|record| record.ring.take(garbage));
-    let result = domain
-        .records
-        .iter()
-        .try_for_each(|record| match record.work() {
-            Some(job) => deadline.poll(|| Ok(record.work() != Some(job))),
-            None => Ok(()),
-        });
-    domain
-        .records
-        .iter()
-        .for_each(|record| record.shelf.take(garbage));
+    let take_shelves =
+        |garbage: &mut _| domain.records.iter().for_each(|it| it.shelf.take(garbage));
+    let result = domain.records.iter().try_for_each(|record| {
+        let Some(job) = record.work() else {
+            return Ok(());
+        };
+        deadline.poll(|polls| {
+            if polls >= LONG_WAIT {
+                // A slow destructor is keeping the shelves closed, so reclaim in the passes' place.
+                take_shelves(garbage);
+                // SAFETY: `take_ready` says so.
+                unsafe { pass::destroy(own, pass::take_ready(own, garbage, Pass::Full)) };
+            }
+            Ok(record.work() != Some(job))
+        })
+    });
+    take_shelves(garbage);
     // ORDERING: Release pairs with the Acquire in `is_gathering`: a pass that finds the shelves
     // open again comes after our look at them.
     gathering.store(false, Ordering::Release);
@@ -128,8 +138,11 @@ fn wait_and_drop(
     let domain = domain();
     let stamp = domain.periods.stamp();
     garbage.stamp(stamp);
-    deadline.poll(|| {
-        domain.start(stamp).map_err(FlushError::Membarrier)?;
+    deadline.poll(|polls| {
+        // Seize may need asking again, and keeps something for each time that it is asked.
+        if polls.is_power_of_two() {
+            domain.start(stamp).map_err(FlushError::Membarrier)?;
+        }
         Ok(domain.ended() >= stamp)
     })?;
     // SAFETY: their period has ended, and the scan comes after that.
@@ -152,11 +165,13 @@ impl Deadline {
         }
     }
 
-    fn poll(self, mut done: impl FnMut() -> Result<bool, FlushError>) -> Result<(), FlushError> {
-        let mut backoff = Backoff::new();
-        while !done()? {
+    /// Calls `done`, with the number of the call from 1, until it returns true.
+    fn poll(self, mut done: impl FnMut(u64) -> Result<bool, FlushError>) -> Result<(), FlushError> {
+        let (mut backoff, mut polls) = (Backoff::new(), 1);
+        while !done(polls)? {
             self.left()?;
             backoff.wait();
+            polls += 1;
         }
         Ok(())
     }

@@ -54,12 +54,12 @@ fn attach() -> &'static Record {
     let light = barrier::light_suffices();
     let record = domain().records.own();
     OWNED.with(|owned| owned.set(record));
-    let hooked = !EXITING.with(Cell::get) && {
-        Reader::thread_starts();
+    let hooked = !EXITING.with(Cell::get) && Reader::thread_starts() && {
         HOOK.try_with(|hook| hook.0.set(Some((record, KeepAlive::new()))))
             .is_ok()
     };
     if !hooked {
+        EXITING.with(|exiting| exiting.set(true));
         record.duties.set(DISOWN);
     } else if light {
         FAST.with(|fast| fast.set(record));

@@ -7,6 +7,8 @@ use nearside_sync::atomic::Ordering;
 use nearside_sync::cell::Cell;
 use nearside_sync::unmodelled::AtomicU64;
 
+use crate::domain::domain;
+
 /// A thread makes a pass when it has retired this many bytes, or this many objects.
 const BATCH_BYTES: usize = 256 << 10;
 const BATCH_OBJECTS: usize = 2048;
@@ -54,6 +56,9 @@ impl Pace {
 /// A value is written rarely up to this often, after a burst of this many writes.
 const RARE_INTERVAL_MICROS: u64 = 1000;
 const RARE_BURST: u64 = 64;
+/// A pass visits every thread's record, so each this many records lengthen the interval by as much
+/// again.
+const RECORDS_PER_INTERVAL: usize = 64;
 
 /// Tells the rare writes of one value, which get a heavy fence each, from the frequent ones.
 pub(crate) struct WriteRate {
@@ -70,7 +75,9 @@ impl WriteRate {
 
     /// Counts a write. Racing writers may lose a count, which only costs a fence.
     pub(crate) fn is_rare(&self) -> bool {
-        const ALLOWANCE: u64 = RARE_BURST * RARE_INTERVAL_MICROS;
+        let records = domain().records.count();
+        let interval = RARE_INTERVAL_MICROS * (1 + records / RECORDS_PER_INTERVAL) as u64;
+        let allowance = RARE_BURST * interval;
         // The wall clock fits a word without a shared origin, which would take a lock to set.
         let now = match UNIX_EPOCH.elapsed() {
             Ok(time) if !cfg!(loom) => time.as_micros() as u64,
@@ -78,12 +85,12 @@ impl WriteRate {
         };
         let debt = match self.paid_at.load(Ordering::Relaxed).saturating_sub(now) {
             // Only a clock that was set back leaves this much.
-            debt if debt > 2 * ALLOWANCE => 0,
+            debt if debt > 2 * allowance => 0,
             debt => debt,
-        } + RARE_INTERVAL_MICROS;
-        if debt <= ALLOWANCE {
+        } + interval;
+        if debt <= allowance {
             self.paid_at.store(now + debt, Ordering::Relaxed);
         }
-        debt <= ALLOWANCE
+        debt <= allowance
     }
 }

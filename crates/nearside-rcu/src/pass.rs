@@ -48,26 +48,32 @@ pub(crate) fn run(record: &Record, pass: Pass) -> usize {
     let mut dropped = 0;
     record.at_work(|| {
         let mut garbage = gather(record, pass);
-        if garbage.is_empty() {
-            return;
-        }
-        let domain = domain();
-        let earlier = garbage.latest();
-        let stamp = domain.periods.stamp();
-        record.last_pass.store(stamp, Ordering::Relaxed);
-        garbage.stamp(stamp);
-        if pass != Pass::Routine || !domain.periods.is_started(earlier) {
-            // After a failure the period never ends, and `flush` says why.
-            _ = domain.start(garbage.latest());
-        }
-        let ready = garbage.take_ready(domain.ended(), || domain.hazards());
+        let ready = take_ready(record, &mut garbage, pass);
         record.shelf.put(garbage);
         dropped = ready.len();
-        // SAFETY: their period has ended, and the scan came after that.
+        // SAFETY: `take_ready` says so.
         unsafe { destroy(record, ready) };
     });
     record.reclaiming.set(false);
     dropped
+}
+
+/// Starts a grace period for `garbage` if one is due, and removes the objects that no reader can
+/// reach: their period has ended, and a scan after that found no `Ref` to them.
+pub(crate) fn take_ready(record: &Record, garbage: &mut Garbage, pass: Pass) -> Vec<Retired> {
+    if garbage.is_empty() {
+        return Vec::new();
+    }
+    let domain = domain();
+    let earlier = garbage.latest();
+    let stamp = domain.periods.stamp();
+    record.last_pass.store(stamp, Ordering::Relaxed);
+    garbage.stamp(stamp);
+    if pass != Pass::Routine || !domain.periods.is_started(earlier) {
+        // After a failure the period never ends, and `flush` says why.
+        _ = domain.start(garbage.latest());
+    }
+    garbage.take_ready(domain.ended(), || domain.hazards())
 }
 
 fn gather(own: &Record, pass: Pass) -> Garbage {

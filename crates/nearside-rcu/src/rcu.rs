@@ -28,11 +28,15 @@ const ASSUMED_HEAP_BYTES: usize = 2048;
 ///
 /// # When an old value is dropped
 ///
-/// If the value is written rarely (up to 1,000 times a second, after a burst of 64), the write
-/// drops the old one before it returns, provided that no [`Ref`] or `Arc` holds it, no guard is
-/// open and no [`Reclaimer`](crate::Reclaimer) exists. That takes a few microseconds. Otherwise
-/// a later write or a [`flush`](crate::flush) drops it. Any write may run
+/// If the value is written rarely, the write drops the old one before it returns, provided that
+/// no [`Ref`] or `Arc` holds it, no guard is open, no [`Reclaimer`](crate::Reclaimer) exists and
+/// the caller is not itself a deferred destructor. Otherwise a later write or a
+/// [`flush`](crate::flush) drops it. Any write may run
 /// [unrelated destructors](crate#where-destructors-run).
+///
+/// Rarely means up to 1,000 times a second, after a burst of 64. Such a write takes microseconds,
+/// and longer the more threads the process has ever had at once; beyond 64 threads the rate that
+/// counts as rare falls in proportion.
 pub struct Rcu<T> {
     current: AtomicPtr<T>,
     rate: WriteRate,

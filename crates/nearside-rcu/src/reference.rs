@@ -18,7 +18,8 @@ use crate::{barrier, local};
 /// It keeps that one value alive and delays nothing else, so it may be held across I/O or an
 /// `.await`, and sent to other threads. It blocks no writer. Making and dropping one takes no
 /// atomic read-modify-write; cloning does. Dropping it never runs the value's destructor: that is
-/// left to the next writer or [`flush`](crate::flush).
+/// left to the next writer or [`flush`](crate::flush). A `Ref` that is forgotten leaks its value,
+/// and may leak a later one that gets the same address.
 ///
 /// It borrows the structure:
 ///

@@ -14,7 +14,8 @@ use crate::record::Record;
 ///
 /// # Safety
 /// No guard opened from now on can reach the object, and the call is sound once, on any thread,
-/// at any later time.
+/// at any later time. If the same address and destructor are retired several times, as for a
+/// reference count, any one of those calls that is still to come keeps the object alive.
 #[inline(always)]
 pub unsafe fn retire(guard: &Guard, object: *mut (), destructor: unsafe fn(*mut ()), bytes: usize) {
     let record = guard.record();
@@ -87,7 +88,8 @@ pub fn defer_drop_with_size<T: Send + 'static>(value: T, bytes: usize) {
 /// How many objects have been retired, by any thread, and not dropped yet.
 ///
 /// It is exact when no other thread is writing or reclaiming. A count that keeps growing means
-/// that a guard has been left open, or that [`flush`](crate::flush) would report an error.
+/// that a guard has been left open, that a [`Reclaimer`](crate::Reclaimer) is falling behind, or
+/// that [`flush`](crate::flush) would report an error.
 pub fn pending() -> usize {
     let balance = domain().records.iter().fold(0usize, |balance, record| {
         let dropped = record.dropped.load(Ordering::Relaxed);

@@ -108,7 +108,18 @@ fn flush_waits_for_a_destructor_that_another_thread_is_running() {
     rcu.store(census.value(1));
     assert_eq!(census.alive(), 1);
 
+    // Nor does a flush that is waiting for it.
+    let patient = thread::spawn(flush);
+    thread::sleep(MOMENT);
+    (0..10_000).for_each(|number| rcu.store(census.value(number)));
+    let has_caught_up = (0..3000).any(|_| {
+        thread::sleep(MOMENT);
+        census.alive() < 300
+    });
+    assert!(has_caught_up && !patient.is_finished());
+
     drop(release);
+    patient.join().unwrap().unwrap();
     flush().unwrap();
     assert_eq!(pending(), 0);
     writer.join().unwrap();

@@ -117,3 +117,18 @@ fn a_thread_that_panics_inside_a_guard_releases_it() {
     flush().unwrap();
     assert_eq!(census.alive(), 0);
 }
+
+#[cfg(nearside_seize)]
+#[test]
+fn first_use_may_come_after_seizes_thread_local_is_destroyed() {
+    let _alone = alone();
+    let census = Census::default();
+    let value = census.value(0);
+    let thread = thread::spawn(move || {
+        EARLY.set(Some(Box::new(on_drop(|| defer_drop(value)))));
+        drop(seize::Collector::new().enter());
+    });
+    thread.join().unwrap();
+    flush().unwrap();
+    assert_eq!(census.alive(), 0);
+}

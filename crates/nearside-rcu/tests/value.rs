@@ -240,3 +240,15 @@ fn code_written_for_arc_swaps_access_takes_an_rcu() {
     config.store(("db1", 443));
     assert_eq!(read(&port), 443);
 }
+
+#[test]
+fn storing_a_held_arc_again_and_again_keeps_one_count() {
+    let _alone = alone();
+    let shared = Arc::new(1);
+    let rcu = Rcu::from_arc(shared.clone());
+    let parked = rcu.load();
+    (0..10_000).for_each(|_| rcu.store_arc(shared.clone()));
+    rcu.store(2);
+    flush().unwrap();
+    assert_eq!((*parked, Arc::strong_count(&shared), pending()), (1, 2, 1));
+}

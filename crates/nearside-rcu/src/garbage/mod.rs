@@ -7,6 +7,7 @@
 mod ring;
 mod shelf;
 
+use std::collections::HashSet;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -116,8 +117,15 @@ impl Garbage {
             let hazards = hazards();
             if !hazards.is_empty() {
                 let is_held = |it: &mut Retired| hazards.binary_search(&it.object.addr()).is_ok();
+                let mut held = Vec::from_iter(ready.extract_if(.., is_held));
+                // An `Arc` that is stored again and again is retired once for each count, and one
+                // count is enough to keep it.
+                let mut seen = HashSet::new();
+                ready.extend(
+                    held.extract_if(.., |it| !seen.insert((it.object, it.destructor as usize))),
+                );
                 // Their period has ended, so no new `Ref` can find them.
-                self.add(0, ready.extract_if(.., is_held).collect());
+                self.add(0, held);
             }
         }
         ready

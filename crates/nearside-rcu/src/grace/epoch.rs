@@ -60,8 +60,10 @@ impl Reader {
         self.epoch.store(OUTSIDE, Ordering::Release);
     }
 
-    /// Called before a thread registers its exit hook.
-    pub(crate) fn thread_starts() {}
+    /// Called before a thread registers its exit hook. False means that it is exiting already.
+    pub(crate) fn thread_starts() -> bool {
+        true
+    }
 
     /// Called from the exit hook.
     pub(crate) fn thread_exits(&self) {}

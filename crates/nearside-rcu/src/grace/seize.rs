@@ -68,9 +68,11 @@ impl Reader {
         }
     }
 
-    /// Called before a thread registers its exit hook, so that seize registers first.
-    pub(crate) fn thread_starts() {
-        drop(collector().enter());
+    /// Called before a thread registers its exit hook, so that seize registers first. False means
+    /// that the thread used seize for something else, and has destroyed its thread-local already.
+    pub(crate) fn thread_starts() -> bool {
+        // Seize offers no other way to find out.
+        std::panic::catch_unwind(|| drop(collector().enter())).is_ok()
     }
 
     /// Called from the exit hook. A guard that is still open must not outlive seize's id for
