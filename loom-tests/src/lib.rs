@@ -2,12 +2,15 @@
 
 #![cfg(loom)]
 
+mod hashing;
 mod quarantine;
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
+
+pub use hashing::{Placed, PlacedHasher};
 
 /// Checks every execution of `body` that has at most `preemptions` preemptions.
 /// `LOOM_MAX_PREEMPTIONS` overrides that bound.
@@ -93,4 +96,16 @@ impl Witness {
     pub fn is_dropped(&self) -> bool {
         !self.0.get()
     }
+}
+
+/// Runs `theirs` on a new thread and `ours` on this one, and returns both results.
+pub fn both<S: 'static, A: 'static, B>(
+    shared: &Arc<S>,
+    theirs: impl FnOnce(&S) -> A + 'static,
+    ours: impl FnOnce(&S) -> B,
+) -> (A, B) {
+    let handle = shared.clone();
+    let thread = loom::thread::spawn(move || theirs(&handle));
+    let ours = ours(shared);
+    (thread.join().unwrap(), ours)
 }

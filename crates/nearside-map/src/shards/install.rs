@@ -16,12 +16,7 @@ impl<B: Bucket> Shards<B> {
     ///
     /// `lower` is the value of its `successor`, and the directory is deep enough for that.
     pub(super) fn install<'g>(&'g self, old: Shard<'g, B>, lower: Shard<'g, B>, guard: &'g Guard) {
-        let upper = match lower.header().upper {
-            upper if upper.is_null() => lower,
-            // SAFETY: our guard saw `old` or a pending mark in the directory, so it was open
-            // before either successor could take a write, let alone be retired.
-            upper => unsafe { Shard::from_ptr(upper) },
-        };
+        let upper = lower.upper_half().unwrap_or(lower);
         loop {
             let directory = self.directory(guard).expect("a shard has a directory");
             match two_rounds(directory, old, lower, upper) {

@@ -105,7 +105,18 @@ impl<B: Bucket> Shards<B> {
         cursor: &mut Cursor,
         guard: &'g Guard,
     ) -> Option<Shard<'g, B>> {
-        let shard = self.for_read(cursor.0.take()?, guard)?;
+        let hash = cursor.0.take()?;
+        let mut shard = self.for_read(hash, guard)?;
+        if shard.header().first_hash != hash {
+            // The walk has been through the lower half of a split that is still being installed,
+            // and this entry has yet to get the upper.
+            let lower = shard
+                .successor()
+                .expect("it is set before any entry changes");
+            shard = lower
+                .upper_half()
+                .expect("only a split starts a shard here");
+        }
         cursor.pass(shard);
         Some(shard)
     }

@@ -49,6 +49,13 @@ impl<'g, B: Bucket> Shard<'g, B> {
         (!successor.is_null()).then(|| unsafe { Self::from_ptr(successor) })
     }
 
+    /// The other half, if the predecessor split. `self` is what `successor` returned.
+    pub(super) fn upper_half(self) -> Option<Self> {
+        let upper = self.header().upper;
+        // SAFETY: as in `successor`, which holds for both halves.
+        (!upper.is_null()).then(|| unsafe { Self::from_ptr(upper) })
+    }
+
     /// The bit that tells the two halves of a split apart.
     fn upper_bit(self) -> u64 {
         1 << (63 - self.header().depth)

@@ -56,7 +56,7 @@ pub(crate) struct Header<B> {
     pub(super) depth: u32,
     /// The shard that this one replaced. It may be followed only while this one is pending.
     pub(super) predecessor: *mut B,
-    /// In the lower half of a split, the upper. It may be followed only while installing them.
+    /// In the lower half of a split, the upper. It may be followed only from the predecessor.
     pub(super) upper: *mut B,
     /// Set once, after the shard is frozen: its replacement, or the lower half of that.
     pub(super) successor: AtomicPtr<B>,

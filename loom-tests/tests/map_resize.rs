@@ -1,0 +1,161 @@
+//! `HashMap`: everything against rebuilding and splitting shards, and deepening the directory.
+//! Under loom a shard splits at two buckets of two slots, and the first directory has two entries.
+
+#![cfg(loom)]
+
+use std::sync::Arc;
+
+use nearside_loom_tests::{Payload, Placed, both, model};
+use nearside_map::HashMap;
+use nearside_rcu::reclaim;
+
+type Map = HashMap<u64, Payload, Placed>;
+
+/// Keys of one bucket, in the given quarters of the hashes. The third crowds a shard.
+fn keys<const N: usize>(quarters: [u64; N]) -> [u64; N] {
+    let mut tags = 1..;
+    quarters.map(|quarter| Placed::key(quarter, 0, tags.next().unwrap(), 0))
+}
+
+fn map_of(keys: &[u64]) -> Arc<Map> {
+    let map = Map::default();
+    keys.iter()
+        .for_each(|&key| assert_eq!(insert(&map, key, 0), None));
+    Arc::new(map)
+}
+
+fn insert(map: &Map, key: u64, value: u64) -> Option<u64> {
+    map.pin().insert(key, Payload::new(value)).map(Payload::get)
+}
+
+/// Checks what lookups find, and that iteration and the length agree.
+fn assert_holds(map: &Map, expected: &[(u64, u64)]) {
+    let view = map.pin();
+    for (key, value) in expected {
+        assert_eq!(view.get(key).map(Payload::get), Some(*value));
+    }
+    assert_eq!([view.iter().count(), view.len()], [expected.len(); 2]);
+}
+
+#[test]
+fn writes_race_a_split() {
+    let [low, high, new] = keys([0, 2, 0]);
+    let elsewhere = Placed::key(2, 1, 9, 0);
+    model(2, move || {
+        let map = map_of(&[low, high]);
+        let write = move |map: &Map| {
+            assert_eq!(insert(map, elsewhere, 1), None);
+            assert_eq!(insert(map, high, 2), Some(0));
+            assert!(map.pin().remove(&low).is_some());
+        };
+        both(&map, write, |map| insert(map, new, 3));
+        assert_holds(&map, &[(elsewhere, 1), (high, 2), (new, 3)]);
+    });
+}
+
+#[test]
+fn two_threads_split_one_shard_for_one_key() {
+    let [low, high, new] = keys([0, 2, 0]);
+    model(2, move || {
+        let map = map_of(&[low, high]);
+        let olds = both(
+            &map,
+            move |map| insert(map, new, 1),
+            |map| insert(map, new, 1),
+        );
+        assert!(matches!(olds, (None, Some(1)) | (Some(1), None)));
+        assert_holds(&map, &[(low, 0), (high, 0), (new, 1)]);
+    });
+}
+
+#[test]
+fn reads_and_iteration_race_a_split_and_its_reclaiming() {
+    let [low, high, new] = keys([0, 2, 0]);
+    model(2, move || {
+        let map = map_of(&[low, high]);
+        let read = move |map: &Map| {
+            assert!(map.pin().get(&high).unwrap().get() <= 1);
+            let view = map.pin();
+            let stayed = view
+                .iter()
+                .filter(|(key, value)| value.get() <= 1 && **key != new);
+            assert_eq!(stayed.map(|(key, _)| key).sum::<u64>(), low + high);
+        };
+        both(&map, read, |map| {
+            insert(map, new, 0);
+            insert(map, high, 1);
+            reclaim();
+        });
+    });
+}
+
+/// The old shard holds a pointer to the removed entry, and must be out of every directory entry
+/// before the removal, though the thread that is installing its successors may have stopped.
+#[test]
+fn no_write_lands_while_the_old_shard_is_reachable() {
+    let [low, high, new] = keys([0, 2, 0]);
+    model(2, move || {
+        let map = map_of(&[low, high]);
+        let remove_and_look = move |map: &Map| {
+            assert!(map.pin().remove(&low).is_some());
+            assert!(map.pin().keys().all(|&key| key != low));
+            // It has the hash of `low` but for the top bit, so it compares every such entry.
+            assert!(
+                map.pin()
+                    .get(&Compared(Placed::key(2, 0, 1, 0), low))
+                    .is_none()
+            );
+        };
+        both(&map, remove_and_look, |map| insert(map, new, 0));
+    });
+}
+
+/// Hashes as the first key, and fails the model if it is compared with the second.
+struct Compared(u64, u64);
+
+impl std::hash::Hash for Compared {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl nearside_map::Equivalent<u64> for Compared {
+    fn equivalent(&self, key: &u64) -> bool {
+        assert_ne!(*key, self.1, "a removed entry is still reachable");
+        false
+    }
+}
+
+#[test]
+fn a_successor_is_replaced_before_it_is_fully_installed() {
+    // All in one half, so the shard doubles in both entries, and then shrinks in both.
+    let [first, second, new] = keys([0, 0, 0]);
+    let far = Placed::key(2, 1, 9, 0);
+    model(2, move || {
+        let map = map_of(&[first, second]);
+        let shrink = move |map: &Map| {
+            assert!(map.pin().remove(&first).is_some());
+            map.shrink_to_fit();
+        };
+        both(&map, shrink, |map| insert(map, new, 1));
+        reclaim();
+        insert(&map, far, 2);
+        assert_holds(&map, &[(second, 0), (new, 1), (far, 2)]);
+    });
+}
+
+#[test]
+fn an_install_races_the_deepening_of_the_directory() {
+    // Two shards. The lower splits, which takes a deeper directory, while the upper doubles.
+    let [a, b, c, d, low, high] = keys([0, 2, 1, 2, 0, 2]);
+    model(2, move || {
+        let map = map_of(&[a, b, c, d]);
+        both(
+            &map,
+            move |map| insert(map, low, 1),
+            |map| insert(map, high, 2),
+        );
+        reclaim();
+        assert_holds(&map, &[(a, 0), (b, 0), (c, 0), (d, 0), (low, 1), (high, 2)]);
+    });
+}

@@ -1,0 +1,111 @@
+//! `WordMap`, with inline and out-of-line values. Under loom a shard has two buckets of two slots.
+
+#![cfg(loom)]
+
+use std::sync::Arc;
+
+use nearside_loom_tests::{Placed, both, model};
+use nearside_map::WordMap;
+use nearside_rcu::reclaim;
+
+type Map = WordMap<u64, u64, Placed>;
+
+/// Where values start: stored inline, and stored out of line.
+const BASES: [u64; 2] = [0, 0xF9 << 56];
+
+/// Keys of one bucket. The third splits the shard between the first two.
+fn keys() -> [u64; 3] {
+    [
+        Placed::key(0, 0, 1, 0),
+        Placed::key(2, 0, 1, 0),
+        Placed::key(0, 0, 2, 0),
+    ]
+}
+
+fn map_of(keys: &[u64], value: u64) -> Arc<Map> {
+    let map = Map::default();
+    keys.iter()
+        .for_each(|&key| assert_eq!(map.insert(key, value), None));
+    Arc::new(map)
+}
+
+#[test]
+fn racing_inserts_meet_at_one_slot() {
+    let [key, other, _] = keys();
+    model(3, move || {
+        let map = map_of(&[], 0);
+        let olds = both(
+            &map,
+            move |map| map.insert(key, 1),
+            |map| map.insert(other, 3).or(map.insert(key, 2)),
+        );
+        let outcome = (olds, map.get(key));
+        assert!(matches!(
+            outcome,
+            ((None, Some(1)), Some(2)) | ((Some(2), None), Some(1))
+        ));
+        assert_eq!(
+            (map.get(other), map.iter().count(), map.len()),
+            (Some(3), 2, 2)
+        );
+    });
+}
+
+#[test]
+fn update_races_remove_and_reclaiming() {
+    let [key, ..] = keys();
+    for base in BASES {
+        model(3, move || {
+            let map = map_of(&[key], base);
+            let remove = |map: &Map| map.remove(key).inspect(|_| reclaim());
+            let (updated, removed) = both(&map, move |map| map.update(key, |old| old + 1), remove);
+            assert_eq!(removed, updated.or(Some(base)));
+            assert!(updated.is_none_or(|it| it == base + 1) && map.get(key).is_none());
+        });
+    }
+}
+
+#[test]
+fn writes_race_a_split() {
+    let [low, high, new] = keys();
+    let elsewhere = Placed::key(2, 1, 1, 0);
+    for base in BASES {
+        model(2, move || {
+            let map = map_of(&[low, high], base);
+            let write = move |map: &Map| {
+                assert_eq!(map.insert(elsewhere, 1), None);
+                assert_eq!(map.compare_and_swap(high, base, base + 2), Ok(base));
+                assert_eq!(map.remove(low), Some(base));
+            };
+            both(&map, write, |map| map.insert(new, 3));
+            let values = [low, high, new, elsewhere].map(|key| map.get(key));
+            assert_eq!(values, [None, Some(base + 2), Some(3), Some(1)]);
+            assert_eq!([map.iter().count(), map.len()], [3, 3]);
+        });
+    }
+}
+
+#[test]
+fn reads_and_iteration_race_a_split_and_its_reclaiming() {
+    let [low, high, new] = keys();
+    for base in BASES {
+        model(2, move || {
+            let map = map_of(&[low, high], base);
+            let read = move |map: &Map| {
+                assert!(
+                    map.get(high)
+                        .is_some_and(|value| value.wrapping_sub(base) <= 1)
+                );
+                let stayed = map
+                    .iter()
+                    .filter(|&(key, value)| key != new && value.wrapping_sub(base) <= 1);
+                assert_eq!(stayed.map(|(key, _)| key).sum::<u64>(), low + high);
+            };
+            both(&map, read, |map| {
+                map.insert(new, 0);
+                map.insert(high, base + 1);
+                reclaim();
+            });
+        });
+    }
+}

@@ -1,0 +1,142 @@
+//! `HashMap`: writes and reads of one shard. Under loom it has two buckets of two slots.
+
+#![cfg(loom)]
+
+use std::sync::Arc;
+
+use nearside_loom_tests::{Payload, Placed, both, model};
+use nearside_map::HashMap;
+use nearside_rcu::{flush, reclaim};
+
+type Map = HashMap<u64, Payload, Placed>;
+
+/// Three keys with one hash.
+fn twins() -> [u64; 3] {
+    [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin))
+}
+
+fn map_of(keys: &[u64]) -> Arc<Map> {
+    Arc::new(keys.iter().map(|&key| (key, Payload::new(0))).collect())
+}
+
+fn insert(map: &Map, key: u64, value: u64) -> Option<u64> {
+    map.pin().insert(key, Payload::new(value)).map(Payload::get)
+}
+
+fn remove(map: &Map, key: u64) -> Option<u64> {
+    map.pin().remove(&key).map(Payload::get)
+}
+
+fn get(map: &Map, key: u64) -> Option<u64> {
+    map.pin().get(&key).map(Payload::get)
+}
+
+fn copies(map: &Map, key: u64) -> usize {
+    map.pin().keys().filter(|&&other| other == key).count()
+}
+
+#[test]
+fn racing_first_inserts_of_one_key_meet() {
+    let [key, ..] = twins();
+    model(3, move || {
+        let map = map_of(&[]);
+        let olds = both(
+            &map,
+            move |map| insert(map, key, 1),
+            |map| insert(map, key, 2),
+        );
+        let outcome = (olds, get(&map, key));
+        assert!(matches!(
+            outcome,
+            ((None, Some(1)), Some(2)) | ((Some(2), None), Some(1))
+        ));
+        assert_eq!((copies(&map, key), map.len()), (1, 1));
+    });
+}
+
+#[test]
+fn racing_inserts_of_different_keys_are_all_kept() {
+    let [first, twin, _] = twins();
+    for second in [twin, Placed::key(0, 0, 2, 0)] {
+        let third = Placed::key(0, 1, 3, 0);
+        model(3, move || {
+            let map = map_of(&[]);
+            both(
+                &map,
+                move |map| insert(map, first, 1),
+                |map| (insert(map, second, 2), insert(map, third, 3)),
+            );
+            assert_eq!(
+                [first, second, third].map(|key| get(&map, key)),
+                [1, 2, 3].map(Some)
+            );
+            assert_eq!(map.len(), 3);
+        });
+    }
+}
+
+#[test]
+fn insert_races_remove() {
+    let [key, ..] = twins();
+    model(3, move || {
+        let map = map_of(&[key]);
+        let olds = both(&map, move |map| remove(map, key), |map| insert(map, key, 1));
+        let outcome = (olds, get(&map, key), map.len());
+        assert!(matches!(
+            outcome,
+            ((Some(0), None), Some(1), 1) | ((Some(1), Some(0)), None, 0)
+        ));
+    });
+}
+
+#[test]
+fn a_freed_slot_does_not_admit_a_second_copy() {
+    let [resident, key, _] = twins();
+    model(3, move || {
+        let map = map_of(&[resident]);
+        let (theirs, ours) = both(
+            &map,
+            move |map| insert(map, key, 1),
+            |map| remove(map, resident).and(insert(map, key, 2)),
+        );
+        assert_ne!(theirs.is_some(), ours.is_some());
+        assert_eq!(copies(&map, key), 1);
+    });
+}
+
+#[test]
+fn no_update_is_lost() {
+    let [key, ..] = twins();
+    let count = move |map: &Map| {
+        map.pin()
+            .update_or_insert_with(key, |old| Payload::new(old.get() + 1), || Payload::new(1))
+            .get()
+    };
+    model(3, move || {
+        let map = map_of(&[]);
+        assert!(matches!(both(&map, count, count), (1, 2) | (2, 1)));
+        assert_eq!(get(&map, key), Some(2));
+    });
+}
+
+#[test]
+fn readers_outlive_replacement_and_removal() {
+    let [key, ..] = twins();
+    model(3, move || {
+        let map = map_of(&[key]);
+        let witness = map.pin().get(&key).unwrap().witness();
+        let read = move |map: &Map| {
+            let held = map.get(&key);
+            (get(map, key), held.map(|value| value.get()))
+        };
+        let write = |map: &Map| {
+            insert(map, key, 1);
+            remove(map, key);
+            reclaim();
+        };
+        let ((later, earlier), ()) = both(&map, read, write);
+        assert!(earlier.unwrap_or(2) <= later.unwrap_or(2));
+        flush().unwrap();
+        assert!(witness.is_dropped());
+    });
+}
