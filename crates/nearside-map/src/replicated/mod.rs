@@ -149,6 +149,7 @@ impl<K: Hash, V, S: BuildHasher> ReplicatedMap<K, V, S> {
         spread(self.hasher.hash_one(key))
     }
 
+    #[inline(always)]
     fn rehash(&self) -> impl Fn(&(K, V)) -> u64 {
         |(key, _)| self.hash(key)
     }

@@ -168,12 +168,12 @@ where
 {
     /// Stores `value` for `key` in every replica, and returns the value that it replaced. The
     /// stored key is replaced too.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, key: K, value: V) -> Option<&V> {
         self.replace(key, value).map(|(_, value)| value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn replace(&self, key: K, value: V) -> Option<&(K, V)> {
         match self.put(self.map.hash(&key), (key, value), Expect::Anything) {
             Ok(stored) => stored.old,

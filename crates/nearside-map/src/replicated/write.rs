@@ -23,6 +23,7 @@ pub(super) enum Expect<'g, T> {
 }
 
 impl<T> Expect<'_, T> {
+    #[inline(always)]
     fn is_met_by(&self, found: Option<&T>) -> bool {
         match self {
             Self::Anything => true,
@@ -50,6 +51,7 @@ const fn garbage_bytes<T>() -> usize {
     Fresh::<T>::BYTES + if needs_drop::<T>() { 128 } else { 0 }
 }
 
+#[inline(always)]
 fn occupant<'g, T: Send + Sync + 'static>(spot: &Spot<'g, T>) -> Option<&'g T> {
     match spot {
         Spot::Occupied(spot) => Some(spot.get()),
@@ -57,6 +59,7 @@ fn occupant<'g, T: Send + Sync + 'static>(spot: &Spot<'g, T>) -> Option<&'g T> {
     }
 }
 
+#[inline(always)]
 fn try_store<T: Send + Sync + 'static>(spot: Spot<'_, T>, fresh: Fresh<T>) -> Result<&T, Fresh<T>> {
     match spot {
         Spot::Occupied(spot) => spot.replace(fresh, garbage_bytes::<T>()),
@@ -111,6 +114,7 @@ where
         }
     }
 
+    #[inline(always)]
     fn locate<'g, Q: Equivalent<K> + ?Sized>(
         &'g self,
         table: &'g RawTable<(K, V)>,
@@ -137,7 +141,7 @@ where
     S: BuildHasher,
 {
     /// Stores `entry` in every replica, if the view's holds what is expected.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(
         &self,
         hash: u64,
@@ -165,6 +169,7 @@ where
         }
     }
 
+    #[inline(never)]
     fn put_in_all<'g>(
         &'g self,
         replicas: &'g Replicas<(K, V)>,
