@@ -192,6 +192,16 @@ fn loom_announced_reader_against_writer() {
     });
 }
 
+#[test]
+fn loom_counted_reader_against_writer() {
+    model(3, || {
+        let pool = build!(Pool, 4);
+        pool.prefetch(0).unwrap();
+        let read = |pool: &Bytes| assert!(matches!(get(pool, 0), 0 | 7));
+        race(&pool, read, |pool| set(pool, 0, 7));
+    });
+}
+
 /// One reader gets the slot and the other is counted.
 #[test]
 fn loom_two_readers_against_writer() {
@@ -276,15 +286,19 @@ fn loom_dirtying_against_eviction() {
 
 #[test]
 fn loom_checkpoint_against_eviction() {
-    model(3, || {
-        let pool = build!(Pool, 1);
-        set(&pool, 0, 5);
-        let checkpoint = |pool: &Bytes| {
-            pool.checkpoint().unwrap();
-            assert_eq!(pool.store().records().synced.get(&0), Some(&5));
-        };
-        race(&pool, checkpoint, |pool| assert_eq!(get(pool, 1), 1));
-    });
+    let checkpoint: fn(&Bytes) = |pool| {
+        pool.checkpoint().unwrap();
+        assert_eq!(pool.store().records().synced.get(&0), Some(&5));
+    };
+    let evict: fn(&Bytes) = |pool| assert_eq!(get(pool, 1), 1);
+    // Within the bound on preemptions, loom reaches different orders from each start.
+    for (own, other) in [(checkpoint, evict), (evict, checkpoint)] {
+        model(3, move || {
+            let pool = build!(Pool, 1);
+            set(&pool, 0, 5);
+            race(&pool, own, other);
+        });
+    }
 }
 
 #[test]
