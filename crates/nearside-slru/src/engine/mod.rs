@@ -194,3 +194,26 @@ impl<S: PageStore, M: Memory> Drop for Engine<S, M> {
 fn count(counter: &unmodelled::AtomicU64) {
     counter.fetch_add(1, Ordering::Relaxed);
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{MemoryStore, Pool};
+
+    #[test]
+    fn a_shard_that_got_no_frames_gains_its_share() {
+        let builder = Pool::builder().frames(2048).page_size(8);
+        let pool = builder.build(MemoryStore::new()).unwrap();
+        let engine = &pool.engine;
+        let lens = || [0, 1].map(|shard| engine.shards[shard].lock().len());
+        let fill = |shard| {
+            let pages = (0..).filter(|&page| engine.shard_index(page) == shard);
+            pages
+                .take(2048)
+                .for_each(|page| drop(pool.create(page).unwrap()));
+        };
+        fill(0);
+        assert_eq!(lens(), [2048, 0]);
+        fill(1);
+        assert_eq!(lens(), [1024 + 128, 1024 - 128]);
+    }
+}

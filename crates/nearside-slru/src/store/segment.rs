@@ -339,3 +339,27 @@ impl fmt::Debug for SegmentStore {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// The null device refuses to sync, so an error shows that the directory's sync was tried.
+    #[test]
+    fn the_directory_is_synced_after_a_file_is_made_or_removed() {
+        let dir = tempfile::tempdir().unwrap();
+        let open = || {
+            let mut store = SegmentStore::open(&dir).unwrap();
+            store.directory.file = File::open("/dev/null").unwrap();
+            store.sync().unwrap();
+            store
+        };
+        let store = open();
+        store.write(0, &[1; 8]).unwrap();
+        assert_eq!(store.sync().unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(
+            open().truncate(32).unwrap_err().kind(),
+            ErrorKind::InvalidInput
+        );
+    }
+}
