@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::{Duration, Instant};
 
-use nearside_sync::atomic::{AtomicBool, Ordering, fence};
+use nearside_sync::atomic::{AtomicBool, Ordering};
 use nearside_sync::{Backoff, Condvar, Mutex, const_unless_loom};
 
 use crate::domain::domain;
@@ -99,10 +99,9 @@ fn flush_until(deadline: Deadline) -> Result<(), FlushError> {
 fn gather(own: &Record, garbage: &mut Garbage, deadline: Deadline) -> Result<(), FlushError> {
     let domain = domain();
     let gathering = &domain.flushes.gathering;
-    gathering.store(true, Ordering::Relaxed);
-    // ORDERING: pairs with the fence in `is_gathering`: a pass sees the flag, or we see that it
-    // is at work.
-    fence(Ordering::SeqCst);
+    // ORDERING: Acquire pairs with the Release in `is_gathering`: a pass sees the flag, or we see
+    // that it is at work.
+    gathering.swap(true, Ordering::Acquire);
     domain
         .records
         .iter()
@@ -126,7 +125,7 @@ fn gather(own: &Record, garbage: &mut Garbage, deadline: Deadline) -> Result<(),
     take_shelves(garbage);
     // ORDERING: Release pairs with the Acquire in `is_gathering`: a pass that finds the shelves
     // open again comes after our look at them.
-    gathering.store(false, Ordering::Release);
+    gathering.swap(false, Ordering::Release);
     result
 }
 
@@ -198,10 +197,10 @@ impl Flushes {
 
     /// Whether a pass, which is already shown as at work, must leave the shelves alone.
     pub(crate) fn is_gathering(&self) -> bool {
-        // ORDERING: pairs with the fence in `gather`.
-        fence(Ordering::SeqCst);
-        // ORDERING: Acquire pairs with the Release at the end of `gather`.
-        self.gathering.load(Ordering::Acquire)
+        // A fence and a load would do too, but under loom that fence would stand in for the heavy
+        // one, and no model could miss it.
+        // ORDERING: Release pairs with the first swap in `gather`, and Acquire with the second.
+        self.gathering.fetch_or(false, Ordering::AcqRel)
     }
 
     fn in_turn(
