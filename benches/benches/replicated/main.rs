@@ -6,7 +6,7 @@
 use std::hint::black_box;
 
 use nearside_bench::keys::Keys;
-use nearside_bench::rounds::{Options, Race, Target};
+use nearside_bench::rounds::{Length, Options, Race, Target};
 use nearside_bench::table::{self, Table};
 use nearside_map::{HashMap, RandomState, ReplicatedMap};
 use nearside_numa::{Homes, Topology};
@@ -14,6 +14,8 @@ use nearside_rcu::{Rcu, ReplicatedRcu};
 
 const SIZES: [(&str, u64); 3] = [("1k", 1_000), ("100k", 100_000), ("4M", 4_000_000)];
 const BATCH: usize = 1024;
+/// The shortest stream of keys, which only the smallest map has.
+const FITS_CACHE: usize = 1 << 14;
 
 struct Bench {
     options: Options,
@@ -39,6 +41,10 @@ impl Bench {
         let Some(cell) = self.cell(name) else { return };
         let is_read = name.starts_with("read/");
         let mut race = Race::new(if is_read { 2 } else { 1 }, &self.options);
+        if keys.as_slice().len() > FITS_CACHE {
+            // A turn begins by fetching the map again, unless the same contender had the last.
+            race.length(Length::Time(10 * self.options.turn()));
+        }
         let machine = self.machine.as_ref();
         add(&mut race, "replicated", machine, keys, replicated);
         add(&mut race, "plain", machine, keys, plain);
@@ -78,7 +84,7 @@ impl Bench {
         // One after the other, so that neither's entries lie among the other's.
         (0..len).for_each(|key| _ = ours.insert(key, key));
         (0..len).for_each(|key| _ = plain.insert(key, key));
-        let keys = &Keys::uniform(len, (4 * len as usize).clamp(1 << 14, 1 << 22), 1);
+        let keys = &Keys::uniform(len, (4 * len as usize).clamp(FITS_CACHE, 1 << 22), 1);
         let [pinned, held, insert, memory] = &names;
         self.compare(
             pinned,

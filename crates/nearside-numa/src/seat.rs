@@ -42,7 +42,8 @@ const ONLY_SPOT: Spot = Spot {
 /// because no other thread sees them and models should not track them.
 struct Seat {
     spot: Cell<Spot>,
-    /// The kernel's word, and what it held when `spot` was found. `None` on a made-up machine.
+    /// The kernel's word, and what it held when `spot` was found. On a made-up machine it is a
+    /// constant, so that threads there take the same path.
     watch: Cell<Option<(CpuWord, u32)>>,
     calls_left: Cell<u8>,
 }
@@ -66,11 +67,9 @@ impl Seat {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn look_again(&self) -> Spot {
-        if self.spot.get().machine != REAL {
-            return self.spot.get();
-        }
         if let Some(left) = self.calls_left.get().checked_sub(1) {
             self.calls_left.set(left);
             return self.spot.get();
@@ -116,7 +115,8 @@ pub(crate) fn move_to(spot: Option<Spot>) {
     // This fails only while a thread is ending, when its place no longer matters.
     let _ = SEAT.try_with(|seat| {
         seat.spot.set(spot.unwrap_or(ONLY_SPOT));
-        seat.watch.set(None);
+        let fixed = CpuWord::fixed();
+        seat.watch.set(spot.map(|_| (fixed, fixed.read())));
         seat.calls_left.set(0);
     });
 }

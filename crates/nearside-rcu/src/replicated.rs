@@ -138,6 +138,11 @@ impl<T> Drop for Cell<T> {
     }
 }
 
+/// Lays the branch that calls it out of the way. A jump is nothing beside what a replica saves.
+#[cold]
+#[inline]
+fn out_of_line() {}
+
 /// A copy on each home, in their order.
 fn copies<T: Clone>(value: T, homes: Homes) -> Vec<Placed<Version<T>>> {
     let values = replicate(value, homes).into_iter().zip(homes.iter());
@@ -191,7 +196,10 @@ impl<T> ReplicatedRcu<T> {
     fn local(&self) -> &Cell<T> {
         match &self.cells {
             Cells::One(cell) => cell,
-            Cells::Many(cells) => cells.local(),
+            Cells::Many(cells) => {
+                out_of_line();
+                cells.local()
+            }
         }
     }
 }

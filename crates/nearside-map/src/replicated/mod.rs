@@ -108,7 +108,7 @@ impl<K, V, S> ReplicatedMap<K, V, S> {
     /// Opens a guard and returns a view of the nearest replica under it.
     #[inline(always)]
     pub fn pin(&self) -> ReplicatedMapRef<'_, K, V, S> {
-        ReplicatedMapRef::new(self, self.tables.local())
+        ReplicatedMapRef::new(self)
     }
 
     /// The number of keys. It is exact when no write is under way.

@@ -3,6 +3,7 @@
 //! With one home there is one plain table, which takes no lock and keeps no hashes, so that on a
 //! machine with one node the map costs what a `HashMap` does.
 
+use std::cell::Cell;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::ptr::NonNull;
@@ -12,6 +13,7 @@ use nearside_rcu::{Guard, Ref, raw};
 
 use super::lock::Locks;
 use crate::TryReserveError;
+use crate::hint::cold;
 use crate::shards::Cursor;
 use crate::table::{self, RawTable};
 
@@ -30,6 +32,9 @@ impl<T> Hashed<T> {
 }
 
 pub(super) type Replicas<T> = PerNode<RawTable<Hashed<T>>>;
+
+/// The replica that a view keeps to, once it has used one.
+pub(super) type Choice<'map, T> = Cell<Option<&'map RawTable<Hashed<T>>>>;
 
 pub(super) enum Tables<T> {
     One(RawTable<T>),
@@ -59,12 +64,35 @@ impl<T> Tables<T> {
         Ok(Self::Many(replicas, Locks::new()))
     }
 
-    #[inline(always)]
     pub(super) fn local(&self) -> Local<'_, T> {
+        self.chosen(&Cell::new(None))
+    }
+
+    /// The table that `choice` remembers, or else the nearest, which it then does. Choosing only
+    /// at a lookup leaves a single table with one test to make.
+    #[inline(always)]
+    pub(super) fn chosen<'map>(&'map self, choice: &Choice<'map, T>) -> Local<'map, T> {
         match self {
             Self::One(table) => Local::Only(table),
-            Self::Many(replicas, _) => Local::Replica(replicas.local()),
+            Self::Many(replicas, _) => {
+                // Only a matter of layout: a jump is nothing beside what a replica saves.
+                cold();
+                let replica = choice.get().unwrap_or_else(|| replicas.local());
+                choice.set(Some(replica));
+                Local::Replica(replica)
+            }
         }
+    }
+
+    /// Keeps `entry` beyond the guard.
+    ///
+    /// # Safety
+    /// `entry` is a whole entry that one of these tables lent under `guard`.
+    #[inline(always)]
+    pub(super) unsafe fn hold(&self, entry: &T, guard: &Guard) -> Ref<'_, T> {
+        // SAFETY: the caller's promise. While the tables are borrowed, an entry is freed only by
+        // retiring its address (T3), which is also that of its `Hashed`.
+        unsafe { raw::hold(guard, NonNull::from(entry)) }
     }
 
     pub(super) fn homes(&self) -> Homes {
@@ -136,17 +164,6 @@ impl<'map, T> Local<'map, T> {
                 .find(hash, |it| eq(&it.entry), guard)
                 .map(|it| &it.entry),
         }
-    }
-
-    /// Keeps `entry` beyond the guard.
-    ///
-    /// # Safety
-    /// `entry` is a whole entry that one of the map's tables lent under `guard`.
-    #[inline(always)]
-    pub(super) unsafe fn hold(self, entry: &T, guard: &Guard) -> Ref<'map, T> {
-        // SAFETY: the caller's promise. While the map is borrowed, an entry is freed only by
-        // retiring its address (T3), which is also that of its `Hashed`.
-        unsafe { raw::hold(guard, NonNull::from(entry)) }
     }
 
     /// Shows `visit` the entries of the next shard, or returns false if none is left. A cursor is

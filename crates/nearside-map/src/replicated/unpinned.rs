@@ -15,7 +15,7 @@ impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
     #[inline(always)]
     fn keep(&self, find: impl FnOnce(&Self) -> Option<&(K, V)>) -> Option<Ref<'map, V>> {
         // SAFETY: every caller below returns an entry that the view's table lent under its guard.
-        let entry = unsafe { self.local.hold(find(self)?, &self.guard) };
+        let entry = unsafe { self.map.tables.hold(find(self)?, &self.guard) };
         Some(Ref::map(entry, |(_, value)| value))
     }
 }
@@ -32,7 +32,7 @@ impl<K, V, S> ReplicatedMap<K, V, S> {
             while held.is_empty() {
                 let guard = pin();
                 // SAFETY: the table has just lent it under this guard.
-                let hold = |entry: &_| held.push(unsafe { local.hold(entry, &guard) });
+                let hold = |entry: &_| held.push(unsafe { self.tables.hold(entry, &guard) });
                 if !local.visit_shard(&mut cursor, &guard, hold) {
                     break;
                 }
@@ -84,18 +84,20 @@ where
     /// `keep` sees the nearest replica only. It may be asked again about a key that is written
     /// meanwhile, and keys inserted meanwhile may be missed.
     pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
-        let (local, mut cursor) = (self.tables.local(), Cursor::START);
+        let (mut replica, mut cursor) = (None, Cursor::START);
         loop {
             // A guard for each shard, so that what is removed is freed along the way.
-            let view = ReplicatedMapRef::new(self, local);
+            let view = self.pin();
+            view.choice.set(replica);
             let judge = |entry: &(K, V)| {
                 if !keep(&entry.0, &entry.1) {
                     _ = view.take_if(&entry.0, |now| ptr::eq(now, entry) || !keep(&now.0, &now.1));
                 }
             };
-            if !local.visit_shard(&mut cursor, &view.guard, judge) {
+            if !view.local().visit_shard(&mut cursor, &view.guard, judge) {
                 break;
             }
+            replica = view.choice.get();
         }
         // An entry that we never saw, because a write had taken it from our replica, may still
         // be in the others.

@@ -6,7 +6,7 @@ use std::ptr;
 
 use nearside_rcu::{Guard, pin};
 
-use super::tables::Local;
+use super::tables::{Choice, Local};
 use super::write::{Expect, Outcome, Refused};
 use super::{Iter, ReplicatedMap};
 use crate::{Equivalent, OccupiedError, RandomState};
@@ -14,7 +14,7 @@ use crate::{Equivalent, OccupiedError, RandomState};
 /// A [`ReplicatedMap`] under an open guard, with methods like those of
 /// [`HashMapRef`](crate::HashMapRef).
 ///
-/// It keeps to the replica that was nearest when it was made, so a key never goes back to an
+/// It keeps to the replica that was nearest when it was first used, so a key never goes back to an
 /// earlier value within one view. What it lends stays valid until it is dropped, and no longer:
 ///
 /// ```compile_fail,E0505
@@ -26,16 +26,20 @@ use crate::{Equivalent, OccupiedError, RandomState};
 /// ```
 pub struct ReplicatedMapRef<'map, K, V, S = RandomState> {
     pub(super) map: &'map ReplicatedMap<K, V, S>,
-    pub(super) local: Local<'map, (K, V)>,
+    pub(super) choice: Choice<'map, (K, V)>,
     pub(super) guard: Guard,
 }
 
 impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
-    /// `local` is one of the tables of `map`.
     #[inline(always)]
-    pub(super) fn new(map: &'map ReplicatedMap<K, V, S>, local: Local<'map, (K, V)>) -> Self {
-        let guard = pin();
-        Self { map, local, guard }
+    pub(super) fn new(map: &'map ReplicatedMap<K, V, S>) -> Self {
+        let (choice, guard) = (Choice::new(None), pin());
+        Self { map, choice, guard }
+    }
+
+    #[inline(always)]
+    pub(super) fn local(&self) -> Local<'map, (K, V)> {
+        self.map.tables.chosen(&self.choice)
     }
 
     /// The map.
@@ -45,7 +49,7 @@ impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
 
     /// The number of keys. It is exact when no write is under way.
     pub fn len(&self) -> usize {
-        self.local.len()
+        self.local().len()
     }
 
     /// Whether [`len`](Self::len) is 0.
@@ -58,7 +62,7 @@ impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
     /// Each key that is present throughout comes exactly once, with a value that it had during
     /// the iteration. Other keys may or may not come.
     pub fn iter(&self) -> Iter<'_, K, V> {
-        Iter::new(self.local, &self.guard)
+        Iter::new(self.local(), &self.guard)
     }
 
     /// The keys, as [`iter`](Self::iter) finds them.
@@ -80,7 +84,7 @@ where
 {
     #[inline(always)]
     pub(super) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<&(K, V)> {
-        self.local
+        self.local()
             .find(hash, |entry| key.equivalent(&entry.0), &self.guard)
     }
 

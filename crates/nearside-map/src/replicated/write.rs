@@ -127,7 +127,8 @@ where
 
     /// Where the view's replica comes among all, and what it holds for the key.
     fn ours<'g>(&self, locked: &Locked<'g, (K, V)>) -> (usize, Option<&'g (K, V)>) {
-        let is_ours = |table| matches!(self.local, Local::Replica(ours) if ptr::eq(ours, table));
+        let local = self.local();
+        let is_ours = |table| matches!(local, Local::Replica(ours) if ptr::eq(ours, table));
         let nth = locked.places.iter().position(|place| is_ours(place.table));
         let nth = nth.expect("a view reads one of its map's replicas");
         (nth, locked.places[nth].found.map(|it| &it.entry))

@@ -16,6 +16,12 @@ impl CpuWord {
         (word.read().cast_signed() >= 0).then_some(word)
     }
 
+    /// A word that never changes, for a thread on a made-up machine.
+    pub fn fixed() -> Self {
+        static WORD: u32 = 0;
+        Self(NonNull::from(&WORD))
+    }
+
     #[inline]
     pub fn read(self) -> u32 {
         // SAFETY: the word is aligned and lives as long as this thread. Only the kernel writes
