@@ -14,6 +14,8 @@
 //!
 //! Model: `loom_budget_holds_across_shards`.
 
+use std::mem;
+
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::atomic::{AtomicBool, AtomicI64};
 use nearside_sync::unmodelled::AtomicU64;
@@ -131,7 +133,7 @@ impl Budget {
 
     /// How much a shard may keep that it is not using.
     #[inline]
-    pub(crate) fn allowance(&self) -> u64 {
+    fn allowance(&self) -> u64 {
         // A full cache's victims seldom weigh just what is needed: the odd bytes stay put.
         let exact = self.unit == Unit::Entries && self.is_dry();
         if exact || self.is_overdrawn() {
@@ -141,23 +143,30 @@ impl Budget {
         }
     }
 
+    /// Cuts a shard's spare lease if it is more than the shard may keep.
+    pub(crate) fn take_back_surplus(&self, spare: &mut u64) {
+        let allowance = self.allowance();
+        if *spare > allowance {
+            self.give(mem::replace(spare, allowance / 2) - allowance / 2);
+        }
+    }
+
     /// Leases out `need` and perhaps some more, or else whatever is left.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, need: u64) -> u64 {
-        let mut taken = 0;
-        let _ = self.free.fetch_update(Relaxed, Relaxed, |free| {
-            taken = 0;
-            if free > 0 {
-                let extra = if self.is_dry() {
-                    0
-                } else {
-                    self.allowance() / 2
-                };
-                taken = free.min((need + extra) as i64);
-            }
-            (taken > 0).then(|| free - taken)
-        });
-        taken as u64
+        if self.free.load(Relaxed) <= 0 {
+            return 0;
+        }
+        let extra = if self.is_dry() {
+            0
+        } else {
+            self.allowance() / 2
+        };
+        let share = |free: i64| free.clamp(0, (need + extra) as i64);
+        let taken = self
+            .free
+            .fetch_update(Relaxed, Relaxed, |free| Some(free - share(free)));
+        taken.map_or(0, share) as u64
     }
 
     #[inline]
@@ -190,7 +199,7 @@ impl<'b> Purse<'b> {
 
     #[inline]
     pub(crate) fn give_back(&mut self) {
-        self.budget.give(std::mem::take(&mut self.amount));
+        self.budget.give(mem::take(&mut self.amount));
     }
 }
 

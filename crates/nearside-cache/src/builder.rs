@@ -22,7 +22,8 @@ use crate::store::Store;
 use crate::write::{Listener, RemovalCause};
 
 const MOST_SHARDS: usize = 4096;
-const SHARDS_PER_CPU: usize = 4;
+const SHARDS_PER_CPU: usize = 16;
+const MOST_DEFAULT_SHARDS: usize = 512;
 
 /// The builder's name for a budget.
 pub(crate) fn budget_setting(kind: Kind, unit: Unit) -> &'static str {
@@ -42,7 +43,9 @@ fn default_shards(unit: Unit, limit: usize) -> usize {
         Unit::Entries => 256,
         Unit::Bytes => 256 << 10,
     };
-    let most = (cpus * SHARDS_PER_CPU).next_power_of_two().min(MOST_SHARDS);
+    let most = (cpus * SHARDS_PER_CPU)
+        .next_power_of_two()
+        .min(MOST_DEFAULT_SHARDS);
     1 << (limit / smallest).clamp(1, most).ilog2()
 }
 
@@ -207,7 +210,7 @@ impl<K, V, S> Builder<K, V, S> {
 
     /// How many locks the writers share: a power of two. Hits take none.
     ///
-    /// The default is four for each CPU, but at most one for each 256 entries or 256 KiB of the
+    /// The default is 16 for each CPU, up to 512, but at most one for each 256 entries or 256 KiB of the
     /// budget. Set it if the budget starts small and will be raised a long way.
     pub fn shards(mut self, shards: usize) -> Self {
         self.settings.shards = Some(shards);

@@ -97,7 +97,7 @@ where
     /// # Errors
     /// [`LoadError::Failed`] if the loader fails, be it this one or the one that was waited for.
     /// [`LoadError::Recursive`] if this is called from the loader of the same key.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_load<Q, E>(
         &self,
         key: &Q,
@@ -115,7 +115,7 @@ where
     ///
     /// # Errors
     /// Also [`LoadError::KeyMismatch`], if `make_key` makes some other key.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_load_with<Q, E>(
         &self,
         key: &Q,

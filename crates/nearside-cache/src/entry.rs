@@ -92,6 +92,9 @@ pub(crate) struct Entry<K, V> {
 }
 
 impl<K, V> Entry<K, V> {
+    /// The bytes before the key: all that eviction needs.
+    pub(crate) const HEADER: usize = std::mem::offset_of!(Self, key);
+
     #[inline]
     pub(crate) fn new(hash: u64, key: K, answer: Option<V>, terms: Terms) -> Self {
         Self {
@@ -113,10 +116,27 @@ impl<K, V> Entry<K, V> {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn kind_if_untimed(&self) -> Option<Kind> {
+        match self.life {
+            0 => Some(Kind::Found),
+            1 => Some(Kind::Absent),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(crate) fn value(&self) -> Option<&V> {
+        // SAFETY: just checked.
+        (self.kind() == Kind::Found).then(|| unsafe { self.value_unchecked() })
+    }
+
+    /// # Safety
+    /// The entry's kind is `Found`.
+    #[inline(always)]
+    pub(crate) unsafe fn value_unchecked(&self) -> &V {
         // SAFETY: E1.
-        (self.kind() == Kind::Found).then(|| unsafe { self.value.assume_init_ref() })
+        unsafe { self.value.assume_init_ref() }
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use crate::clock::Clock;
-use crate::entry::{Entry, NEVER, Time};
+use crate::entry::{Entry, Kind, NEVER, Time};
 
 /// The latest deadline that still marks an entry as timed.
 const LATEST: Time = NEVER - 1;
@@ -55,14 +55,14 @@ impl Expiry {
         !entry.is_timed() || self.now() < self.deadline(entry)
     }
 
-    /// Records a use of `entry`, unless it has expired.
-    #[inline]
-    pub(crate) fn try_use<K, V>(&self, entry: &Entry<K, V>) -> bool {
-        if entry.is_timed() {
-            return self.try_use_timed(entry);
-        }
+    /// Records a use of `entry` and returns its kind, unless it has expired.
+    #[inline(always)]
+    pub(crate) fn try_use<K, V>(&self, entry: &Entry<K, V>) -> Option<Kind> {
+        let Some(kind) = entry.kind_if_untimed() else {
+            return self.try_use_timed(entry).then(|| entry.kind());
+        };
         entry.reference();
-        true
+        Some(kind)
     }
 
     #[cold]
@@ -116,10 +116,12 @@ impl Alarms {
     /// Whether the heap is too large for a shard of `entries`.
     #[inline]
     pub(crate) fn is_bloated(&self, entries: usize) -> bool {
-        self.0.len() > 2 * entries + Self::FEW || self.0.capacity() > 3 * (entries + Self::FEW)
+        let (len, capacity) = (self.0.len(), self.0.capacity());
+        capacity > 0 && (len > 2 * entries + Self::FEW || capacity > 3 * (entries + Self::FEW))
     }
 
     /// Replaces all alarms.
+    #[cold]
     pub(crate) fn reset(&mut self, alarms: impl Iterator<Item = (Time, u64)>) {
         self.0 = alarms.map(Reverse).collect();
         self.0.shrink_to_fit();

@@ -50,6 +50,7 @@ mod load;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod policy;
+mod prefetch;
 mod read;
 mod reference;
 mod rules;

@@ -27,14 +27,14 @@ impl<K: Shared, V: Shared> Core<K, V> {
     pub(crate) fn get<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {
         let guard = nearside_rcu::pin();
         let entry = self.find(hash, key, &guard);
-        match entry.filter(|entry| self.expiry.try_use(entry)) {
-            Some(entry) if entry.kind() == Kind::Found => {
+        let kind = entry.and_then(|entry| self.expiry.try_use(entry));
+        match entry.zip(kind) {
+            Some((entry, Kind::Found)) => {
                 self.lookups.count(Outcome::Hit, &guard);
-                // SAFETY: it was found under this guard.
-                let entry = unsafe { self.store.hold(entry, &guard) };
-                Ref::to_value(entry).map_or(Lookup::Absent, Lookup::Found)
+                // SAFETY: it was found under this guard, and has a value.
+                Lookup::Found(unsafe { Ref::to_value_unchecked(self.store.hold(entry, &guard)) })
             }
-            Some(_) => {
+            Some((_, Kind::Absent)) => {
                 self.lookups.count(Outcome::NegativeHit, &guard);
                 Lookup::Absent
             }
@@ -66,7 +66,7 @@ impl<K: Shared, V: Shared> Core<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        self.hold_if(hash, key, |entry| self.expiry.try_use(entry))
+        self.hold_if(hash, key, |entry| self.expiry.try_use(entry).is_some())
     }
 
     pub(crate) fn peek<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use nearside_sync::Arc;
 
+use crate::entry::Kind;
 use crate::store::Held;
 
 /// A value from a cache. It stays valid when its entry is replaced, invalidated or evicted.
@@ -36,8 +37,17 @@ impl<'a, V> Ref<'a, V> {
     /// The value of `entry`, if it is not a negative one.
     #[inline(always)]
     pub(crate) fn to_value<K>(entry: Held<'a, K, V>) -> Option<Self> {
-        let value = nearside_rcu::Ref::filter_map(entry, |entry| entry.value());
-        Some(Self(Source::Cached(value.ok()?)))
+        // SAFETY: just checked.
+        (entry.kind() == Kind::Found).then(|| unsafe { Self::to_value_unchecked(entry) })
+    }
+
+    /// # Safety
+    /// The entry's kind is `Found`.
+    #[inline(always)]
+    pub(crate) unsafe fn to_value_unchecked<K>(entry: Held<'a, K, V>) -> Self {
+        // SAFETY: the caller's promise.
+        let value = nearside_rcu::Ref::map(entry, |entry| unsafe { entry.value_unchecked() });
+        Self(Source::Cached(value))
     }
 
     pub(crate) fn uncached(value: V) -> Self {

@@ -41,7 +41,7 @@ impl<K, V> Default for Rules<K, V> {
 
 impl<K, V> Rules<K, V> {
     /// Whether `terms` needs to be given the key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn look_at_keys(&self) -> bool {
         self.weigher.is_some()
             || self.negative_weigher.is_some()
@@ -50,7 +50,7 @@ impl<K, V> Rules<K, V> {
     }
 
     /// Runs the user's functions, so no lock may be held.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn terms(
         &self,
         key: Option<&K>,

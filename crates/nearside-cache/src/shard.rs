@@ -4,6 +4,7 @@
 //! room that it takes) is in one shard, chosen by the top bits of its hash. No writer holds two
 //! shards' locks; `Core::stats` takes them all, in order.
 
+use nearside_rcu::Guard;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
 use nearside_sync::{CachePadded, Mutex};
@@ -13,6 +14,7 @@ use crate::entry::Kind;
 use crate::expiry::{Alarms, Expiry};
 use crate::load::Flights;
 use crate::policy::Policy;
+use crate::prefetch;
 use crate::rules::Rules;
 use crate::slack::Tab;
 use crate::stats::{Lookups, Mishaps, Stats};
@@ -76,6 +78,13 @@ impl<K, V> Shard<K, V> {
         }
     }
 
+    /// Starts to fetch the lock and what a writer of values uses under it.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        let bytes = std::mem::offset_of!(State<K, V>, parts) + size_of::<Part<K, V>>();
+        prefetch::span(&self.state, bytes);
+    }
+
     #[inline]
     pub(crate) fn evictable(&self, kind: Kind) -> usize {
         self.evictable[kind as usize].load(Relaxed) as usize
@@ -98,6 +107,26 @@ impl<K: Shared, V: Shared> Core<K, V> {
     #[inline]
     pub(crate) fn budget(&self, kind: Kind) -> &Budget {
         &self.budgets[kind as usize]
+    }
+
+    /// The shard that advertises the most entries to evict.
+    #[cold]
+    pub(crate) fn fullest_shard(&self, kind: Kind) -> usize {
+        let indices = 0..self.shards.len();
+        indices
+            .max_by_key(|&index| self.shards[index].evictable(kind))
+            .unwrap_or(0)
+    }
+
+    /// Starts to fetch what storing a value for `hash` will touch, if it is likely to evict.
+    #[inline(always)]
+    pub(crate) fn prefetch_victim(&self, state: &State<K, V>, hash: u64, guard: &Guard) {
+        let policy = &state.parts[Kind::Found as usize].policy;
+        if self.budget(Kind::Found).is_dry()
+            && let Some(victim) = policy.prefetch(hash)
+        {
+            self.store.prefetch(victim, guard);
+        }
     }
 
     pub(crate) fn stats(&self) -> Stats {

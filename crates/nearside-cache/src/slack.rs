@@ -24,7 +24,7 @@ use nearside_sync::{Arc, Backoff, CachePadded, unmodelled};
 pub(crate) const PATIENCE: u32 = if cfg!(loom) { 1 } else { 24 };
 
 /// How far the total `later` is ahead of `earlier`, or zero if it is behind.
-#[inline]
+#[inline(always)]
 fn lead(later: u64, earlier: u64) -> u64 {
     (later.wrapping_sub(earlier) as i64).max(0) as u64
 }
@@ -99,31 +99,31 @@ impl Slack {
         self.size.store(size, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn limit(&self) -> u64 {
         let size = self.size.load(Relaxed);
         size - size / 8
     }
 
     /// Shards report in steps of this much.
-    #[inline]
+    #[inline(always)]
     fn grain(&self) -> u64 {
         self.size.load(Relaxed) >> self.grain_shift
     }
 
-    #[inline]
+    #[inline(always)]
     fn outstanding(&self) -> u64 {
         let Totals { charged, freed, .. } = &*self.totals;
         lead(charged.load(Relaxed), freed.load(Relaxed))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_exceeded(&self) -> bool {
         self.outstanding() > self.limit()
     }
 
     /// Charges for an entry that has to go, and returns the outstanding total if it reported.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn charge(&self, tab: &mut Tab, weight: u64) -> Option<u64> {
         tab.unreported += weight;
         (tab.unreported >= self.grain()).then(|| {
@@ -136,7 +136,7 @@ impl Slack {
 
     /// Charges for an entry that may stay, if L3 allows. `just_cleared` says that the caller has
     /// seen `clear` succeed; a very large entry uses that up.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_charge(&self, tab: &mut Tab, weight: u64, just_cleared: &mut bool) -> bool {
         let limit = self.limit();
         let fits = self.charge(tab, weight).is_none_or(|total| total <= limit)
@@ -150,7 +150,7 @@ impl Slack {
 
     /// Records that what was charged to `tab` has been retired, and says whether it is time to
     /// `poll`, so that nobody finds the slack gone.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&self, tab: &mut Tab) -> bool {
         if tab.unsettled == 0 {
             return false;

@@ -89,7 +89,7 @@ impl Lookups {
         counter.store(counter.load(Relaxed) + 1, Relaxed);
     }
 
-    #[inline]
+    #[cold]
     fn later(&self, thread: usize) -> &Line {
         let size = 1 << thread.ilog2();
         let block = &self.blocks[(thread.ilog2() - FIRST.ilog2()) as usize];

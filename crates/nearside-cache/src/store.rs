@@ -76,6 +76,12 @@ impl<K: Shared, V: Shared> Store<K, V> {
         self.table.find(hash, is_it, guard)
     }
 
+    /// Starts to fetch the bucket of `hash`.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, hash: u64, guard: &Guard) {
+        self.table.find(hash, |_| true, guard);
+    }
+
     /// # Safety
     /// `entry` was in this store at some time since `guard` was opened.
     #[inline(always)]
@@ -86,7 +92,7 @@ impl<K: Shared, V: Shared> Store<K, V> {
 
     /// Publishes `entry`, in the place of `old` if the key has an entry, which is then retired
     /// as `bytes` of garbage.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put<'g>(
         &'g self,
         entry: Entry<K, V>,
@@ -110,7 +116,7 @@ impl<K: Shared, V: Shared> Store<K, V> {
     }
 
     /// Unlinks `entry` and retires it as `bytes` of garbage.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&self, entry: &Entry<K, V>, bytes: usize, guard: &Guard) {
         let is_it = |other: &Entry<K, V>| ptr::eq(entry, other);
         while let Spot::Occupied(spot) = self.table.locate(entry.hash, is_it, &|it| it.hash, guard)

@@ -24,23 +24,25 @@ pub(super) enum FlightKey<K> {
     Lent(std::sync::Arc<K>),
 }
 
-impl<K> FlightKey<K> {
-    #[inline]
-    fn get(&self) -> &K {
-        match self {
-            Self::Own(key) => key,
-            Self::Lent(key) => key,
-        }
-    }
-}
-
-struct Flight<K, V: 'static> {
+pub(crate) struct Flight<K, V: 'static> {
     hash: u64,
     id: FlightId,
     is_wanted: bool,
+    /// Whether the key had an entry, expired or rejected, when the flight began.
+    pub(crate) found_an_entry: bool,
     /// Made by the first waiter.
     waiters: Option<Arc<Waiters<V>>>,
     key: FlightKey<K>,
+}
+
+impl<K, V> Flight<K, V> {
+    #[inline]
+    pub(crate) fn key(&self) -> &K {
+        match &self.key {
+            FlightKey::Own(key) => key,
+            FlightKey::Lent(key) => key,
+        }
+    }
 }
 
 /// What is left of a flight, to be dealt with after the shard is unlocked.
@@ -94,8 +96,7 @@ impl<K, V> Flights<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        let is_it =
-            |it: &Flight<K, V>| it.hash == hash && it.is_wanted && key.equivalent(it.key.get());
+        let is_it = |it: &Flight<K, V>| it.hash == hash && it.is_wanted && key.equivalent(it.key());
         match &mut self.first {
             Some(flight) if is_it(flight) => Some(flight),
             _ if self.rest.is_empty() => None,
@@ -118,12 +119,13 @@ impl<K, V> Flights<K, V> {
 
     /// Records a flight for a key that has none that is wanted.
     #[inline]
-    pub(super) fn start(&mut self, hash: u64, key: FlightKey<K>) -> FlightId {
+    pub(super) fn start(&mut self, hash: u64, key: FlightKey<K>, found_an_entry: bool) -> FlightId {
         self.started += 1;
         let flight = Flight {
             hash,
             id: self.started,
             is_wanted: true,
+            found_an_entry,
             waiters: None,
             key,
         };
@@ -136,12 +138,12 @@ impl<K, V> Flights<K, V> {
         self.started
     }
 
-    /// The key of a flight that has not ended, unless it is superseded.
+    /// A flight that has not ended, unless it is superseded.
     #[inline]
-    pub(crate) fn key_if_wanted(&self, hash: u64, id: FlightId) -> Option<&K> {
+    pub(crate) fn if_wanted(&self, hash: u64, id: FlightId) -> Option<&Flight<K, V>> {
         let first = self.first.as_ref().filter(|it| it.id == id);
         let flight = first.or_else(|| self.rest.find(table_hash(hash), |it| it.id == id))?;
-        flight.is_wanted.then(|| flight.key.get())
+        flight.is_wanted.then_some(flight)
     }
 
     #[inline]
@@ -153,23 +155,25 @@ impl<K, V> Flights<K, V> {
 
     pub(crate) fn supersede_if(&mut self, mut matches: impl FnMut(&K) -> bool) {
         for flight in self.first.iter_mut().chain(self.rest.iter_mut()) {
-            flight.is_wanted = flight.is_wanted && !matches(flight.key.get());
+            flight.is_wanted = flight.is_wanted && !matches(flight.key());
         }
     }
 
     /// Forgets a flight, whose leader no longer refers to its key.
-    #[inline]
-    pub(crate) fn end(&mut self, hash: u64, id: FlightId) -> Landing<K, V> {
-        let flight = self.first.take_if(|it| it.id == id);
-        let Some(flight) = flight.or_else(|| self.take_from_rest(hash, id)) else {
-            return Landing::default();
+    #[inline(always)]
+    pub(crate) fn end(&mut self, hash: u64, id: FlightId, landing: &mut Landing<K, V>) {
+        let mut land = |flight: Flight<K, V>| {
+            landing.waiters = flight.waiters;
+            landing.key = match flight.key {
+                FlightKey::Own(key) => Some(key),
+                FlightKey::Lent(key) => std::sync::Arc::into_inner(key),
+            };
         };
-        let key = match flight.key {
-            FlightKey::Own(key) => Some(key),
-            FlightKey::Lent(key) => std::sync::Arc::into_inner(key),
-        };
-        let waiters = flight.waiters;
-        Landing { key, waiters }
+        if let Some(flight) = self.first.take_if(|it| it.id == id) {
+            land(flight);
+        } else if let Some(flight) = self.take_from_rest(hash, id) {
+            land(flight);
+        }
     }
 
     fn take_from_rest(&mut self, hash: u64, id: FlightId) -> Option<Flight<K, V>> {

@@ -9,6 +9,7 @@
 use std::sync::Arc;
 use std::{mem, ptr};
 
+use super::Loaded;
 use super::flights::{FlightId, Landing};
 use super::nesting::{self, Name};
 use super::waiters::Verdict;
@@ -33,7 +34,7 @@ pub(super) fn name_of<K: Shared, V: Shared>(core: &Core<K, V>, hash: u64, id: Fl
 
 impl<K, V> Landing<K, V> {
     #[inline]
-    fn announce(self, verdict: impl FnOnce() -> Verdict<V>) {
+    fn announce(&self, verdict: impl FnOnce() -> Verdict<V>) {
         if let Some(waiters) = &self.waiters {
             waiters.announce(verdict());
         }
@@ -51,48 +52,58 @@ impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
     fn give_up(&mut self, verdict: Verdict<V>) {
         self.key = None;
         let mut state = self.core.shards[self.core.shard_of(self.hash)].state.lock();
-        let landing = state.flights.end(self.hash, self.id);
+        let mut landing = Landing::default();
+        state.flights.end(self.hash, self.id, &mut landing);
         state.mishaps.failed_loads += 1;
         drop(state);
         landing.announce(|| verdict);
     }
 
-    /// Stores the loader's answer if it is still wanted, and hands it or the error to the waiters.
-    #[inline]
-    pub(super) fn finish<E: Shared>(
-        mut self,
-        loaded: Result<Option<V>, E>,
-    ) -> Result<Option<Ref<'c, V>>, LoadError<E>>
+    /// Hands the loader's answer or error to the waiters, and returns it.
+    #[inline(always)]
+    pub(super) fn finish<E: Shared>(self, loaded: Result<Option<V>, E>) -> Loaded<'c, V, E>
     where
         K: Eq,
     {
-        let answer = match loaded {
-            Ok(answer) => answer,
+        match loaded {
+            Ok(answer) => Ok(self.deliver(answer)),
             Err(error) => {
                 let error = Arc::new(error);
                 mem::ManuallyDrop::new(self).give_up(Verdict::Failed(error.clone()));
-                return Err(LoadError::Failed(error));
+                Err(LoadError::Failed(error))
             }
-        };
-        let core = self.core;
-        let mut aftermath = Aftermath::new(core);
+        }
+    }
+
+    /// Stores `answer` if it is still wanted.
+    #[inline(never)]
+    fn deliver(mut self, answer: Option<V>) -> Option<Ref<'c, V>>
+    where
+        K: Eq,
+    {
+        let (core, name) = (self.core, self.name());
         // The weigher, and destructors that run while room is made, must not wait for us either.
-        let (placed, unstored) = nesting::within(self.name(), || {
-            let key = self.key.take();
-            let terms =
-                (core.rules).terms(key.as_deref(), &answer, Wishes::default(), &core.expiry);
-            drop(key);
-            let mut new = Newcomer {
-                hash: self.hash,
-                origin: Origin::Load(self.id),
-                answer,
-                terms,
-            };
-            (aftermath.admit(&mut new), new.answer)
-        });
+        let rules = |key: Option<&K>| {
+            core.rules
+                .terms(key, &answer, Wishes::default(), &core.expiry)
+        };
+        let terms = match self.key.take() {
+            Some(key) => nesting::within(name, || rules(Some(&key))),
+            None => rules(None),
+        };
+        let mut new = Newcomer::new(self.hash, Origin::Load(self.id), terms, answer);
+        let mut aftermath = Aftermath::new(core);
+        nesting::within(
+            name,
+            #[inline(always)]
+            || aftermath.admit(&mut new),
+        );
         mem::forget(self);
-        let answer = placed.value.or_else(|| unstored.map(Ref::uncached));
-        placed.landing.announce(|| {
+        let answer = match new.stored {
+            Some(entry) => Ref::to_value(entry),
+            None => new.answer.map(Ref::uncached),
+        };
+        new.landing.announce(|| {
             // SAFETY: only the lifetime changes. The verdict is reached through the `Waiters`
             // alone, which the shard has given up, so that only calls that borrow the cache hold
             // it. They shorten the lifetime to their own borrow before a reference leaves.
@@ -102,7 +113,7 @@ impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
             Verdict::Answer(answer)
         });
         aftermath.conclude();
-        Ok(answer)
+        answer
     }
 }
 

@@ -25,11 +25,11 @@ pub(crate) use self::flights::{FlightId, Flights, Landing};
 use self::leader::{Leader, name_of};
 pub use self::request::Request;
 use self::waiters::{Verdict, Waiters};
+use crate::entry::Entry;
 use crate::error::LoadError;
 use crate::reference::Ref;
 use crate::shard::Core;
 use crate::store::{Held, Shared};
-use crate::write::Aftermath;
 
 pub(crate) type Loaded<'c, V, E> = Result<Option<Ref<'c, V>>, LoadError<E>>;
 
@@ -51,40 +51,55 @@ enum Turn<'c, K: Shared, V: Shared> {
     Lead(Leader<'c, K, V>),
 }
 
-impl<'c, K: Shared + Eq, V: Shared, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, R> {
+impl<K: Shared + Eq, V: Shared> Core<K, V> {
+    /// Takes `owned` if the turn is to lead.
     #[inline]
-    fn take_turn(&mut self) -> Turn<'c, K, V> {
-        let (core, hash) = (self.core, self.hash);
-        Aftermath::new(core).locked(core.shard_of(hash), |section| {
-            let key = self.key.as_ref().expect("a call leads once");
-            if let Some(entry) = section.find(hash, |entry| entry.key == *key)
-                && !self
-                    .rejected
-                    .as_deref()
-                    .is_some_and(|it| ptr::eq(it, entry))
-                && core.expiry.try_use(entry)
-            {
-                // SAFETY: it was found in this section.
-                return Turn::Found(unsafe { section.hold(entry) });
-            }
-            if let Some((id, waiters)) = section.state.flights.join(hash, key) {
-                return Turn::Wait(id, waiters);
-            }
-            let key = self.key.take().expect("a call leads once");
-            let (recorded, key) = if core.rules.look_at_keys() {
-                let key = std::sync::Arc::new(key);
-                (FlightKey::Lent(key.clone()), Some(key))
-            } else {
-                (FlightKey::Own(key), None)
-            };
-            let id = section.state.flights.start(hash, recorded);
-            Turn::Lead(Leader {
-                core,
-                hash,
-                id,
-                key,
-            })
+    fn take_turn(
+        &self,
+        hash: u64,
+        owned: &mut Option<K>,
+        rejected: Option<&Entry<K, V>>,
+    ) -> Turn<'_, K, V> {
+        let shard = &self.shards[self.shard_of(hash)];
+        shard.prefetch();
+        let guard = nearside_rcu::pin();
+        let mut state = shard.state.lock();
+        self.prefetch_victim(&state, hash, &guard);
+
+        let key = owned.as_ref().expect("a call leads once");
+        let entry = self.store.find(hash, |entry| entry.key == *key, &guard);
+        if let Some(entry) = entry
+            && !rejected.is_some_and(|rejected| ptr::eq(rejected, entry))
+            && self.expiry.try_use(entry).is_some()
+        {
+            // SAFETY: it was found under this guard.
+            return Turn::Found(unsafe { self.store.hold(entry, &guard) });
+        }
+        if let Some((id, waiters)) = state.flights.join(hash, key) {
+            return Turn::Wait(id, waiters);
+        }
+        let key = owned.take().expect("a call leads once");
+        let (recorded, key) = if self.rules.look_at_keys() {
+            let key = std::sync::Arc::new(key);
+            (FlightKey::Lent(key.clone()), Some(key))
+        } else {
+            (FlightKey::Own(key), None)
+        };
+        let id = state.flights.start(hash, recorded, entry.is_some());
+        Turn::Lead(Leader {
+            core: self,
+            hash,
+            id,
+            key,
         })
+    }
+}
+
+impl<'c, K: Shared + Eq, V: Shared, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, R> {
+    #[inline(always)]
+    fn take_turn(&mut self) -> Turn<'c, K, V> {
+        self.core
+            .take_turn(self.hash, &mut self.key, self.rejected.as_deref())
     }
 
     /// The call's result, unless it rejects `entry`.

@@ -22,25 +22,25 @@ nearside_sync::thread_local! {
     static INNERMOST: Cell<*const Frame> = const { Cell::new(ptr::null()) };
 }
 
-#[inline]
+#[inline(always)]
 fn innermost() -> *const Frame {
     INNERMOST.try_with(Cell::get).unwrap_or(ptr::null())
 }
 
-#[inline]
+#[inline(always)]
 fn set_innermost(frame: *const Frame) {
     _ = INNERMOST.try_with(|innermost| innermost.set(frame));
 }
 
 impl Drop for Frame {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         set_innermost(self.outer);
     }
 }
 
 /// Runs `work` as part of the load `name`.
-#[inline]
+#[inline(always)]
 pub(super) fn within<R>(name: Name, work: impl FnOnce() -> R) -> R {
     let outer = innermost();
     let frame = Frame { name, outer };

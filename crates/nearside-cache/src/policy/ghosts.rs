@@ -3,6 +3,9 @@
 //! It only advises the policy, so a forgotten or mistaken ghost costs a little hit ratio and
 //! nothing else.
 
+use super::slot::Address;
+use crate::prefetch;
+
 const WAYS: usize = 4;
 /// A table sized for `n` entries has `n * SLOTS_PER_ENTRY` slots.
 const SLOTS_PER_ENTRY: usize = 3;
@@ -32,7 +35,7 @@ impl Ghosts {
     pub(super) const BYTES_PER_ENTRY: usize = SLOTS_PER_ENTRY * size_of::<u32>() * 3 / 2;
 
     /// Forgets everything if the shard has far fewer entries than the table was made for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shrink_to(&mut self, entries: usize) {
         if self.sized_for > entries + entries / 2 + WAYS {
             *self = Self::default();
@@ -49,16 +52,27 @@ impl Ghosts {
         };
     }
 
-    /// The bucket and the fingerprint of `hash`, whose own top bits are alike across a shard.
-    #[inline]
+    #[inline(always)]
+    fn bucket_of(&self, address: Address) -> usize {
+        // The top bits are alike across a shard.
+        let bits = address.bits().swap_bytes();
+        ((u64::from(bits) * self.buckets.len() as u64) >> 32) as usize
+    }
+
+    /// The bucket of `hash`, and its fingerprint, which is made of other bits.
+    #[inline(always)]
     fn locate(&self, hash: u64) -> (usize, u32) {
-        let mixed = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let bucket = ((mixed >> 32) * self.buckets.len() as u64) >> 32;
-        (bucket as usize, (mixed as u32 >> PRINT_SHIFT).max(1))
+        let print = u32::from(hash as u16 >> 1).max(1);
+        (self.bucket_of(Address::of(hash)), print)
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, address: Address) {
+        prefetch::line(self.buckets.as_ptr().wrapping_add(self.bucket_of(address)));
     }
 
     /// Remembers `hash`, which a shard of `entries` has evicted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, hash: u64, from_main: bool, stamp: u32, entries: usize) {
         if entries > self.sized_for + self.sized_for / 2 {
             self.resize(entries);
@@ -71,7 +85,7 @@ impl Ghosts {
     }
 
     /// Removes the ghost of `hash`, and dates it by the two counters that stamps come from.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         hash: u64,
@@ -108,19 +122,19 @@ mod tests {
     #[test]
     fn a_ghost_is_dated_by_its_own_counter_and_taken_once() {
         let mut ghosts = Ghosts::default();
-        assert_eq!(ghosts.take(1, 0, 0), None);
-        ghosts.add(1, false, u32::MAX - 2, 100);
-        ghosts.add(2, true, 40, 100);
-        assert_eq!(ghosts.take(1, 7, 45), Some(Ghost::Probation { age: 10 }));
-        assert_eq!(ghosts.take(2, 7, 45), Some(Ghost::Main { depth: 5 }));
-        assert_eq!(ghosts.take(1, 7, 45), None);
+        assert_eq!(ghosts.take(10, 0, 0), None);
+        ghosts.add(10, false, u32::MAX - 2, 100);
+        ghosts.add(20, true, 40, 100);
+        assert_eq!(ghosts.take(10, 7, 45), Some(Ghost::Probation { age: 10 }));
+        assert_eq!(ghosts.take(20, 7, 45), Some(Ghost::Main { depth: 5 }));
+        assert_eq!(ghosts.take(10, 7, 45), None);
     }
 
     #[test]
     fn coarse_stamps_err_on_the_old_side() {
         let mut ghosts = Ghosts::default();
-        ghosts.add(1, false, 1_000_003, 1 << 14);
-        let ghost = ghosts.take(1, 1_100_003, 0);
+        ghosts.add(10, false, 1_000_003, 1 << 14);
+        let ghost = ghosts.take(10, 1_100_003, 0);
         assert_eq!(ghost, Some(Ghost::Probation { age: 100_003 }));
     }
 }

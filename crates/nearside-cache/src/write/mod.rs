@@ -4,12 +4,13 @@
 //! the user's code at length (the listener, destructors) waits for the [`Aftermath`].
 
 mod admit;
+mod attempt;
 mod invalidate;
 mod section;
 mod upkeep;
 
 pub(crate) use self::admit::{Newcomer, Origin};
-pub(crate) use self::section::Section;
+use self::section::Section;
 use crate::entry::Kind;
 use crate::shard::Core;
 use crate::store::{Held, Shared};
@@ -68,8 +69,15 @@ impl<'c, K: Shared, V: Shared> Aftermath<'c, K, V> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn conclude(self) {
+        if !self.removed.is_empty() || self.slack_is_low != [false; 2] {
+            self.follow_up();
+        }
+    }
+
+    #[inline(never)]
+    fn follow_up(self) {
         if let Some(listener) = &self.core.listener {
             for (entry, cause) in self.removed {
                 if let Some(value) = entry.value() {

@@ -22,11 +22,11 @@ use crate::policy::Policy;
 use crate::shard::{Core, Part, State};
 use crate::store::{Held, Shared};
 
-pub(crate) struct Section<'c, 'g, K: Shared, V: Shared> {
+pub(super) struct Section<'c, 'g, K: Shared, V: Shared> {
     pub(super) core: &'c Core<K, V>,
     pub(super) guard: &'g Guard,
     pub(super) index: usize,
-    pub(crate) state: MutexGuard<'g, State<K, V>>,
+    pub(super) state: MutexGuard<'g, State<K, V>>,
     /// The entry that is about to be replaced, until something else removes it.
     pub(super) outgoing: Option<&'g Entry<K, V>>,
     /// Which parts have been borrowed for writing.
@@ -40,7 +40,7 @@ pub(super) struct NoSlack;
 impl<'c, K: Shared, V: Shared> Aftermath<'c, K, V> {
     /// Runs `work` with shard `index` locked.
     #[inline(always)]
-    pub(crate) fn locked<R>(
+    pub(super) fn locked<R>(
         &mut self,
         index: usize,
         work: impl for<'g> FnOnce(&mut Section<'c, 'g, K, V>) -> R,
@@ -61,20 +61,20 @@ impl<'c, K: Shared, V: Shared> Aftermath<'c, K, V> {
 }
 
 impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn part(&mut self, kind: Kind) -> &mut Part<K, V> {
         self.touched[kind as usize] = true;
         &mut self.state.parts[kind as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn budget(&self, kind: Kind) -> &'c Budget {
         self.core.budget(kind)
     }
 
     /// An entry of this shard whose hash is `hash`, whether or not it has expired.
-    #[inline]
-    pub(crate) fn find(
+    #[inline(always)]
+    pub(super) fn find(
         &self,
         hash: u64,
         mut is_it: impl FnMut(&Entry<K, V>) -> bool,
@@ -85,14 +85,14 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
 
     /// # Safety
     /// `entry` was found or stored in this section.
-    #[inline]
-    pub(crate) unsafe fn hold(&self, entry: &Entry<K, V>) -> Held<'c, K, V> {
+    #[inline(always)]
+    pub(super) unsafe fn hold(&self, entry: &Entry<K, V>) -> Held<'c, K, V> {
         // SAFETY: then it was in the store after our guard was opened.
         unsafe { self.core.store.hold(entry, self.guard) }
     }
 
     /// What freeing `entry` is known to give back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes_of(&self, entry: &Entry<K, V>) -> usize {
         match self.budget(entry.kind()).unit {
             Unit::Bytes => entry.weight().try_into().unwrap_or(usize::MAX),
@@ -101,7 +101,7 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 
     /// `cause`, unless `entry` has expired.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cause_for(&self, entry: &Entry<K, V>, cause: RemovalCause) -> RemovalCause {
         if self.core.expiry.is_live(entry) {
             cause
@@ -111,7 +111,7 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 
     /// Charges the slack for `entry`, if it has room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_charge(
         &mut self,
         entry: &Entry<K, V>,
@@ -124,14 +124,14 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 
     /// Charges the slack for `entry`, whether or not it has room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn charge(&mut self, entry: &Entry<K, V>) {
         let slack = &self.budget(entry.kind()).slack;
         slack.charge(&mut self.part(entry.kind()).tab, entry.weight());
     }
 
     /// Does the books for an entry that leaves, all but those of the policy and of pinning.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_off(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) {
         let part = self.part(entry.kind());
         part.used -= entry.weight();
@@ -150,22 +150,22 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 
     /// Removes an entry of this shard that has been charged for.
-    #[inline]
+    #[inline(always)]
     fn unlink(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) {
-        if Policy::is_pinned(entry) {
-            self.budget(entry.kind()).unpin(entry.weight());
-        }
-        let policy = &mut self.part(entry.kind()).policy;
-        match cause {
-            RemovalCause::Evicted => policy.evict(entry),
-            _ => policy.remove(entry),
+        if cause == RemovalCause::Evicted {
+            self.part(entry.kind()).policy.evict(entry);
+        } else {
+            if Policy::is_pinned(entry) {
+                self.budget(entry.kind()).unpin(entry.weight());
+            }
+            self.part(entry.kind()).policy.remove(entry);
         }
         self.write_off(entry, cause);
         (self.core.store).remove(entry, self.bytes_of(entry), self.guard);
     }
 
     /// Removes an entry that must go, and says whether it had not expired.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) -> bool {
         let cause = self.cause_for(entry, cause);
         self.charge(entry);
@@ -174,8 +174,17 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 
     /// Evicts one entry, and says whether there was one to evict.
-    #[inline]
+    #[inline(never)]
     pub(super) fn evict(&mut self, kind: Kind, just_cleared: &mut bool) -> Result<bool, NoSlack> {
+        self.evict_inline(kind, just_cleared)
+    }
+
+    #[inline(always)]
+    pub(super) fn evict_inline(
+        &mut self,
+        kind: Kind,
+        just_cleared: &mut bool,
+    ) -> Result<bool, NoSlack> {
         let guard = self.guard;
         let Some(victim) = self.part(kind).policy.victim(guard, Entry::take_reference) else {
             return Ok(false);
@@ -186,7 +195,7 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 
     /// Answers one alarm, and says whether one was due.
-    #[inline]
+    #[inline(always)]
     pub(super) fn expire(&mut self, kind: Kind, just_cleared: &mut bool) -> Result<bool, NoSlack> {
         if self.state.parts[kind as usize].alarms.is_empty() {
             return Ok(false);
@@ -222,27 +231,35 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
     }
 }
 
+impl<K: Shared, V: Shared> Section<'_, '_, K, V> {
+    /// Squares a part that has changed with the rest of the cache.
+    #[inline(always)]
+    fn close(&mut self, kind: Kind) {
+        let (core, budget) = (self.core, self.core.budget(kind));
+        let part = &mut self.state.parts[kind as usize];
+        if part.spare > 0 {
+            budget.take_back_surplus(&mut part.spare);
+        }
+        if part.alarms.is_bloated(part.policy.len()) {
+            let timed = part.policy.iter(self.guard).filter(|it| it.is_timed());
+            part.alarms
+                .reset(timed.map(|it| (core.expiry.deadline(it), it.hash)));
+        }
+        core.shards[self.index].advertise(kind, part.policy.evictable());
+        if budget.slack.settle(&mut part.tab) {
+            self.aftermath.slack_is_low[kind as usize] = true;
+        }
+    }
+}
+
 impl<K: Shared, V: Shared> Drop for Section<'_, '_, K, V> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        for kind in Kind::BOTH {
-            if !self.touched[kind as usize] {
-                continue;
-            }
-            let (budget, expiry) = (self.core.budget(kind), &self.core.expiry);
-            let part = &mut self.state.parts[kind as usize];
-            if part.spare > 0 && part.spare > budget.allowance() {
-                let surplus = part.spare - (budget.allowance() / 2).min(part.spare);
-                part.spare -= surplus;
-                budget.give(surplus);
-            }
-            if part.alarms.is_bloated(part.policy.len()) {
-                let timed = part.policy.iter(self.guard).filter(|it| it.is_timed());
-                part.alarms
-                    .reset(timed.map(|it| (expiry.deadline(it), it.hash)));
-            }
-            self.core.shards[self.index].advertise(kind, part.policy.evictable());
-            self.aftermath.slack_is_low[kind as usize] |= budget.slack.settle(&mut part.tab);
+        if self.touched[Kind::Found as usize] {
+            self.close(Kind::Found);
+        }
+        if self.touched[Kind::Absent as usize] {
+            self.close(Kind::Absent);
         }
     }
 }

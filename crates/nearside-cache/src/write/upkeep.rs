@@ -72,9 +72,8 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
             Aftermath::new(self).recall_leases(kind);
         }
         while budget.is_overdrawn() {
-            let counts = self.shards.iter().map(|shard| shard.evictable(kind));
-            let (count, index) = counts.zip(0..).max().expect("there is a shard");
-            let most = (count / 16).clamp(1, BATCH);
+            let index = self.fullest_shard(kind);
+            let most = (self.shards[index].evictable(kind) / 16).clamp(1, BATCH);
             let more = self.batch(index, most, |section, just_cleared| {
                 let evicted = budget.is_overdrawn() && section.evict(kind, just_cleared)?;
                 budget.give(std::mem::take(&mut section.part(kind).spare));
