@@ -4,7 +4,6 @@
 //! room that it takes) is in one shard, chosen by the top bits of its hash. No writer holds two
 //! shards' locks; `Core::stats` takes them all, in order.
 
-use nearside_rcu::Guard;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
 use nearside_sync::{CachePadded, Mutex};
@@ -120,12 +119,10 @@ impl<K: Shared, V: Shared> Core<K, V> {
 
     /// Starts to fetch what storing a value for `hash` will touch, if it is likely to evict.
     #[inline(always)]
-    pub(crate) fn prefetch_victim(&self, state: &State<K, V>, hash: u64, guard: &Guard) {
+    pub(crate) fn prefetch_victim(&self, state: &State<K, V>, hash: u64) {
         let policy = &state.parts[Kind::Found as usize].policy;
-        if self.budget(Kind::Found).is_dry()
-            && let Some(victim) = policy.prefetch(hash)
-        {
-            self.store.prefetch(victim, guard);
+        if self.budget(Kind::Found).is_dry() {
+            policy.prefetch(hash);
         }
     }
 

@@ -76,12 +76,6 @@ impl<K: Shared, V: Shared> Store<K, V> {
         self.table.find(hash, is_it, guard)
     }
 
-    /// Starts to fetch the bucket of `hash`.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: u64, guard: &Guard) {
-        self.table.find(hash, |_| true, guard);
-    }
-
     /// # Safety
     /// `entry` was in this store at some time since `guard` was opened.
     #[inline(always)]

@@ -43,6 +43,15 @@ impl<K, V> Flight<K, V> {
             FlightKey::Lent(key) => key,
         }
     }
+
+    #[inline(always)]
+    fn land(self, landing: &mut Landing<K, V>) {
+        landing.waiters = self.waiters;
+        landing.key = match self.key {
+            FlightKey::Own(key) => Some(key),
+            FlightKey::Lent(key) => std::sync::Arc::into_inner(key),
+        };
+    }
 }
 
 /// What is left of a flight, to be dealt with after the shard is unlocked.
@@ -162,17 +171,10 @@ impl<K, V> Flights<K, V> {
     /// Forgets a flight, whose leader no longer refers to its key.
     #[inline(always)]
     pub(crate) fn end(&mut self, hash: u64, id: FlightId, landing: &mut Landing<K, V>) {
-        let mut land = |flight: Flight<K, V>| {
-            landing.waiters = flight.waiters;
-            landing.key = match flight.key {
-                FlightKey::Own(key) => Some(key),
-                FlightKey::Lent(key) => std::sync::Arc::into_inner(key),
-            };
-        };
         if let Some(flight) = self.first.take_if(|it| it.id == id) {
-            land(flight);
+            flight.land(landing);
         } else if let Some(flight) = self.take_from_rest(hash, id) {
-            land(flight);
+            flight.land(landing);
         }
     }
 

@@ -17,7 +17,7 @@ use crate::error::LoadError;
 use crate::reference::Ref;
 use crate::rules::Wishes;
 use crate::shard::Core;
-use crate::store::Shared;
+use crate::store::{Held, Shared};
 use crate::write::{Aftermath, Newcomer, Origin};
 
 pub(super) struct Leader<'c, K: Shared, V: Shared> {
@@ -66,7 +66,23 @@ impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
         K: Eq,
     {
         match loaded {
-            Ok(answer) => Ok(self.deliver(answer)),
+            Ok(answer) => {
+                // Words in registers: copying a whole `Leader` or `Ref` that was just written stalls.
+                let mut this = mem::ManuallyDrop::new(self);
+                let mut uncached = None;
+                let stored = Self::deliver(
+                    this.core,
+                    this.hash,
+                    this.id,
+                    this.key.take(),
+                    answer,
+                    &mut uncached,
+                );
+                Ok(match stored {
+                    Some(entry) => Ref::to_value(entry),
+                    None => uncached,
+                })
+            }
             Err(error) => {
                 let error = Arc::new(error);
                 mem::ManuallyDrop::new(self).give_up(Verdict::Failed(error.clone()));
@@ -75,45 +91,62 @@ impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
         }
     }
 
-    /// Stores `answer` if it is still wanted.
+    /// Stores `answer` if it is still wanted. A value that is not stored goes in `uncached`.
     #[inline(never)]
-    fn deliver(mut self, answer: Option<V>) -> Option<Ref<'c, V>>
+    fn deliver(
+        core: &'c Core<K, V>,
+        hash: u64,
+        id: FlightId,
+        key: Option<Arc<K>>,
+        answer: Option<V>,
+        uncached: &mut Option<Ref<'c, V>>,
+    ) -> Option<Held<'c, K, V>>
     where
         K: Eq,
     {
-        let (core, name) = (self.core, self.name());
+        let mut leader = Self {
+            core,
+            hash,
+            id,
+            key,
+        };
         // The weigher, and destructors that run while room is made, must not wait for us either.
-        let rules = |key: Option<&K>| {
+        let name = leader.name();
+        let rules = |key| {
             core.rules
                 .terms(key, &answer, Wishes::default(), &core.expiry)
         };
-        let terms = match self.key.take() {
-            Some(key) => nesting::within(name, || rules(Some(&key))),
+        let terms = match &leader.key {
+            Some(key) => nesting::within(name, || rules(Some(key))),
             None => rules(None),
         };
-        let mut new = Newcomer::new(self.hash, Origin::Load(self.id), terms, answer);
+        leader.key = None;
+        let mut new = Newcomer::new(hash, Origin::Load(id), terms, answer);
         let mut aftermath = Aftermath::new(core);
         nesting::within(
             name,
             #[inline(always)]
             || aftermath.admit(&mut new),
         );
-        mem::forget(self);
-        let answer = match new.stored {
-            Some(entry) => Ref::to_value(entry),
-            None => new.answer.map(Ref::uncached),
-        };
+        mem::forget(leader);
+
+        if let Some(value) = new.answer {
+            *uncached = Some(Ref::uncached(value));
+        }
         new.landing.announce(|| {
+            let answer = new
+                .stored
+                .clone()
+                .map_or_else(|| uncached.clone(), Ref::to_value);
             // SAFETY: only the lifetime changes. The verdict is reached through the `Waiters`
             // alone, which the shard has given up, so that only calls that borrow the cache hold
             // it. They shorten the lifetime to their own borrow before a reference leaves.
-            let answer = unsafe {
-                mem::transmute::<Option<Ref<'c, V>>, Option<Ref<'static, V>>>(answer.clone())
-            };
-            Verdict::Answer(answer)
+            Verdict::Answer(unsafe {
+                mem::transmute::<Option<Ref<'c, V>>, Option<Ref<'static, V>>>(answer)
+            })
         });
         aftermath.conclude();
-        answer
+        new.stored
     }
 }
 

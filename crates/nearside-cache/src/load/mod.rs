@@ -53,7 +53,7 @@ enum Turn<'c, K: Shared, V: Shared> {
 
 impl<K: Shared + Eq, V: Shared> Core<K, V> {
     /// Takes `owned` if the turn is to lead.
-    #[inline]
+    #[inline(always)]
     fn take_turn(
         &self,
         hash: u64,
@@ -64,7 +64,7 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
         shard.prefetch();
         let guard = nearside_rcu::pin();
         let mut state = shard.state.lock();
-        self.prefetch_victim(&state, hash, &guard);
+        self.prefetch_victim(&state, hash);
 
         let key = owned.as_ref().expect("a call leads once");
         let entry = self.store.find(hash, |entry| entry.key == *key, &guard);

@@ -54,9 +54,7 @@ impl Ghosts {
 
     #[inline(always)]
     fn bucket_of(&self, address: Address) -> usize {
-        // The top bits are alike across a shard.
-        let bits = address.bits().swap_bytes();
-        ((u64::from(bits) * self.buckets.len() as u64) >> 32) as usize
+        ((u64::from(address.bits()) * self.buckets.len() as u64) >> 32) as usize
     }
 
     /// The bucket of `hash`, and its fingerprint, which is made of other bits.

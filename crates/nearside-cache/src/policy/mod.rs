@@ -118,14 +118,13 @@ impl<K, V> Policy<K, V> {
             .filter(|_| self.probation.len() >= self.probation_target())
     }
 
-    /// Starts to fetch what admitting `hash` and evicting will touch. Returns a hash that shares
-    /// the likely victim's bucket in the store.
+    /// Starts to fetch what admitting `hash` and evicting will touch.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: u64) -> Option<u64> {
+    pub(crate) fn prefetch(&self, hash: u64) {
         self.ghosts.prefetch(Address::of(hash));
-        let victim = self.overdue().or_else(|| self.main.current())?.prefetch();
-        self.ghosts.prefetch(victim);
-        Some(victim.some_hash())
+        if let Some(victim) = self.overdue().or_else(|| self.main.current()) {
+            self.ghosts.prefetch(victim.prefetch());
+        }
     }
 
     /// Learns from the ghost of a new entry, and says whether the entry skips probation.

@@ -78,26 +78,20 @@ impl Note {
     }
 }
 
-/// The bits of a hash that say where its bucket and its ghost are, so that both can be fetched
-/// while the entry itself is still on its way.
+/// The bits of a hash that say where its ghost goes, so that the place can be fetched while the
+/// entry itself is still on its way. They are not the top bits, which are alike across a shard.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Address(u32);
 
 impl Address {
     #[inline]
     pub(super) fn of(hash: u64) -> Self {
-        Self((hash >> 32) as u32 & 0xffff_0000 | (hash as u32) >> 16)
+        Self((hash >> 16) as u32)
     }
 
     #[inline]
     pub(super) fn bits(self) -> u32 {
         self.0
-    }
-
-    /// A hash that has this address.
-    #[inline]
-    pub(super) fn some_hash(self) -> u64 {
-        u64::from(self.0 & 0xffff_0000) << 32 | u64::from(self.0 << 16)
     }
 }
 

@@ -76,7 +76,11 @@ impl<'c, K: Shared + Eq, V: Shared> Aftermath<'c, K, V> {
             home,
             #[inline(always)]
             |section| {
-                let attempt = section.attempt(new, kind, &mut false);
+                // Naming the kind lets each arm address its part of the shard directly.
+                let attempt = match kind {
+                    Kind::Found => section.attempt(new, Kind::Found),
+                    Kind::Absent => section.attempt_again(new, Kind::Absent, &mut false),
+                };
                 attempt.inspect_err(|_| section.fill(&mut purse, kind, new.terms.weight.get()))
             },
         );

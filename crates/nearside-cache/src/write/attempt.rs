@@ -55,8 +55,8 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
         &mut self,
         new: &mut Newcomer<'c, K, V>,
         kind: Kind,
-        just_cleared: &mut bool,
     ) -> Result<(), Obstacle> {
+        let just_cleared = &mut false;
         self.claim_key(new)?;
         let (budget, weight) = (self.budget(kind), new.terms.weight.get());
         let is_routine = self.outgoing.is_none()
@@ -71,8 +71,8 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
             self.find_room(kind, weight, just_cleared)?;
         }
         let entry = self.publish(new, None);
-        self.enrol(entry, false);
-        self.book(new, entry);
+        self.enrol(entry, kind, false);
+        self.book(new, entry, kind, weight);
         Ok(())
     }
 
@@ -121,7 +121,7 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
         let key = match &new.origin {
             Origin::Insert(key) => {
                 let key = key.as_ref().expect("the entry has not been made");
-                self.core.prefetch_victim(&self.state, new.hash, self.guard);
+                self.core.prefetch_victim(&self.state, new.hash);
                 self.state.flights.supersede(new.hash, key);
                 key
             }
@@ -248,9 +248,9 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
         let (old, pinned) = (self.outgoing, new.terms.pinned);
         let cause = old.map(|old| self.cause_for(old, RemovalCause::Replaced));
         match old {
-            Some(old) if old.kind() == kind => self.try_charge(old, just_cleared)?,
+            Some(old) if old.kind() == kind => self.try_charge(old.into(), just_cleared)?,
             // One budget's trouble must not keep out the other's entries.
-            Some(old) => self.charge(old),
+            Some(old) => self.charge(old.into()),
             None => {}
         }
         let was_pinned = old.is_some_and(Policy::is_pinned);
@@ -267,7 +267,7 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
 
         let entry = self.publish(new, old);
         if let Some((old, cause)) = old.zip(cause) {
-            self.write_off(old, cause);
+            self.write_off(old.into(), cause);
         }
         match old {
             Some(old) if old.kind() == kind && was_pinned == pinned => {
@@ -277,10 +277,10 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
             }
             _ => {
                 old.inspect(|old| self.part(old.kind()).policy.remove(old));
-                self.enrol(entry, pinned);
+                self.enrol(entry, kind, pinned);
             }
         }
-        self.book(new, entry);
+        self.book(new, entry, kind, entry.weight());
         Ok(())
     }
 
@@ -300,15 +300,15 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
         };
         let key = key.expect("the entry is made once");
         let entry = Entry::new(new.hash, key, new.answer.take(), new.terms);
-        let bytes = old.map_or(0, |old| self.bytes_of(old));
+        let bytes = old.map_or(0, |old| self.bytes_of(old.into()));
         self.core.store.put(entry, old, bytes, self.guard)
     }
 
     /// Tells the policy of an entry that has just been published.
     #[inline(always)]
-    fn enrol(&mut self, entry: &'g Entry<K, V>, pinned: bool) {
-        let has_plenty = !self.budget(entry.kind()).is_dry();
-        let policy = &mut self.part(entry.kind()).policy;
+    fn enrol(&mut self, entry: &'g Entry<K, V>, kind: Kind, pinned: bool) {
+        let has_plenty = !self.budget(kind).is_dry();
+        let policy = &mut self.part(kind).policy;
         // SAFETY: a section takes an entry from the policy when it retires it (W1).
         unsafe { policy.admit(entry, pinned) };
         if has_plenty {
@@ -318,8 +318,14 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
 
     /// Does the rest of the books for an entry that has just been published.
     #[inline(always)]
-    fn book(&mut self, new: &mut Newcomer<'c, K, V>, entry: &'g Entry<K, V>) {
-        let (kind, weight, expiry) = (entry.kind(), entry.weight(), &self.core.expiry);
+    fn book(
+        &mut self,
+        new: &mut Newcomer<'c, K, V>,
+        entry: &'g Entry<K, V>,
+        kind: Kind,
+        weight: u64,
+    ) {
+        let expiry = &self.core.expiry;
         let part = self.part(kind);
         part.spare -= weight;
         part.used += weight;

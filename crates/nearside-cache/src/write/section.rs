@@ -34,6 +34,32 @@ pub(super) struct Section<'c, 'g, K: Shared, V: Shared> {
     aftermath: &'g mut Aftermath<'c, K, V>,
 }
 
+/// An entry that is leaving, with what every step of that needs to know, read once.
+pub(super) struct Going<'g, K, V> {
+    entry: &'g Entry<K, V>,
+    kind: Kind,
+    weight: u64,
+}
+
+impl<K, V> Copy for Going<'_, K, V> {}
+
+impl<K, V> Clone for Going<'_, K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'g, K, V> From<&'g Entry<K, V>> for Going<'g, K, V> {
+    #[inline(always)]
+    fn from(entry: &'g Entry<K, V>) -> Self {
+        Self {
+            entry,
+            kind: entry.kind(),
+            weight: entry.weight(),
+        }
+    }
+}
+
 /// The slack is gone.
 pub(super) struct NoSlack;
 
@@ -91,11 +117,11 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
         unsafe { self.core.store.hold(entry, self.guard) }
     }
 
-    /// What freeing `entry` is known to give back.
+    /// What freeing an entry is known to give back.
     #[inline(always)]
-    pub(super) fn bytes_of(&self, entry: &Entry<K, V>) -> usize {
-        match self.budget(entry.kind()).unit {
-            Unit::Bytes => entry.weight().try_into().unwrap_or(usize::MAX),
+    pub(super) fn bytes_of(&self, going: Going<'_, K, V>) -> usize {
+        match self.budget(going.kind).unit {
+            Unit::Bytes => going.weight.try_into().unwrap_or(usize::MAX),
             Unit::Entries => size_of::<Entry<K, V>>(),
         }
     }
@@ -110,39 +136,43 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
         }
     }
 
-    /// Charges the slack for `entry`, if it has room.
+    /// Charges the slack for an entry, if it has room.
     #[inline(always)]
     pub(super) fn try_charge(
         &mut self,
-        entry: &Entry<K, V>,
+        going: Going<'_, K, V>,
         just_cleared: &mut bool,
     ) -> Result<(), NoSlack> {
-        let slack = &self.budget(entry.kind()).slack;
-        let tab = &mut self.part(entry.kind()).tab;
-        let fits = slack.try_charge(tab, entry.weight(), just_cleared);
+        let slack = &self.budget(going.kind).slack;
+        let fits = slack.try_charge(&mut self.part(going.kind).tab, going.weight, just_cleared);
         fits.then_some(()).ok_or(NoSlack)
     }
 
-    /// Charges the slack for `entry`, whether or not it has room.
+    /// Charges the slack for an entry, whether or not it has room.
     #[inline(always)]
-    pub(super) fn charge(&mut self, entry: &Entry<K, V>) {
-        let slack = &self.budget(entry.kind()).slack;
-        slack.charge(&mut self.part(entry.kind()).tab, entry.weight());
+    pub(super) fn charge(&mut self, going: Going<'_, K, V>) {
+        let slack = &self.budget(going.kind).slack;
+        slack.charge(&mut self.part(going.kind).tab, going.weight);
     }
 
     /// Does the books for an entry that leaves, all but those of the policy and of pinning.
     #[inline(always)]
-    pub(super) fn write_off(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) {
-        let part = self.part(entry.kind());
-        part.used -= entry.weight();
-        part.spare += entry.weight();
+    pub(super) fn write_off(&mut self, going: Going<'g, K, V>, cause: RemovalCause) {
+        let Going {
+            entry,
+            kind,
+            weight,
+        } = going;
+        let part = self.part(kind);
+        part.used -= weight;
+        part.spare += weight;
         match cause {
             RemovalCause::Evicted => part.evictions += 1,
             RemovalCause::Expired => self.state.mishaps.expirations += 1,
             RemovalCause::Replaced | RemovalCause::Invalidated => {}
         }
         self.outgoing.take_if(|outgoing| ptr::eq(*outgoing, entry));
-        if self.core.listener.is_some() && entry.kind() == Kind::Found {
+        if self.core.listener.is_some() && kind == Kind::Found {
             // SAFETY: only entries found in this section are written off.
             let entry = unsafe { self.hold(entry) };
             self.aftermath.removed.push((entry, cause));
@@ -151,25 +181,31 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
 
     /// Removes an entry of this shard that has been charged for.
     #[inline(always)]
-    fn unlink(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) {
+    fn unlink(&mut self, going: Going<'g, K, V>, cause: RemovalCause) {
+        let Going {
+            entry,
+            kind,
+            weight,
+        } = going;
         if cause == RemovalCause::Evicted {
-            self.part(entry.kind()).policy.evict(entry);
+            self.part(kind).policy.evict(entry);
         } else {
             if Policy::is_pinned(entry) {
-                self.budget(entry.kind()).unpin(entry.weight());
+                self.budget(kind).unpin(weight);
             }
-            self.part(entry.kind()).policy.remove(entry);
+            self.part(kind).policy.remove(entry);
         }
-        self.write_off(entry, cause);
-        (self.core.store).remove(entry, self.bytes_of(entry), self.guard);
+        self.write_off(going, cause);
+        self.core
+            .store
+            .remove(entry, self.bytes_of(going), self.guard);
     }
 
     /// Removes an entry that must go, and says whether it had not expired.
-    #[inline(always)]
     pub(super) fn remove(&mut self, entry: &'g Entry<K, V>, cause: RemovalCause) -> bool {
         let cause = self.cause_for(entry, cause);
-        self.charge(entry);
-        self.unlink(entry, cause);
+        self.charge(entry.into());
+        self.unlink(entry.into(), cause);
         cause != RemovalCause::Expired
     }
 
@@ -186,11 +222,15 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
         just_cleared: &mut bool,
     ) -> Result<bool, NoSlack> {
         let guard = self.guard;
-        let Some(victim) = self.part(kind).policy.victim(guard, Entry::take_reference) else {
+        let Some(entry) = self.part(kind).policy.victim(guard, Entry::take_reference) else {
             return Ok(false);
         };
-        self.try_charge(victim, just_cleared)?;
-        self.unlink(victim, RemovalCause::Evicted);
+        let going = Going {
+            kind,
+            ..entry.into()
+        };
+        self.try_charge(going, just_cleared)?;
+        self.unlink(going, RemovalCause::Evicted);
         Ok(true)
     }
 
@@ -219,8 +259,8 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
             deadline <= now
         });
         if let Some(entry) = expired {
-            self.try_charge(entry, just_cleared)?;
-            self.unlink(entry, RemovalCause::Expired);
+            self.try_charge(entry.into(), just_cleared)?;
+            self.unlink(entry.into(), RemovalCause::Expired);
         }
         let alarms = &mut self.part(kind).alarms;
         alarms.dismiss();
