@@ -10,6 +10,7 @@ use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use loom::thread::{self, JoinHandle};
 use nearside_cache::{Builder, LoadError, Lookup};
 use nearside_loom_tests::{Payload, model};
+use nearside_numa::Topology;
 
 type Cache = nearside_cache::Cache<u64, Payload>;
 
@@ -56,7 +57,7 @@ impl World {
 
 /// One thread loads while another changes the source from `old` to 2, calls `write` and loads.
 fn load_against(old: u64, write: fn(&Cache)) {
-    model(3, move || {
+    model(5, move || {
         let world = entries(4);
         world.source.store(old, Relaxed);
         let early = spawn(&world, |world| world.load(0));
@@ -108,7 +109,7 @@ fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
 
 #[test]
 fn loom_one_load_for_two_callers() {
-    model(3, || {
+    model(5, || {
         let world = entries(4);
         let other = spawn(&world, |world| world.load(0));
         assert_eq!((world.load(0), other.join().unwrap()), (1, 1));
@@ -178,7 +179,7 @@ fn loom_waiter_takes_over() {
 
 #[test]
 fn loom_an_error_is_shared_or_else_the_load_is_repeated() {
-    model(3, || {
+    model(5, || {
         let world = entries(4);
         let fail = |world: &World| match world.cache.get_or_load(&0, || Err(())) {
             Err(LoadError::Failed(error)) => error,
@@ -205,5 +206,52 @@ fn loom_budget_holds_across_shards() {
         let other = spawn(&world, move |world| insert(world, 1));
         assert!(insert(&world, 2) | other.join().unwrap());
         assert_eq!(world.cache.len(), 1);
+    });
+}
+
+/// A value whose clones are checked as it is.
+struct Cloned(Payload);
+
+impl Clone for Cloned {
+    fn clone(&self) -> Self {
+        Self(Payload::new(self.0.get()))
+    }
+}
+
+/// A writer replaces a value while each node reads it twice. One of them makes a copy.
+#[test]
+fn loom_replicated_write_against_reads_on_two_nodes() {
+    let machine = Topology::builder().node(0, [0]).node(1, [1]).build();
+    let machine = std::sync::Arc::new(machine.unwrap());
+    model(2, move || {
+        let _entered = machine.enter(0).unwrap();
+        let builder = nearside_cache::Cache::builder().max_entries(8).replicated();
+        let cache = std::sync::Arc::new(builder.build().unwrap());
+        let read =
+            |cache: &nearside_cache::Cache<u64, Cloned>| cache.get(&0).found().unwrap().0.get();
+        cache.insert(0, Cloned(Payload::new(1)));
+        // The newest version that anyone has written or read.
+        let newest = std::sync::Arc::new(AtomicU64::new(1));
+        let readers = [0, 1].map(|node| {
+            let (machine, cache, newest) = (machine.clone(), cache.clone(), newest.clone());
+            thread::spawn(move || {
+                let _entered = machine.enter(node).unwrap();
+                for _ in 0..2 {
+                    let least = newest.load(Acquire);
+                    let version = read(&cache);
+                    assert!(version >= least);
+                    if version > least {
+                        newest.store(version, Release);
+                    }
+                }
+            })
+        });
+        cache.insert(0, Cloned(Payload::new(2)));
+        newest.store(2, Release);
+        for (node, reader) in (0..).zip(readers) {
+            reader.join().unwrap();
+            let _entered = machine.enter(node).unwrap();
+            assert_eq!(read(&cache), 2);
+        }
     });
 }

@@ -6,7 +6,9 @@ use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{Options, Outcome, Race, Ratio, Target};
 use nearside_bench::table::{self, Table};
 
-use crate::subjects::{Quick, Subject, moka, nearside, quick};
+use nearside_numa::Homes;
+
+use crate::subjects::{Nearside, Quick, Subject, moka, nearside, quick};
 
 const UNIVERSE: usize = 100_000;
 const BATCH: usize = 64;
@@ -63,15 +65,21 @@ pub fn hits(options: &Options) {
     // With room to spare, no shard of a peer overflows.
     let (keys, room) = (zipf(), 2 * UNIVERSE);
     let (ours, quicks, moka) = (&nearside(room), &quick_caches(room), &moka(room));
+    let replicated = Nearside::builder().max_entries(room * Homes::default().iter().len());
+    let replicated = &replicated.replicated().build().expect("it has a budget");
     let quick_subjects = quicks.iter().map(|(_, cache)| cache as &dyn Subject);
-    for cache in quick_subjects.chain([ours as &dyn Subject, moka]) {
-        (0..UNIVERSE as u64).for_each(|key| cache.insert(key));
+    for cache in quick_subjects.chain([ours as &dyn Subject, replicated, moka]) {
+        for key in 0..UNIVERSE as u64 {
+            cache.insert(key);
+            cache.get(key);
+        }
     }
     fn hit(cache: &impl Subject) -> impl Fn(u64) -> u64 + Copy {
         |key| cache.get(key).expect("every key is cached")
     }
     let mut race = Race::new(2, options);
     enter(&mut race, "nearside", &keys, hit(ours));
+    enter(&mut race, "nearside, replicated", &keys, hit(replicated));
     for (name, cache) in quicks {
         enter(&mut race, name, &keys, hit(cache));
     }

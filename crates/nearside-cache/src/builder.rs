@@ -11,10 +11,11 @@ use nearside_sync::unmodelled::OnceLock;
 use crate::budget::{Budget, Unit};
 use crate::cache::Cache;
 use crate::clock::{Clock, SystemClock};
-use crate::entry::Kind;
+use crate::entry::{Entry, Kind};
 use crate::error::BuildError;
 use crate::expiry::Expiry;
 use crate::policy::Policy;
+use crate::replicas::Copier;
 use crate::rules::{Rules, hashed_bytes};
 use crate::shard::{Core, Shard};
 use crate::stats::Lookups;
@@ -78,6 +79,7 @@ struct Settings<K, V> {
     clock: Box<dyn Clock>,
     listener: Option<Listener<K, V>>,
     placement: Placement,
+    copier: Option<Copier<K, V>>,
     shards: Option<usize>,
 }
 
@@ -91,6 +93,7 @@ impl<K, V> Builder<K, V> {
             clock: Box::new(SystemClock(Instant::now())),
             listener: None,
             placement: Placement::default(),
+            copier: None,
             shards: None,
         };
         let hasher = RandomState::default();
@@ -208,6 +211,20 @@ impl<K, V, S> Builder<K, V, S> {
         self
     }
 
+    /// Keeps a copy of each entry on every NUMA node that reads it, so that hits are local.
+    ///
+    /// A key is still loaded once for all nodes. Each node's first hit clones the key and the
+    /// value, and may run deferred destructors as a write does. Every entry is charged once for
+    /// each node, so the budgets cover all copies. On a machine with one node this changes nothing.
+    pub fn replicated(mut self) -> Self
+    where
+        K: Clone,
+        V: Clone,
+    {
+        self.settings.copier = Some(Entry::replicate);
+        self
+    }
+
     /// How many locks the writers share: a power of two. Hits take none.
     ///
     /// The default is 16 for each CPU, up to 512, but at most one for each 256 entries or 256 KiB of the
@@ -242,9 +259,14 @@ impl<K, V, S> Builder<K, V, S> {
         if !shards.is_power_of_two() || shards > MOST_SHARDS {
             return Err(BuildError::Shards(shards));
         }
-        let homes = Homes::resolve(settings.placement)?;
+        if settings.copier.is_some() && settings.placement != Placement::default() {
+            let (setting, other) = ("replicated", "placement");
+            return Err(BuildError::Conflict { setting, other });
+        }
+        let store = Store::new(Homes::resolve(settings.placement)?, settings.copier);
 
         let mut rules = settings.rules;
+        rules.copies = store.copies() as u64;
         let overhead = Store::<K, V>::bytes_per_entry() + Policy::<K, V>::BYTES_PER_ENTRY;
         rules.overhead = limits.map(|(unit, _)| (unit == Unit::Bytes).then_some(overhead));
         let [found, absent] = rules.time_to_live;
@@ -253,7 +275,7 @@ impl<K, V, S> Builder<K, V, S> {
             (rules.negative_weigher).get_or_insert_with(|| Box::new(hashed_bytes::<K>));
         }
         let core = Core {
-            store: Store::new(homes),
+            store,
             lookups: Lookups::default(),
             expiry: Expiry::new(settings.clock, settings.time_to_idle),
             shards: (0..shards).map(|_| Shard::new()).collect(),

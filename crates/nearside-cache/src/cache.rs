@@ -72,9 +72,10 @@ where
         Iter::new(&self.core)
     }
 
-    /// The NUMA node that holds the entry for `key`, or would hold it.
+    /// The NUMA node that holds the entry for `key`, or would hold it. For a replicated cache it
+    /// is the calling thread's.
     pub fn node_of<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> u32 {
-        self.homes().of_hash(self.hash(key)).node()
+        self.core.store.node_of(self.hash(key))
     }
 }
 

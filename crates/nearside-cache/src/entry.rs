@@ -39,11 +39,11 @@ impl Kind {
 pub(crate) struct Weight(u32);
 
 impl Weight {
-    pub(crate) const ONE: Self = Self(1);
     const COARSE: u32 = 1 << 31;
     const MIB: u64 = 1 << 20;
 
     /// Rounds `amount` up. What cannot be expressed becomes more than any budget.
+    #[inline]
     pub(crate) fn at_least(amount: u64) -> Self {
         let coarse = u64::from(Self::COARSE);
         if amount < coarse {
@@ -195,6 +195,19 @@ impl<K, V> Entry<K, V> {
     #[inline]
     pub(crate) fn set_place(&self, place: u32) {
         self.place.store(place, Relaxed);
+    }
+}
+
+impl<K: Clone, V: Clone> Entry<K, V> {
+    /// A copy for another node, which no policy lists.
+    pub(crate) fn replicate(&self) -> Self {
+        let terms = Terms {
+            weight: self.weight,
+            pinned: false,
+            expires: self.expires(),
+            used: self.last_used(),
+        };
+        Self::new(self.hash, self.key.clone(), self.value().cloned(), terms)
     }
 }
 

@@ -53,6 +53,7 @@ mod policy;
 mod prefetch;
 mod read;
 mod reference;
+mod replicas;
 mod rules;
 mod shard;
 mod slack;

@@ -6,7 +6,6 @@
 //! Model: `loom_hit_against_evict`.
 
 use equivalent::Equivalent;
-use nearside_rcu::Guard;
 
 use crate::entry::{Entry, Kind};
 use crate::reference::{Lookup, Ref};
@@ -16,17 +15,11 @@ use crate::store::{Held, Shared};
 
 impl<K: Shared, V: Shared> Core<K, V> {
     #[inline(always)]
-    fn find<'g, Q>(&'g self, hash: u64, key: &Q, guard: &'g Guard) -> Option<&'g Entry<K, V>>
-    where
-        Q: Equivalent<K> + ?Sized,
-    {
-        (self.store).find(hash, |entry| key.equivalent(&entry.key), guard)
-    }
-
-    #[inline(always)]
     pub(crate) fn get<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {
         let guard = nearside_rcu::pin();
-        let entry = self.find(hash, key, &guard);
+        let entry = self
+            .store
+            .find_plain(hash, |entry| key.equivalent(&entry.key), &guard);
         let kind = entry.and_then(|entry| self.expiry.try_use(entry));
         match entry.zip(kind) {
             Some((entry, Kind::Found)) => {
@@ -38,11 +31,26 @@ impl<K: Shared, V: Shared> Core<K, V> {
                 self.lookups.count(Outcome::NegativeHit, &guard);
                 Lookup::Absent
             }
-            None => {
+            None if self.store.replicas.is_none() => {
                 self.lookups.count(Outcome::Miss, &guard);
                 Lookup::Unknown
             }
+            None => {
+                drop(guard);
+                self.counted(self.use_entry_out_of_line(hash, key))
+            }
         }
+    }
+
+    /// Counts a lookup that has found `entry`.
+    #[inline(always)]
+    pub(crate) fn counted<'c>(&self, entry: Option<Held<'c, K, V>>) -> Lookup<Ref<'c, V>> {
+        self.count(entry.as_deref().map(Entry::kind));
+        lookup_of(entry)
+    }
+
+    fn count(&self, found: Option<Kind>) {
+        self.lookups.count(Outcome::of(found), &nearside_rcu::pin());
     }
 
     #[inline]
@@ -54,7 +62,8 @@ impl<K: Shared, V: Shared> Core<K, V> {
     ) -> Option<Held<'_, K, V>> {
         let guard = nearside_rcu::pin();
         let entry = self
-            .find(hash, key, &guard)
+            .store
+            .find(hash, |entry| key.equivalent(&entry.key), &guard)
             .filter(|entry| is_good(entry))?;
         // SAFETY: it was found under this guard.
         Some(unsafe { self.store.hold(entry, &guard) })
@@ -66,13 +75,30 @@ impl<K: Shared, V: Shared> Core<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        self.hold_if(hash, key, |entry| self.expiry.try_use(entry).is_some())
+        match &self.store.replicas {
+            Some(replicas) => self.use_replica(replicas, hash, key),
+            None => self.hold_if(hash, key, |entry| self.expiry.try_use(entry).is_some()),
+        }
+    }
+
+    #[cold]
+    fn use_entry_out_of_line<Q>(&self, hash: u64, key: &Q) -> Option<Held<'_, K, V>>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        self.use_entry(hash, key)
     }
 
     pub(crate) fn peek<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {
-        match self.hold_if(hash, key, |entry| self.expiry.is_live(entry)) {
-            Some(entry) => Ref::to_value(entry).map_or(Lookup::Absent, Lookup::Found),
-            None => Lookup::Unknown,
-        }
+        lookup_of(self.hold_if(hash, key, |entry| self.expiry.is_live(entry)))
+    }
+}
+
+#[inline(always)]
+fn lookup_of<K, V>(entry: Option<Held<'_, K, V>>) -> Lookup<Ref<'_, V>> {
+    match entry.map(Ref::to_value) {
+        Some(Some(value)) => Lookup::Found(value),
+        Some(None) => Lookup::Absent,
+        None => Lookup::Unknown,
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Wishes {
 pub(crate) struct Rules<K, V> {
     /// For each kind that has a byte budget, what the cache itself takes for an entry.
     pub(crate) overhead: [Option<usize>; 2],
+    /// How many times each entry is charged: once for each replica.
+    pub(crate) copies: u64,
     pub(crate) time_to_live: [Option<Duration>; 2],
     pub(crate) weigher: Option<OfEntry<K, V, usize>>,
     pub(crate) negative_weigher: Option<OfKey<K, usize>>,
@@ -30,6 +32,7 @@ impl<K, V> Default for Rules<K, V> {
     fn default() -> Self {
         Self {
             overhead: [None; 2],
+            copies: 1,
             time_to_live: [None; 2],
             weigher: None,
             negative_weigher: None,
@@ -75,10 +78,11 @@ impl<K, V> Rules<K, V> {
         }
         let kind = Kind::of(answer) as usize;
         let (expires, used) = expiry.start(wishes.time_to_live.or(self.time_to_live[kind]));
-        let weight = self.overhead[kind].map_or(Weight::ONE, |overhead| {
+        let each = self.overhead[kind].map_or(1, |overhead| {
             let alarm = usize::from(expires != NEVER) * Alarms::BYTES_PER_ENTRY;
-            Weight::at_least(owned.saturating_add(overhead + alarm) as u64)
+            owned.saturating_add(overhead + alarm) as u64
         });
+        let weight = Weight::at_least(each.saturating_mul(self.copies));
         let pinned = wishes.pinned;
         Terms {
             weight,

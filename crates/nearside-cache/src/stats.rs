@@ -8,6 +8,8 @@ use nearside_sync::CachePadded;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::{AtomicU64, OnceLock};
 
+use crate::entry::Kind;
+
 /// What a cache has done since it was built, and what it holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -63,6 +65,17 @@ pub(crate) enum Outcome {
     Hit,
     NegativeHit,
     Miss,
+}
+
+impl Outcome {
+    #[inline]
+    pub(crate) fn of(found: Option<Kind>) -> Self {
+        match found {
+            Some(Kind::Found) => Self::Hit,
+            Some(Kind::Absent) => Self::NegativeHit,
+            None => Self::Miss,
+        }
+    }
 }
 
 type Line = CachePadded<[AtomicU64; 3]>;

@@ -7,7 +7,7 @@
 //! Progress: lookups are wait-free.
 
 use std::alloc::Layout;
-use std::ptr;
+use std::{iter, ptr};
 
 use nearside_map::raw::{RawTable, Spot};
 use nearside_numa::Homes;
@@ -16,10 +16,13 @@ use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicUsize;
 
 use crate::entry::Entry;
+use crate::replicas::{Copier, Replicas};
 
 /// What the cache's keys and values must be, because any thread may read or drop them.
 pub(crate) trait Shared: Send + Sync + 'static {}
 impl<T: Send + Sync + 'static> Shared for T {}
+
+pub(crate) type Table<K, V> = RawTable<Entry<K, V>>;
 
 /// An entry that is kept alive without a guard.
 pub(crate) type Held<'a, K, V> = nearside_rcu::Ref<'a, Entry<K, V>>;
@@ -31,16 +34,22 @@ const TABLE_BYTES_PER_ENTRY: usize = 61;
 const NOTABLE_LOSS: usize = 128;
 
 pub(crate) struct Store<K: Shared, V: Shared> {
-    table: RawTable<Entry<K, V>>,
+    /// Stays empty if there are replicas, so that only a miss here has to ask whether there are.
+    plain: Table<K, V>,
+    pub(crate) replicas: Option<Box<Replicas<K, V>>>,
     /// The most entries that `compact` has seen since it last did anything.
     fullest: AtomicUsize,
 }
 
 impl<K: Shared, V: Shared> Store<K, V> {
-    pub(crate) fn new(homes: Homes) -> Self {
-        let table = RawTable::new(homes);
-        let fullest = AtomicUsize::new(0);
-        Self { table, fullest }
+    /// With a `copier`, `homes` are the default ones, and each gets a replica if there are several.
+    pub(crate) fn new(homes: Homes, copier: Option<Copier<K, V>>) -> Self {
+        let copier = copier.filter(|_| homes.iter().len() > 1);
+        Self {
+            plain: RawTable::new(homes),
+            replicas: copier.map(|copier| Box::new(Replicas::new(copier))),
+            fullest: AtomicUsize::new(0),
+        }
     }
 
     /// The most memory that an entry takes here, besides what its key and value own.
@@ -49,7 +58,18 @@ impl<K: Shared, V: Shared> Store<K, V> {
     }
 
     pub(crate) fn homes(&self) -> Homes {
-        self.table.homes()
+        self.plain.homes()
+    }
+
+    /// How many entries a key may have.
+    pub(crate) fn copies(&self) -> usize {
+        self.replicas.as_ref().map_or(1, |it| it.tables().count())
+    }
+
+    /// The node on which this thread would find the entry for `hash`.
+    pub(crate) fn node_of(&self, hash: u64) -> u32 {
+        let table = self.replicas.as_ref().map_or(&self.plain, |it| it.local());
+        table.homes().of_hash(hash).node()
     }
 
     /// Gives back the memory of entries that have gone, if there are an eighth fewer than there
@@ -57,15 +77,29 @@ impl<K: Shared, V: Shared> Store<K, V> {
     /// no lock and no guard.
     #[cold]
     pub(crate) fn compact(&self) {
-        let len = self.table.len();
+        let tables =
+            || iter::once(&self.plain).chain(self.replicas.iter().flat_map(|it| it.tables()));
+        let len = tables().map(Table::len).sum();
         let fullest = self.fullest.fetch_max(len, Relaxed);
         if len + NOTABLE_LOSS < fullest / 8 * 7 && self.fullest.swap(len, Relaxed) == fullest {
-            self.table.shrink_to_fit(&|it| it.hash);
+            tables().for_each(|table| table.shrink_to_fit(&|it| it.hash));
             nearside_rcu::reclaim();
             nearside_numa::raw::trim();
         }
     }
 
+    /// Like `find`, but finds nothing if there are replicas.
+    #[inline(always)]
+    pub(crate) fn find_plain<'g>(
+        &'g self,
+        hash: u64,
+        is_it: impl FnMut(&Entry<K, V>) -> bool,
+        guard: &'g Guard,
+    ) -> Option<&'g Entry<K, V>> {
+        self.plain.find(hash, is_it, guard)
+    }
+
+    /// Finds an entry that is not a copy.
     #[inline(always)]
     pub(crate) fn find<'g>(
         &'g self,
@@ -73,15 +107,36 @@ impl<K: Shared, V: Shared> Store<K, V> {
         is_it: impl FnMut(&Entry<K, V>) -> bool,
         guard: &'g Guard,
     ) -> Option<&'g Entry<K, V>> {
-        self.table.find(hash, is_it, guard)
+        let table = self
+            .replicas
+            .as_ref()
+            .map_or(&self.plain, |it| it.masters(hash));
+        table.find(hash, is_it, guard)
     }
 
     /// # Safety
-    /// `entry` was in this store at some time since `guard` was opened.
+    /// `entry` was in one of this store's tables at some time since `guard` was opened.
     #[inline(always)]
     pub(crate) unsafe fn hold(&self, entry: &Entry<K, V>, guard: &Guard) -> Held<'_, K, V> {
-        // SAFETY: the caller's promise.
-        unsafe { self.table.hold(entry, guard) }
+        // SAFETY: the caller's promise. While the store is borrowed, its tables free an entry only
+        // by retiring its address.
+        unsafe { nearside_rcu::raw::hold(guard, entry.into()) }
+    }
+
+    /// Whether `entry` has had a hit, on any node, since the last call.
+    #[inline(always)]
+    pub(crate) fn take_reference(&self, entry: &Entry<K, V>, guard: &Guard) -> bool {
+        let elsewhere = |replicas: &Replicas<K, V>| replicas.take_references(entry.hash, guard);
+        entry.take_reference() | self.replicas.as_deref().is_some_and(elsewhere)
+    }
+
+    /// The table in which to write `hash`, once any copies are out of the way.
+    #[inline(always)]
+    fn prepare(&self, hash: u64, guard: &Guard) -> &Table<K, V> {
+        self.replicas.as_ref().map_or(&self.plain, |replicas| {
+            replicas.remove_copies(hash, guard);
+            replicas.masters(hash)
+        })
     }
 
     /// Publishes `entry`, in the place of `old` if the key has an entry, which is then retired
@@ -94,30 +149,52 @@ impl<K: Shared, V: Shared> Store<K, V> {
         bytes: usize,
         guard: &'g Guard,
     ) -> &'g Entry<K, V> {
-        let hash = entry.hash;
-        let is_old = |entry: &Entry<K, V>| old.is_some_and(|old| ptr::eq(old, entry));
-        let mut fresh = self.table.allocate(hash, entry);
-        loop {
-            let attempt = match self.table.locate(hash, is_old, &|it| it.hash, guard) {
-                Spot::Occupied(spot) => spot.replace(fresh, bytes),
-                Spot::Vacant(spot) => spot.insert(fresh),
-            };
-            match attempt {
-                Ok(entry) => return entry,
-                Err(unused) => fresh = unused,
-            }
-        }
+        link(self.prepare(entry.hash, guard), entry, old, bytes, guard)
     }
 
     /// Unlinks `entry` and retires it as `bytes` of garbage.
     #[inline(always)]
     pub(crate) fn remove(&self, entry: &Entry<K, V>, bytes: usize, guard: &Guard) {
-        let is_it = |other: &Entry<K, V>| ptr::eq(entry, other);
-        while let Spot::Occupied(spot) = self.table.locate(entry.hash, is_it, &|it| it.hash, guard)
-        {
-            if spot.remove(bytes) {
-                return;
-            }
+        unlink(self.prepare(entry.hash, guard), entry, bytes, guard);
+    }
+}
+
+/// `Store::put`, for one table.
+#[inline(always)]
+pub(crate) fn link<'g, K: Shared, V: Shared>(
+    table: &'g Table<K, V>,
+    entry: Entry<K, V>,
+    old: Option<&Entry<K, V>>,
+    bytes: usize,
+    guard: &'g Guard,
+) -> &'g Entry<K, V> {
+    let hash = entry.hash;
+    let is_old = |entry: &Entry<K, V>| old.is_some_and(|old| ptr::eq(old, entry));
+    let mut fresh = table.allocate(hash, entry);
+    loop {
+        let attempt = match table.locate(hash, is_old, &|it| it.hash, guard) {
+            Spot::Occupied(spot) => spot.replace(fresh, bytes),
+            Spot::Vacant(spot) => spot.insert(fresh),
+        };
+        match attempt {
+            Ok(entry) => return entry,
+            Err(unused) => fresh = unused,
+        }
+    }
+}
+
+/// `Store::remove`, for one table.
+#[inline(always)]
+pub(crate) fn unlink<K: Shared, V: Shared>(
+    table: &Table<K, V>,
+    entry: &Entry<K, V>,
+    bytes: usize,
+    guard: &Guard,
+) {
+    let is_it = |other: &Entry<K, V>| ptr::eq(entry, other);
+    while let Spot::Occupied(spot) = table.locate(entry.hash, is_it, &|it| it.hash, guard) {
+        if spot.remove(bytes) {
+            return;
         }
     }
 }

@@ -12,7 +12,6 @@ use super::{Loaded, Miss};
 use crate::cache::Cache;
 use crate::error::LoadError;
 use crate::reference::Ref;
-use crate::stats::Outcome;
 
 /// A lookup that loads on a miss, with a deadline or a test of the cached answer.
 ///
@@ -59,20 +58,13 @@ where
     #[inline]
     fn look<E>(mut self) -> ControlFlow<Loaded<'c, V, E>, Miss<'c, K, V, R>> {
         let (core, hash) = (&self.cache.core, self.cache.hash(self.key));
-        let count = |outcome| core.lookups.count(outcome, &nearside_rcu::pin());
         let rejected = match core.use_entry(hash, self.key) {
             Some(entry) if !(self.rejects)(entry.value()) => {
-                let value = Ref::to_value(entry);
-                count(if value.is_some() {
-                    Outcome::Hit
-                } else {
-                    Outcome::NegativeHit
-                });
-                return Break(Ok(value));
+                return Break(Ok(core.counted(Some(entry)).found()));
             }
             rejected => rejected,
         };
-        count(Outcome::Miss);
+        core.counted(None);
         match self
             .cache
             .miss(hash, self.key, (self.make_key)(), self.rejects)

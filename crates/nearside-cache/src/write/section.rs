@@ -221,8 +221,9 @@ impl<'c: 'g, 'g, K: Shared, V: Shared> Section<'c, 'g, K, V> {
         kind: Kind,
         just_cleared: &mut bool,
     ) -> Result<bool, NoSlack> {
-        let guard = self.guard;
-        let Some(entry) = self.part(kind).policy.victim(guard, Entry::take_reference) else {
+        let (store, guard) = (&self.core.store, self.guard);
+        let was_hit = |entry: &Entry<K, V>| store.take_reference(entry, guard);
+        let Some(entry) = self.part(kind).policy.victim(guard, was_hit) else {
             return Ok(false);
         };
         let going = Going {

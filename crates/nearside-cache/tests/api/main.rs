@@ -7,6 +7,7 @@ mod loading_async;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod model;
+mod replicas;
 mod settings;
 mod staleness;
 #[path = "../support/mod.rs"]

@@ -9,7 +9,7 @@ use crate::support::{entries, ok};
 fn a_bad_configuration_names_the_setting() {
     let new = Cache::<String, String>::builder;
     let fine = || new().max_entries(1);
-    let cases: [(Builder<_, _>, &[&str]); 9] = [
+    let cases: [(Builder<_, _>, &[&str]); 10] = [
         (new(), &["`max_entries`", "`max_bytes`"]),
         (fine().max_bytes(1), &["`max_entries`", "`max_bytes`"]),
         (fine().weigher(|_, _| 1), &["`weigher`", "`max_bytes`"]),
@@ -18,6 +18,10 @@ fn a_bad_configuration_names_the_setting() {
         (
             fine().max_negative_bytes(1).max_negative_entries(1),
             &["`max_negative_bytes`"],
+        ),
+        (
+            fine().replicated().placement(Placement::Node(0)),
+            &["`replicated`", "`placement`"],
         ),
         (fine().shards(0), &["`shards`"]),
         (fine().shards(3), &["`shards`"]),
