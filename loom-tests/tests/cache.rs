@@ -66,6 +66,8 @@ fn load_against(old: u64, write: fn(&Cache)) {
         assert_eq!(world.load(0), 2);
         assert!([old, 2].contains(&early.join().unwrap()));
         assert_eq!(world.cached(0), Lookup::Found(2));
+        let stats = world.cache.stats();
+        assert_eq!((stats.entries, stats.negative_entries), (1, 1));
     });
 }
 
@@ -91,7 +93,7 @@ fn loom_load_against_insert() {
 
 #[test]
 fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
-    model(2, || {
+    model(3, || {
         let (world, returned) = (entries(4), std::sync::Arc::new(AtomicU64::new(1)));
         let early = spawn(&world, |world| world.load(0));
         let seen = returned.clone();
@@ -218,9 +220,15 @@ impl Clone for Cloned {
     }
 }
 
-/// A writer replaces a value while each node reads it twice. One of them makes a copy.
+/// A writer replaces a value while each node reads it twice. The copy exists already, or else
+/// one of the readers makes it.
 #[test]
 fn loom_replicated_write_against_reads_on_two_nodes() {
+    replicated_write(true);
+    replicated_write(false);
+}
+
+fn replicated_write(is_copied: bool) {
     let machine = Topology::builder().node(0, [0]).node(1, [1]).build();
     let machine = std::sync::Arc::new(machine.unwrap());
     model(2, move || {
@@ -230,6 +238,10 @@ fn loom_replicated_write_against_reads_on_two_nodes() {
         let read =
             |cache: &nearside_cache::Cache<u64, Cloned>| cache.get(&0).found().unwrap().0.get();
         cache.insert(0, Cloned(Payload::new(1)));
+        for node in (0..2).filter(|_| is_copied) {
+            let _entered = machine.enter(node).unwrap();
+            read(&cache);
+        }
         // The newest version that anyone has written or read.
         let newest = std::sync::Arc::new(AtomicU64::new(1));
         let readers = [0, 1].map(|node| {
