@@ -11,6 +11,9 @@
 //!   that it needs the slack to itself. An invalidation cannot be refused, but nothing is
 //!   admitted while the limit is exceeded, so memory stays within the budget plus the slack.
 //!
+//! A marker cannot see a batch that another thread's routine pass has taken in hand. If that
+//! thread is preempted, the batch is freed after its charge has been lifted.
+//!
 //! Model: `loom_hit_against_evict`.
 
 use std::mem;
