@@ -18,7 +18,7 @@ use nearside_sync::atomic::{AtomicBool, Ordering};
 use nearside_sync::unmodelled::AtomicU64;
 use nearside_sync::{CachePadded, Condvar, Mutex};
 
-const BUCKETS: usize = if cfg!(loom) { 1 } else { 64 };
+const BUCKETS: usize = if cfg!(loom) { 2 } else { 64 };
 
 /// The id that is waited for, and a number for the waiter.
 type Key = (u64, u64);
