@@ -29,7 +29,7 @@ macro_rules! common_methods {
             /// [`allow_eviction`](Self::allow_eviction). It is still written back as usual.
             /// Calls do not nest.
             pub fn keep_resident(&self, page: u64) -> Result<(), Error> {
-                self.engine.share(page, true, |_| ())?.keep_resident();
+                self.engine.share(page, true)?.keep_resident();
                 Ok(())
             }
 

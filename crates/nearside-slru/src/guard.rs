@@ -33,19 +33,13 @@ unsafe impl Send for PageRef<'_> {}
 unsafe impl Sync for PageRef<'_> {}
 
 impl<'a> PageRef<'a> {
-    /// `wanted` is the offset that will be read first, if that is known.
     #[inline(always)]
     pub(crate) fn new<S: PageStore>(
         engine: &'a Engine<S, Bytes>,
         page: u64,
-        wanted: Option<usize>,
         may_block: bool,
     ) -> Result<Self, Error> {
-        let latch = engine.share(page, may_block, |id| {
-            if let Some(offset) = wanted {
-                engine.memory.prefetch(id, offset);
-            }
-        })?;
+        let latch = engine.share(page, may_block)?;
         // SAFETY: the latch is one of this engine's.
         let bytes = unsafe { engine.memory.frame(latch.id()) };
         Ok(Self { latch, bytes })

@@ -14,7 +14,6 @@ use nearside_numa::Homes;
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
 use crate::frames::{Exclusive, FrameId, Shared};
-use crate::prefetch::prefetch_line;
 use crate::slab::Slab;
 
 /// Buffers given to the store are aligned to the page size, up to this, for direct I/O.
@@ -82,15 +81,6 @@ pub(crate) struct Bytes {
 unsafe impl Sync for Bytes {}
 
 impl Bytes {
-    #[inline]
-    pub(crate) fn prefetch(&self, id: FrameId, offset: usize) {
-        prefetch_line(
-            self.bytes
-                .as_ptr()
-                .wrapping_add(id * self.page_size + offset),
-        );
-    }
-
     /// The frame's bytes, which may be used as its latch allows.
     ///
     /// # Safety

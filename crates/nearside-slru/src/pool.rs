@@ -25,13 +25,13 @@ impl<S: PageStore> Pool<S> {
     /// Gives shared access to `page`, reading it from the store if need be.
     #[inline]
     pub fn read(&self, page: u64) -> Result<PageRef<'_>, Error> {
-        PageRef::new(&self.engine, page, None, true)
+        PageRef::new(&self.engine, page, true)
     }
 
     /// Like [`read`](Self::read), if the page is resident and no writer has it.
     #[inline]
     pub fn try_read(&self, page: u64) -> Result<PageRef<'_>, Error> {
-        PageRef::new(&self.engine, page, None, false)
+        PageRef::new(&self.engine, page, false)
     }
 
     /// Fills `buf` from `page`, starting at `offset`. The copy is consistent: it has all of a
@@ -85,7 +85,7 @@ impl<S: PageStore> Pool<S> {
                 page_size,
             });
         }
-        let bytes = PageRef::new(&self.engine, page, Some(offset), may_block)?;
+        let bytes = PageRef::new(&self.engine, page, may_block)?;
         buf.copy_from_slice(&bytes[offset..][..len]);
         Ok(())
     }

@@ -12,7 +12,6 @@ use nearside_sync::atomic::Ordering;
 use crate::common::common_methods;
 use crate::engine::{Contents, Engine};
 use crate::memory::Words;
-use crate::prefetch::prefetch_line;
 use crate::{Error, PageStore};
 
 /// A pool whose pages are arrays of 64-bit words, each loaded and updated atomically.
@@ -151,10 +150,8 @@ impl<S: PageStore> WordPool<S> {
     ) -> Result<Result<u64, u64>, Error> {
         self.check_index(page, index)?;
         self.engine.check_writable(page)?;
-        let memory = &self.engine.memory;
-        let prefetch = |id| prefetch_line(memory.word(id, index));
-        let latch = self.engine.share(page, may_block, prefetch)?;
-        let word = memory.word(latch.id(), index);
+        let latch = self.engine.share(page, may_block)?;
+        let word = self.engine.memory.word(latch.id(), index);
         // ORDERING: SeqCst pairs with the loads in `fetch` and in `Words::copy_out`, which then
         // see the log position, and orders the swap before the check in `mark_dirty`.
         let result = word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |old| {

@@ -25,21 +25,14 @@ enum Latched<'a, L> {
 }
 
 impl<S: PageStore, M: Memory> Engine<S, M> {
-    /// Latches `page` for reading. `prefetch` gets the page's likely frame beforehand: a load has
-    /// to wait for the latch's atomic operation, but a prefetch does not.
+    /// Latches `page` for reading.
     #[inline(always)]
-    pub(crate) fn share(
-        &self,
-        page: u64,
-        may_block: bool,
-        prefetch: impl FnOnce(FrameId),
-    ) -> Result<Shared<'_>, Error> {
-        if let Some((id, frame)) = self.table.guess(&self.frames, page) {
-            prefetch(id);
-            if let Some(latch) = self.frames.share_at_once((id, frame), page) {
-                latch.frame().standing.touch();
-                return Ok(latch);
-            }
+    pub(crate) fn share(&self, page: u64, may_block: bool) -> Result<Shared<'_>, Error> {
+        if let Some(found) = self.table.guess(&self.frames, page)
+            && let Some(latch) = self.frames.share_at_once(found, page)
+        {
+            latch.frame().standing.touch();
+            return Ok(latch);
         }
         let latch = self.share_slowly(page, may_block)?;
         // Were the result returned as it is, the hit above would have to go through memory too.
