@@ -8,6 +8,7 @@
 mod pages;
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::ptr;
 
 use nearside_cache::{Cache, Lookup};
@@ -61,6 +62,14 @@ fn assert_entries_on(
     assert!(sample().all(|key| node_of(address(key)) == claimed(key)));
 }
 
+#[track_caller]
+fn address_of(hit: Lookup<impl Deref<Target = u64>>) -> *const u64 {
+    match hit {
+        Lookup::Found(value) => ptr::from_ref(&*value),
+        _ => panic!("the key is not cached"),
+    }
+}
+
 #[test]
 fn a_hash_map_is_where_it_was_asked_for() {
     let _turn = begin();
@@ -110,10 +119,7 @@ fn a_cache_is_where_it_was_asked_for() {
         let builder = Cache::builder().max_entries(2 * KEYS as usize);
         let cache = builder.placement(placement).build().unwrap();
         (0..KEYS).for_each(|key| _ = cache.insert(key, key));
-        let address = |key| match cache.peek(&key) {
-            Lookup::Found(value) => ptr::from_ref(&*value),
-            _ => panic!("{key} is not cached"),
-        };
+        let address = |key| address_of(cache.peek(&key));
         assert_entries_on("Cache entries", &nodes, address, |key| cache.node_of(&key));
         // The entries' pages, and a table that is at most three quarters full.
         let pages: BTreeSet<usize> = (0..KEYS).map(|key| address(key).addr() >> 12).collect();
@@ -192,5 +198,18 @@ fn a_pinned_reader_finds_a_replicated_value_on_its_node() {
         for value in stored.iter().map(ReplicatedRcu::load) {
             assert_eq!([node_of(&*value), node_of(value.as_ptr())], [nearest; 2]);
         }
+    });
+}
+
+#[test]
+fn a_pinned_reader_finds_a_replicated_cache_on_its_node_from_its_second_hit() {
+    let _turn = begin();
+    let builder = Cache::builder().max_entries(2 * KEYS as usize * serving_nodes().len());
+    let cache = builder.replicated().build().unwrap();
+    (0..KEYS).for_each(|key| _ = cache.insert(key, key));
+    on_each_node(|nearest| {
+        sample().for_each(|key| _ = address_of(cache.get(&key)));
+        let entries = sample().map(|key| address_of(cache.get(&key)));
+        Tally::of(entries).assert_on("replicated Cache entries", [nearest]);
     });
 }
