@@ -142,10 +142,13 @@ fn a_removal_that_finds_nothing_waits_for_the_one_under_way() {
     for remove in removals {
         model(2, move || {
             let map = map_with(Some(1));
-            let other = spawn_on(1, &map, |map| _ = map.pin().remove(&0));
-            on(0, || remove(&map));
-            assert_eq!(both(&map, 0), [None; 2]);
-            other.join().unwrap();
+            // The late one is the spawned thread, because loom then tries it at every store.
+            let late = spawn_on(0, &map, move |map| {
+                remove(map);
+                assert_eq!(both(map, 0), [None; 2]);
+            });
+            on(1, || _ = map.pin().remove(&0));
+            late.join().unwrap();
         });
     }
 }
