@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use foldhash::fast::RandomState;
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{Options, Outcome, Race, Ratio, Target};
 use nearside_bench::table::{self, Table};
@@ -47,15 +48,12 @@ fn report(outcome: &Outcome, peers: &[(String, Quick)], target: Target) {
     let mut report = Table::new(["cache", "lookups/s", "nearside against it", "target"]);
     for name in outcome.names() {
         let ratio = outcome.ratio("nearside", name);
+        let only_if = |is_shown, cell| if is_shown { cell } else { String::new() };
         report.row([
             name.to_owned(),
             table::rate(outcome.rate(name)),
-            (name != "nearside")
-                .then(|| ratio.to_string())
-                .unwrap_or_default(),
-            (name == best)
-                .then(|| target.verdict(ratio.median))
-                .unwrap_or_default(),
+            only_if(name != "nearside", ratio.to_string()),
+            only_if(name == best, target.verdict(ratio.median)),
         ]);
     }
     report.print();
@@ -77,6 +75,9 @@ pub fn hits(options: &Options) {
     fn hit(cache: &impl Subject) -> impl Fn(u64) -> u64 + Copy {
         |key| cache.get(key).expect("every key is cached")
     }
+    // The yardstick: the same two dependent reads of memory, and no synchronisation.
+    let boxed = (0..UNIVERSE as u64).map(|key| (key, Box::new([key; 5])));
+    let boxed = &hashbrown::HashMap::<_, _, RandomState>::from_iter(boxed);
     let mut race = Race::new(2, options);
     enter(&mut race, "nearside", &keys, hit(ours));
     enter(&mut race, "nearside, replicated", &keys, hit(replicated));
@@ -84,6 +85,9 @@ pub fn hits(options: &Options) {
         enter(&mut race, name, &keys, hit(cache));
     }
     enter(&mut race, "moka", &keys, hit(moka));
+    enter(&mut race, "read-only hashbrown of boxes", &keys, |key| {
+        boxed[&key][0]
+    });
     report(&race.run(), quicks, Target::AtLeast(3.0));
 }
 

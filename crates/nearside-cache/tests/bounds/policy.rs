@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use foldhash::fast::FixedState;
 use nearside_cache::Cache;
 
@@ -66,4 +68,26 @@ fn uniform_keys_hit_in_proportion_to_the_room() {
     let (cache, mut random) = (cache(1_000), fastrand::Rng::with_seed(1));
     let ratio = hit_ratio(&cache, (0..100_000).map(|_| random.u64(..1_250)));
     assert!(ratio > 0.78, "{ratio}");
+}
+
+#[test]
+fn the_policy_keeps_track_of_entries_through_waves_of_invalidation() {
+    let _alone = alone();
+    let (cache, mut random) = (cache(600), fastrand::Rng::with_seed(1));
+    for wave in 0..30 {
+        let invalidations = [0, 3, 8][wave % 3];
+        for _ in 0..2_000 {
+            let key = random.u64(..1_000);
+            match random.u8(..10) {
+                roll if roll < invalidations => _ = cache.invalidate(&key),
+                9 if key < 100 => _ = cache.insert_pinned(key, key),
+                9 => _ = cache.insert(key, key),
+                _ => _ = cache.get_or_load(&key, || ok(key)),
+            }
+        }
+        let listed: BTreeSet<u64> = cache.iter().map(|entry| *entry.key()).collect();
+        let found = (0..1_000).filter(|key| cache.peek(key).is_found());
+        assert!(found.eq(listed.iter().copied()));
+        assert_eq!(cache.stats().used, listed.len() as u64);
+    }
 }
