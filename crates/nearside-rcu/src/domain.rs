@@ -43,7 +43,10 @@ impl Domain {
 
     /// The addresses that `Ref`s hold, sorted.
     pub(crate) fn hazards(&self) -> Vec<usize> {
-        let mut held: Vec<_> = self.records.iter().flat_map(|it| it.slots.scan()).collect();
+        let mut held = Vec::new();
+        self.records
+            .iter()
+            .for_each(|record| record.slots.scan(&mut held));
         held.sort_unstable();
         held
     }

@@ -11,7 +11,7 @@
 use std::ptr::{self, NonNull};
 use std::{array, iter};
 
-use nearside_sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use nearside_sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use nearside_sync::cell::UnsafeCell;
 
 const FAST_SLOTS: usize = if cfg!(loom) { 1 } else { 7 };
@@ -42,9 +42,14 @@ impl Slot {
 
     #[inline(always)]
     pub(crate) fn fill(&self, address: usize) {
-        // ORDERING: Release pairs with the Acquire in `Slots::scan`, which may see this store
+        // ORDERING: Release pairs with the Acquire in `held`, which may see this store
         // and miss the emptying before it.
         self.address.store(address, Ordering::Release);
+    }
+
+    fn held(&self) -> Option<usize> {
+        // ORDERING: Acquire pairs with the Releases in `release` and `fill`.
+        Some(self.address.load(Ordering::Acquire)).filter(|&address| address != EMPTY)
     }
 
     /// Adds a holder. The caller is one already.
@@ -62,7 +67,7 @@ impl Slot {
         // ORDERING: Acquire pairs with the decrement in `was_last`: the reads of the other
         // holders come before we empty the slot.
         if self.clones.load(Ordering::Acquire) == 0 || self.was_last() {
-            // ORDERING: Release pairs with the Acquires in `is_empty` and `Slots::scan`.
+            // ORDERING: Release pairs with the Acquires in `is_empty` and `held`.
             self.address.store(EMPTY, Ordering::Release);
         }
     }
@@ -83,6 +88,27 @@ impl Slot {
 struct Block {
     slots: Box<[Slot]>,
     older: *mut Block,
+    /// How often a slot here has been filled, and what that count was when a scan last found all
+    /// of them empty. While the two agree, scans skip the block, so a burst of `Ref`s does not
+    /// slow them for good.
+    fills: AtomicU64,
+    empty_at: AtomicU64,
+}
+
+impl Block {
+    fn scan(&self, held: &mut Vec<usize>) {
+        // ORDERING: Acquire pairs with the Release in `Slots::fill_another`: we see those fills.
+        let fills = self.fills.load(Ordering::Acquire);
+        // ORDERING: Acquire pairs with the Release below, which passes on what that scan saw.
+        if self.empty_at.load(Ordering::Acquire) != fills {
+            let before = held.len();
+            held.extend(self.slots.iter().filter_map(Slot::held));
+            if held.len() == before {
+                // ORDERING: Release pairs with the Acquire above.
+                self.empty_at.fetch_max(fills, Ordering::Release);
+            }
+        }
+    }
 }
 
 /// One thread's slots.
@@ -91,7 +117,7 @@ pub(crate) struct Slots {
     fast: [Slot; FAST_SLOTS],
     newest: AtomicPtr<Block>,
     /// Slots in the blocks that the owner knows to be empty.
-    spare: UnsafeCell<Vec<NonNull<Slot>>>,
+    spare: UnsafeCell<Vec<(NonNull<Block>, usize)>>,
 }
 
 impl Slots {
@@ -109,77 +135,90 @@ impl Slots {
         Some(&self.fast[0]).filter(|slot| slot.is_empty())
     }
 
-    /// An empty slot.
+    /// Puts `address` in an empty slot.
     ///
     /// # Safety
-    /// The caller owns the record.
+    /// The caller owns the record and is inside a guard, whose closing publishes the slot.
     #[inline(always)]
-    pub(crate) unsafe fn empty(&self) -> &Slot {
+    pub(crate) unsafe fn fill(&self, address: usize) -> &Slot {
         match self.first_if_empty() {
-            Some(slot) => slot,
+            Some(slot) => {
+                slot.fill(address);
+                slot
+            }
             // SAFETY: the caller's promise.
-            None => unsafe { self.search() },
+            None => unsafe { self.fill_another(address) },
         }
     }
 
     /// # Safety
-    /// The caller owns the record.
+    /// As for [`fill`](Self::fill).
     #[cold]
-    unsafe fn search(&self) -> &Slot {
+    unsafe fn fill_another(&self, address: usize) -> &Slot {
         if let Some(slot) = self.fast[1..].iter().find(|slot| slot.is_empty()) {
+            slot.fill(address);
             return slot;
         }
-        self.spare.with_mut(|spare| {
+        let (block, index) = self.spare.with_mut(|spare| {
             // SAFETY: only the owner touches `spare`, and nothing here calls user code.
             let spare = unsafe { &mut *spare };
-            loop {
-                if let Some(slot) = spare.pop() {
-                    // SAFETY: it is in a block (H3).
-                    return unsafe { slot.as_ref() };
-                }
+            if spare.is_empty() {
                 self.restock(spare);
             }
-        })
+            spare.pop().expect("restocking finds or makes a slot")
+        });
+        // SAFETY: H3.
+        let block = unsafe { block.as_ref() };
+        block.slots[index].fill(address);
+        // ORDERING: Release pairs with the Acquire of `fills` in `Block::scan`.
+        block
+            .fills
+            .store(block.fills.load(Ordering::Relaxed) + 1, Ordering::Release);
+        &block.slots[index]
     }
 
-    /// Lists the empty slots, and doubles the supply unless a quarter are, so that each sweep
-    /// is paid for by the `Ref`s that it serves.
-    fn restock(&self, spare: &mut Vec<NonNull<Slot>>) {
-        let total = self.in_blocks().count();
-        spare.extend(
-            self.in_blocks()
-                .filter(|slot| slot.is_empty())
-                .map(NonNull::from),
-        );
-        if spare.len() <= total / 4 {
-            let slots = iter::repeat_with(Slot::new)
-                .take(total.max(FIRST_BLOCK))
-                .collect();
-            let older = self.newest.load(Ordering::Relaxed);
-            let block = Box::into_raw(Box::new(Block { slots, older }));
-            // SAFETY: just allocated, and never freed while the record lives (H3).
-            spare.extend(unsafe { &(*block).slots }.iter().map(NonNull::from));
-            // ORDERING: Release pairs with the Acquire in `in_blocks`.
-            self.newest.store(block, Ordering::Release);
+    /// Lists empty slots, from the smallest block up, until they are over a quarter of those
+    /// looked at; failing that, doubles the supply. So each sweep is paid for by the `Ref`s that
+    /// it serves.
+    fn restock(&self, spare: &mut Vec<(NonNull<Block>, usize)>) {
+        let mut list_empty = |block: &Block| {
+            let empty = (0..block.slots.len()).filter(|&index| block.slots[index].is_empty());
+            spare.extend(empty.map(|index| (NonNull::from(block), index)));
+            spare.len()
+        };
+        let mut total = 0;
+        for block in Vec::from_iter(self.blocks()).into_iter().rev() {
+            total += block.slots.len();
+            if list_empty(block) > total / 4 {
+                return;
+            }
         }
+        let block = Box::into_raw(Box::new(Block {
+            slots: iter::repeat_with(Slot::new)
+                .take(total.max(FIRST_BLOCK))
+                .collect(),
+            older: self.newest.load(Ordering::Relaxed),
+            fills: AtomicU64::new(0),
+            empty_at: AtomicU64::new(0),
+        }));
+        // SAFETY: just allocated, and never freed while the record lives (H3).
+        list_empty(unsafe { &*block });
+        // ORDERING: Release pairs with the Acquire in `blocks`.
+        self.newest.store(block, Ordering::Release);
     }
 
-    fn in_blocks(&self) -> impl Iterator<Item = &Slot> {
+    fn blocks(&self) -> impl Iterator<Item = &Block> {
         // ORDERING: Acquire pairs with the Release in `restock`.
         let newest = self.newest.load(Ordering::Acquire);
-        // SAFETY: published blocks are never changed, nor freed while the record lives (H3).
+        // SAFETY: published blocks are not freed while the record lives (H3).
         let block = |block: *mut Block| unsafe { block.as_ref() };
-        iter::successors(block(newest), move |it| block(it.older)).flat_map(|it| &it.slots)
+        iter::successors(block(newest), move |it| block(it.older))
     }
 
-    /// The addresses that are held.
-    pub(crate) fn scan(&self) -> impl Iterator<Item = usize> {
-        self.fast
-            .iter()
-            .chain(self.in_blocks())
-            // ORDERING: Acquire pairs with the Releases in `Slot::release` and `Slot::fill`.
-            .map(|slot| slot.address.load(Ordering::Acquire))
-            .filter(|&address| address != EMPTY)
+    /// Appends the addresses that are held.
+    pub(crate) fn scan(&self, held: &mut Vec<usize>) {
+        held.extend(self.fast.iter().filter_map(Slot::held));
+        self.blocks().for_each(|block| block.scan(held));
     }
 }
 

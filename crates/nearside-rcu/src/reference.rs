@@ -58,9 +58,7 @@ unsafe impl<T: ?Sized + Sync> Sync for Ref<'_, T> {}
 #[inline(always)]
 pub unsafe fn hold<'a, T>(guard: &Guard, object: NonNull<T>) -> Ref<'a, T> {
     // SAFETY: the guard shows that we own the record.
-    let slot = unsafe { guard.record().slots.empty() };
-    // No fence is needed: closing the guard publishes the slot.
-    slot.fill(object.addr().get());
+    let slot = unsafe { guard.record().slots.fill(object.addr().get()) };
     Ref {
         value: object,
         slot,
