@@ -5,7 +5,7 @@
 mod hashing;
 mod quarantine;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
@@ -18,14 +18,24 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = builder.max_branches.max(20_000);
-    builder.check(move || {
-        LIVES.take();
-        quarantine::release();
-        body();
-    });
+    let body = Arc::new(body);
+    for theirs_first in [false, true] {
+        THEIRS_FIRST.set(theirs_first);
+        let body = body.clone();
+        builder.check(move || {
+            LIVES.take();
+            quarantine::release();
+            body();
+        });
+        if !USED_BOTH.take() {
+            break;
+        }
+    }
 }
 
 std::thread_local! {
+    static USED_BOTH: Cell<bool> = const { Cell::new(false) };
+    static THEIRS_FIRST: Cell<bool> = const { Cell::new(false) };
     /// Keeps every `Life` until the next execution, so that a stale reader finds the mark.
     /// All of a model's threads run on one real thread and share this list.
     static LIVES: RefCell<Vec<Arc<Life>>> = const { RefCell::new(Vec::new()) };
@@ -99,6 +109,9 @@ impl Witness {
 }
 
 /// Runs `theirs` on a new thread and `ours` on this one, and returns both results.
+///
+/// Loom remembers only the last access to an atomic, so it can miss a race between a load and
+/// another thread's load and store. [`model`] therefore starts once with each side first.
 pub fn both<S: 'static, A: 'static, B>(
     shared: &Arc<S>,
     theirs: impl FnOnce(&S) -> A + 'static,
@@ -106,6 +119,10 @@ pub fn both<S: 'static, A: 'static, B>(
 ) -> (A, B) {
     let handle = shared.clone();
     let thread = loom::thread::spawn(move || theirs(&handle));
+    USED_BOTH.set(true);
+    if THEIRS_FIRST.get() {
+        loom::thread::yield_now();
+    }
     let ours = ours(shared);
     (thread.join().unwrap(), ours)
 }

@@ -159,3 +159,25 @@ fn an_install_races_the_deepening_of_the_directory() {
         assert_holds(&map, &[(a, 0), (b, 0), (c, 0), (d, 0), (low, 1), (high, 2)]);
     });
 }
+
+/// The thread that splits the shard may stop with only the upper half pending. The lower can then
+/// be replaced and freed, so a writer that helps with the upper must not touch it.
+#[test]
+fn a_pending_half_is_finished_after_its_sibling_is_freed() {
+    let [low, high, second, third] = keys([0, 2, 0, 0]);
+    model(2, move || {
+        let map = map_of(&[low, high]);
+        let replace_lower_then_write_upper = move |map: &Map| {
+            insert(map, second, 0);
+            insert(map, third, 0);
+            reclaim();
+            insert(map, high, 1);
+        };
+        both(&map, replace_lower_then_write_upper, |map| {
+            // It splits the shard on the way to finding nothing.
+            assert!(map.pin().remove(&third.wrapping_add(1 << 32)).is_none());
+            reclaim();
+        });
+        assert_holds(&map, &[(low, 0), (high, 1), (second, 0), (third, 0)]);
+    });
+}

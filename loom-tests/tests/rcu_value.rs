@@ -5,18 +5,17 @@
 use std::sync::Arc;
 
 use loom::thread;
-use nearside_loom_tests::{Payload, model};
+use nearside_loom_tests::{Payload, both, model};
 use nearside_rcu::{Rcu, flush, pin};
 
 /// Runs `read` against two stores, each of which drops the old value at once if it can.
 fn against_two_stores(read: fn(&Rcu<Payload>)) {
     model(3, move || {
         let rcu = Arc::new(Rcu::new(Payload::new(0)));
-        let shared = rcu.clone();
-        let reader = thread::spawn(move || read(&shared));
-        rcu.store(Payload::new(1));
-        rcu.store(Payload::new(2));
-        reader.join().unwrap();
+        both(&rcu, read, |rcu| {
+            rcu.store(Payload::new(1));
+            rcu.store(Payload::new(2));
+        });
     });
 }
 

@@ -29,11 +29,14 @@
 //!
 //! - Reads never wait. Given the allocator, writes are lock-free: a thread that is stopped
 //!   anywhere, in your code or in the middle of a resize, blocks no other.
-//! - Operations on one key are linearizable. Those on many keys are not atomic.
+//! - Operations on one key are linearizable, and whoever sees a write also sees what its thread
+//!   did before. As with acquire and release atomics, there is no one order across different keys
+//!   without a `fence(SeqCst)`. Calls that visit many keys are not atomic.
 //! - A map is made of shards of about a thousand entries that grow and split on their own, so no
 //!   operation pays for a whole large table.
 //! - An iterator yields each key that stays in the map exactly once, whatever else is going on.
-//! - A panic in `Hash`, `Eq`, `Drop` or a closure leaves the map whole.
+//! - A panic in `Hash`, `Eq`, `Drop` or a closure leaves the map whole. But growing hashes the
+//!   stored keys again, so one whose `Hash` always panics makes writes to its shard panic too.
 //!
 //! Replaced and removed entries are dropped later, on any thread: see [`nearside_rcu`].
 

@@ -244,3 +244,22 @@ fn a_removed_entry_outlives_other_maps_and_a_reused_heap() {
     drop(view);
     assert_eq!(census.settled(), 0);
 }
+
+#[test]
+fn a_refused_value_is_dropped_though_its_keys_drop_panics() {
+    #[derive(PartialEq, Eq, Hash)]
+    struct Dropping;
+    impl Drop for Dropping {
+        fn drop(&mut self) {
+            user_code();
+        }
+    }
+
+    let _alone = alone();
+    let census = Census::default();
+    let map = HashMap::from([(Dropping, census.value(1))]);
+    arm(0, quiet_panic);
+    let refuse = || drop(map.pin().try_insert(Dropping, census.value(2)));
+    assert!(catch_unwind(AssertUnwindSafe(refuse)).is_err());
+    assert_eq!(census.settled(), 1);
+}

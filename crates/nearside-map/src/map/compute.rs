@@ -60,6 +60,13 @@ type Change<'g, K, V, T> = Result<(Option<&'g (K, V)>, Option<&'g (K, V)>), T>;
 /// The new entry, or the one that was there and the value that did not go in.
 type Insertion<'g, K, V> = Result<&'g (K, V), (&'g (K, V), V)>;
 
+/// A value that is being returned is leaked if a local's destructor then panics. So a key that is
+/// not needed goes first.
+fn after_dropping<K, T>(key: K, value: T) -> T {
+    drop(key);
+    value
+}
+
 /// The key of a change, alone or in the entry that has been made for it.
 enum Prepared<K, V> {
     Key(K),
@@ -99,7 +106,7 @@ where
     pub fn try_insert(&self, key: K, value: V) -> Result<&V, OccupiedError<'_, V>> {
         let hash = self.map.hash(&key);
         match self.find(hash, &key) {
-            Some(current) => Err((current, value)),
+            Some(current) => Err((current, after_dropping(key, value))),
             None => self.insert_if_absent(hash, key, value),
         }
         .map(|entry| &entry.1)
@@ -151,7 +158,10 @@ where
         let mut fresh = self.map.table.allocate(hash, (key, value));
         loop {
             match self.locate(hash, &fresh.0) {
-                Spot::Occupied(spot) => return Err((spot.get(), fresh.into_inner().1)),
+                Spot::Occupied(spot) => {
+                    let (key, value) = fresh.into_inner();
+                    return Err((spot.get(), after_dropping(key, value)));
+                }
                 Spot::Vacant(spot) => match spot.insert(fresh) {
                     Ok(entry) => return Ok(entry),
                     Err(back) => fresh = back,
@@ -268,7 +278,7 @@ where
                         Prepared::Entry(self.map.table.allocate(hash, (key, value)))
                     }
                     Operation::Remove => Prepared::Key(key),
-                    Operation::Abort(reason) => return Err(reason),
+                    Operation::Abort(reason) => return Err(after_dropping(key, reason)),
                 };
             }
             let attempt = match (spot, prepared) {

@@ -70,7 +70,7 @@ impl<'map, K, V, S> HashMapRef<'map, K, V, S> {
     /// The entries, in no particular order.
     ///
     /// Each key that is present throughout comes exactly once, with a value that it had during
-    /// the iteration. Other keys may or may not come.
+    /// the iteration. Other keys may come any number of times.
     pub fn iter(&self) -> Iter<'_, K, V> {
         Iter(self.map.table.iter(&self.guard))
     }

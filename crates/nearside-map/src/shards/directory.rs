@@ -5,6 +5,7 @@
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 use std::ptr::{self, NonNull};
 use std::{iter, slice};
 
@@ -168,6 +169,16 @@ impl<'g, B: Bucket> Directory<'g, B> {
     pub(super) fn link(self, hash: u64) -> Link<'g, B> {
         // SAFETY: shifting by `64 - depth` leaves an index below `1 << depth`.
         Self::load(unsafe { self.entries().get_unchecked(self.index(hash)) })
+    }
+
+    /// The entries for the hashes that `shard` serves.
+    pub(super) fn range(self, shard: Shard<'_, B>) -> RangeInclusive<usize> {
+        self.index(shard.header().first_hash)..=self.index(shard.last_hash())
+    }
+
+    pub(super) fn leads_to(self, shard: Shard<'_, B>) -> bool {
+        let mut entries = self.entries()[self.range(shard)].iter();
+        entries.any(|entry| Self::load(entry).shard().as_ptr() == shard.as_ptr())
     }
 
     /// Makes sure that an entry no longer holds `old`, by storing `new` if it does.

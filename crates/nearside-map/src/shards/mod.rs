@@ -93,7 +93,7 @@ impl<B: Bucket> Shards<B> {
         loop {
             match self.directory(guard).map(|directory| directory.link(hash)) {
                 Some(link) if !link.is_pending() => return link.shard(),
-                Some(link) => self.finish_installing(link, guard),
+                Some(link) => self.finish_installing(hash, link.shard(), guard),
                 None => self.create_smallest(guard),
             }
         }

@@ -32,7 +32,14 @@ const GROW_ABOVE_TENTHS: usize = 3;
 
 /// The directory doubles only while the map has this many entries for each of its own. Chosen
 /// hashes could otherwise blow it up.
-const ENTRIES_PER_LINK: usize = if cfg!(loom) { 0 } else { 16 };
+const ENTRIES_PER_LINK: usize = if cfg!(loom) { 1 } else { 16 };
+
+fn room_for<T>(count: usize) -> Result<Vec<T>, TryReserveError> {
+    let (mut room, bytes) = (Vec::new(), count.saturating_mul(size_of::<T>()));
+    room.try_reserve_exact(count)
+        .map_err(|_| TryReserveError::OutOfMemory { bytes })?;
+    Ok(room)
+}
 
 /// The size of the successors, and whether there are two.
 struct Shape {
@@ -41,11 +48,12 @@ struct Shape {
 }
 
 impl<'g, B: Bucket> Shard<'g, B> {
+    /// The caller's guard must have seen this shard in the directory.
     pub(super) fn successor(self) -> Option<Self> {
         // ORDERING: Acquire pairs with the exchange in `Shards::publish`.
         let successor = self.header().successor.load(Ordering::Acquire);
-        // SAFETY: a guard that can reach a shard was open before its successor could take a
-        // write (D2), let alone be retired.
+        // SAFETY: a guard that saw a shard in the directory was open before its successor could
+        // take a write (D2), let alone be retired.
         (!successor.is_null()).then(|| unsafe { Self::from_ptr(successor) })
     }
 
@@ -101,12 +109,13 @@ impl<B: Bucket> Shards<B> {
             return Ok(());
         }
 
-        let mut items = Vec::with_capacity(old.buckets().len() * B::SLOTS);
-        B::freeze(old, self.homes.of_hash(old.last_hash()), &mut items);
+        let slots = old.buckets().len() * B::SLOTS;
+        let (mut items, mut hashes) = (room_for(slots)?, room_for(slots)?);
+        let has_removals = B::freeze(old, self.homes.of_hash(old.last_hash()), &mut items)?;
         // Hashed once, so that even a hash that lies puts each item in exactly one place.
-        let hashes: Vec<u64> = items.iter().map(|&item| rehash(item)).collect();
+        hashes.extend(items.iter().map(|&item| rehash(item)));
 
-        let Shape { size, split } = self.shape(old, goal, &hashes, guard);
+        let Shape { size, split } = self.shape(old, goal, &hashes, has_removals, guard);
         let (first_hash, depth) = (
             old.header().first_hash,
             old.header().depth + u32::from(split),
@@ -138,7 +147,14 @@ impl<B: Bucket> Shards<B> {
 
     /// Every shape has a slot for each item in each successor, since none is smaller than the
     /// shard unless `size_for` says so.
-    fn shape(&self, old: Shard<'_, B>, goal: Goal, hashes: &[u64], guard: &Guard) -> Shape {
+    fn shape(
+        &self,
+        old: Shard<'_, B>,
+        goal: Goal,
+        hashes: &[u64],
+        has_removals: bool,
+        guard: &Guard,
+    ) -> Shape {
         let (size, live) = (old.size(), hashes.len());
         let is_crowded = match goal {
             Goal::Resize(size) => {
@@ -151,7 +167,10 @@ impl<B: Bucket> Shards<B> {
             Goal::Help => old.is_crowded(),
             Goal::Grow => true,
         };
-        if !is_crowded || live * 10 <= (B::SLOTS << size) * GROW_ABOVE_TENTHS {
+        // Without a removal, what crowds it is inserts that are under way. A copy of the same size
+        // would only undo them, and two threads could go on doing that to each other.
+        let is_mostly_dead = has_removals && live * 10 <= (B::SLOTS << size) * GROW_ABOVE_TENTHS;
+        if !is_crowded || is_mostly_dead {
             Shape { size, split: false }
         } else if size >= split_size(old.header().depth) && self.splits_well(old, hashes, guard) {
             Shape { size, split: true }
@@ -172,7 +191,7 @@ impl<B: Bucket> Shards<B> {
             .count();
         let is_even = upper.min(hashes.len() - upper) > hashes.len() / 8;
         let has_entries = || self.directory(guard).is_some_and(|it| it.depth() > depth);
-        let may_deepen = || depth < DEEPEST && self.count.get() >> depth >= 2 * ENTRIES_PER_LINK;
+        let may_deepen = || depth < DEEPEST && self.count.get() >> (depth + 1) >= ENTRIES_PER_LINK;
         is_even && (has_entries() || may_deepen())
     }
 

@@ -35,8 +35,12 @@ pub(crate) trait Bucket: Sized {
     fn items(&self) -> impl Iterator<Item = Self::Item>;
 
     /// Makes every later write to the shard fail, and appends what is live. All callers get the
-    /// same items.
-    fn freeze(shard: Shard<'_, Self>, home: Home, items: &mut Vec<Self::Item>);
+    /// same items. Returns whether any slot has been emptied by a removal.
+    fn freeze(
+        shard: Shard<'_, Self>,
+        home: Home,
+        items: &mut Vec<Self::Item>,
+    ) -> Result<bool, TryReserveError>;
 
     /// Adds an item to a bucket that is not shared yet, and returns how many slots are now
     /// claimed; or returns `None`, and the item goes on to the next bucket.

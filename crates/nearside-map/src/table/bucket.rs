@@ -6,6 +6,7 @@ use std::{array, iter};
 use nearside_numa::Home;
 use nearside_sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
+use crate::error::TryReserveError;
 use crate::hint::prefetch;
 use crate::shards::{Bucket, Shard};
 
@@ -99,10 +100,12 @@ impl Tags {
 const FROZEN: usize = 1;
 /// An entry with the same tag may come later in some probe (T2).
 const PASSED: usize = 2;
-/// Entries are aligned to leave room for both.
-pub(super) const ENTRY_ALIGN: usize = 4;
+/// The slot's entry has been removed.
+const EMPTIED: usize = 4;
+/// Entries are aligned to leave room for those three.
+pub(super) const ENTRY_ALIGN: usize = 8;
 
-/// The value of a slot: an entry or none, and two flags.
+/// The value of a slot: an entry or none, and flags.
 pub(super) struct Held<T>(*mut T);
 
 impl<T> Clone for Held<T> {
@@ -114,11 +117,11 @@ impl<T> Clone for Held<T> {
 impl<T> Copy for Held<T> {}
 
 impl<T> Held<T> {
-    pub(super) const FREE: Self = Self(ptr::null_mut());
+    pub(super) const UNUSED: Self = Self(ptr::null_mut());
 
     #[inline(always)]
     pub(super) fn entry(self) -> Option<NonNull<T>> {
-        NonNull::new(self.0.map_addr(|address| address & !(FROZEN | PASSED)))
+        NonNull::new(self.0.map_addr(|address| address & !(ENTRY_ALIGN - 1)))
     }
 
     #[inline(always)]
@@ -135,7 +138,12 @@ impl<T> Held<T> {
         Self(self.0.map_addr(|address| address | PASSED))
     }
 
-    /// The same flags with another entry, or with null.
+    #[inline(always)]
+    pub(super) fn emptied(self) -> Self {
+        self.holding(ptr::without_provenance_mut(EMPTIED))
+    }
+
+    /// The slot with another entry, still passed if it was.
     #[inline(always)]
     pub(super) fn holding(self, entry: *mut T) -> Self {
         Self(entry.map_addr(|address| address | self.0.addr() & PASSED))
@@ -153,13 +161,15 @@ impl<T> Slot<T> {
 
     #[inline(always)]
     pub(super) fn exchange(&self, old: Held<T>, new: Held<T>) -> bool {
-        // ORDERING: Release pairs with the Acquire in `load`.
+        // ORDERING: Release pairs with the Acquire in `load`. Acquire pairs with the last exchange,
+        // which may have emptied the slot again since the caller's `load`.
         self.0
-            .compare_exchange(old.0, new.0, Ordering::Release, Ordering::Relaxed)
+            .compare_exchange(old.0, new.0, Ordering::AcqRel, Ordering::Relaxed)
             .is_ok()
     }
 
-    fn freeze(&self) -> Option<NonNull<T>> {
+    /// Returns the slot's last value.
+    fn freeze(&self) -> Held<T> {
         loop {
             let held = self.load();
             let is_dead = held.is_passed() && held.entry().is_none();
@@ -167,7 +177,7 @@ impl<T> Slot<T> {
                 || held.is_frozen()
                 || self.exchange(held, Held(held.0.map_addr(|it| it | FROZEN)))
             {
-                return held.entry();
+                return held;
             }
         }
     }
@@ -231,17 +241,23 @@ impl<T> Bucket for Pointers<T> {
         self.slots.iter().filter_map(|slot| slot.load().entry())
     }
 
-    fn freeze(shard: Shard<'_, Self>, _: Home, items: &mut Vec<NonNull<T>>) {
+    fn freeze(
+        shard: Shard<'_, Self>,
+        _: Home,
+        items: &mut Vec<NonNull<T>>,
+    ) -> Result<bool, TryReserveError> {
+        let mut flags = 0;
         for bucket in shard.buckets_to_freeze() {
-            for entry in bucket.slots[..bucket.seal().claimed()]
+            for held in bucket.slots[..bucket.seal().claimed()]
                 .iter()
-                .filter_map(Slot::freeze)
+                .map(Slot::freeze)
             {
+                flags |= held.0.addr();
                 // It is about to be hashed.
-                prefetch(entry.as_ptr());
-                items.push(entry);
+                items.extend(held.entry().inspect(|entry| prefetch(entry.as_ptr())));
             }
         }
+        Ok(flags & EMPTIED != 0)
     }
 
     #[inline]

@@ -4,7 +4,7 @@
 //! thread's exchange succeeded.
 
 use std::fmt;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use nearside_rcu::{Guard, raw};
 
@@ -42,7 +42,7 @@ pub struct Vacant<'g, T> {
 
 enum Opening<'g, T> {
     /// A free slot that has the key's tag.
-    Free(&'g Slot<T>),
+    Free(&'g Slot<T>, Held<T>),
     /// The next slot of a bucket whose tags were neither full nor sealed.
     Unclaimed {
         shard: Shard<'g, Pointers<T>>,
@@ -153,7 +153,7 @@ impl<T: Send + Sync + 'static> RawTable<T> {
                             }));
                         }
                         _ if seen.is_passed() => break,
-                        None => return vacant(Opening::Free(slot)),
+                        None => return vacant(Opening::Free(slot, seen)),
                         // Going on without the mark would break T2.
                         Some(_) if slot.exchange(seen, seen.passed()) => break,
                         Some(_) => {}
@@ -218,9 +218,7 @@ impl<'g, T: Send + Sync + 'static> Occupied<'g, T> {
     #[inline(always)]
     #[must_use = "it fails if the slot has changed"]
     pub fn remove(self, bytes: usize) -> bool {
-        let removed = self
-            .slot
-            .exchange(self.seen, self.seen.holding(ptr::null_mut()));
+        let removed = self.slot.exchange(self.seen, self.seen.emptied());
         if removed {
             self.count.add(-1, self.guard);
             // SAFETY: our exchange took it out.
@@ -257,8 +255,8 @@ impl<'g, T: Send + Sync + 'static> Vacant<'g, T> {
     /// Gives `fresh` back if another write came first.
     #[inline(always)]
     pub fn insert(self, fresh: Fresh<T>) -> Result<&'g T, Fresh<T>> {
-        let slot = match self.opening {
-            Opening::Free(slot) => slot,
+        let (slot, seen) = match self.opening {
+            Opening::Free(slot, seen) => (slot, seen),
             Opening::Unclaimed {
                 shard,
                 bucket,
@@ -272,10 +270,10 @@ impl<'g, T: Send + Sync + 'static> Vacant<'g, T> {
                     shard.note_full_bucket();
                 }
                 // From here on it is a free slot like any other, and others may beat us to it.
-                &bucket.slots[seen.claimed()]
+                (&bucket.slots[seen.claimed()], Held::UNUSED)
             }
         };
-        let entry = publish(slot, Held::FREE, fresh)?;
+        let entry = publish(slot, seen, fresh)?;
         self.count.add(1, self.guard);
         Ok(entry)
     }

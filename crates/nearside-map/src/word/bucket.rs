@@ -6,7 +6,7 @@
 //! - W2: only the value word says whether the key is present. Keys therefore need no ordering,
 //!   and no freezing: a key claimed in a frozen shard never gets a value.
 
-use std::alloc::{Layout, handle_alloc_error};
+use std::alloc::Layout;
 use std::array;
 use std::num::NonZero;
 use std::ptr::NonNull;
@@ -15,6 +15,7 @@ use nearside_numa::{Home, raw};
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
 use super::value::{Stored, ValueWord};
+use crate::error::TryReserveError;
 use crate::shards::{Bucket, Shard};
 
 const SLOTS: usize = if cfg!(loom) { 2 } else { 4 };
@@ -130,11 +131,13 @@ struct Parking {
 
 impl Parking {
     /// Allocates cells that are freed with the shard, and returns the first.
-    fn attach(shard: Shard<'_, Words>, home: Home) -> NonNull<AtomicU64> {
+    fn attach(shard: Shard<'_, Words>, home: Home) -> Result<NonNull<AtomicU64>, TryReserveError> {
         let cells = Layout::array::<AtomicU64>(shard.buckets().len() * SLOTS);
         let layout = cells.and_then(|cells| Layout::new::<Self>().extend(cells));
         let (layout, offset) = layout.expect("it is smaller than the shard");
-        let parking = raw::alloc(layout, home).unwrap_or_else(|| handle_alloc_error(layout));
+        let parking = raw::alloc(layout, home).ok_or(TryReserveError::OutOfMemory {
+            bytes: layout.size(),
+        })?;
         // The list is read only when the shard is freed, after this guard has closed.
         let next = shard
             .header()
@@ -144,7 +147,7 @@ impl Parking {
         // SAFETY: the layout has room for the header, and the cells begin at `offset`.
         unsafe {
             parking.cast().write(Self { next, layout });
-            parking.add(offset).cast()
+            Ok(parking.add(offset).cast())
         }
     }
 }
@@ -170,17 +173,24 @@ impl Bucket for Words {
         })
     }
 
-    fn freeze(shard: Shard<'_, Self>, home: Home, items: &mut Vec<(u64, Stored)>) {
-        let mut cell = Parking::attach(shard, home);
+    fn freeze(
+        shard: Shard<'_, Self>,
+        home: Home,
+        items: &mut Vec<(u64, Stored)>,
+    ) -> Result<bool, TryReserveError> {
+        let (mut cell, mut has_removals) = (Parking::attach(shard, home)?, false);
         for bucket in shard.buckets_to_freeze() {
             for (slot, value) in bucket.values.iter().enumerate() {
                 // SAFETY: a rebuild runs in a guard, and each slot gets the next of our cells.
                 unsafe {
-                    items.extend(value.freeze(cell).map(|stored| (bucket.key(slot), stored)));
+                    let last = value.freeze(cell);
+                    items.extend(last.thawed().map(|stored| (bucket.key(slot), stored)));
+                    has_removals |= last.is_removed();
                     cell = cell.add(1);
                 }
             }
         }
+        Ok(has_removals)
     }
 
     #[inline]

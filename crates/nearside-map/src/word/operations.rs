@@ -160,7 +160,7 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     /// The entries, in no particular order. No guard is held between steps.
     ///
     /// Each key that is present throughout comes exactly once, with a value that it had during
-    /// the iteration. Other keys may or may not come.
+    /// the iteration. Other keys may come any number of times.
     pub fn iter(&self) -> Iter<'_, K, V> {
         Iter::new(&self.table)
     }
@@ -173,6 +173,8 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
         for (key, mut value) in self {
             while !keep(key, value)
                 && let Err(Some(newer)) = self.compare_and_remove(key, value)
+// A conversion that loses bits would never match.
+&& newer.to_word() != value.to_word()
             {
                 value = newer;
             }

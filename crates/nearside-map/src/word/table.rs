@@ -85,12 +85,12 @@ impl WordTable {
             let new = match (old.is_some() || may_insert).then(|| decide(old))? {
                 Change::Keep => return old,
                 Change::Set(value) => Stored::new(value, || self.shards.homes.of_hash(hash)),
-                Change::Remove => Stored::ABSENT,
+                Change::Remove => Stored::REMOVED,
             };
             if word.exchange(seen, new) {
                 // SAFETY: our exchange took it out.
                 unsafe { seen.retire(guard) };
-                let added = isize::from(new != Stored::ABSENT) - isize::from(old.is_some());
+                let added = isize::from(new != Stored::REMOVED) - isize::from(old.is_some());
                 if added != 0 {
                     self.shards.count.add(added, guard);
                 }

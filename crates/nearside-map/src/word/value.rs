@@ -2,13 +2,14 @@
 //!
 //! A word whose top byte is not `RESERVED` is the value itself. One in 256 bit patterns is
 //! reserved, none of them a small integer of either sign or an ordinary float. The rest of such
-//! a word is an address and two flags:
+//! a word is an address and flags:
 //!
 //! | Address | Flags | Meaning |
 //! |---|---|---|
-//! | null | | No value |
+//! | null | | No value yet |
+//! | null | `EMPTIED` | No value any more |
 //! | a box | | A value that is itself in the reserved range. The word owns the box |
-//! | either | `FROZEN` | The same, in a shard that is being rebuilt. The successor gets the box |
+//! | any of those | `FROZEN` | The same, in a shard that is being rebuilt. The successor gets the box |
 //! | a cell | `FROZEN`, `PARKED` | An ordinary value, in a shard that is being rebuilt |
 //!
 //! An ordinary value has no bit to spare for freezing, so it is first copied to a cell that lives
@@ -26,7 +27,8 @@ use crate::hint::cold;
 const RESERVED: u64 = 0xF9;
 const FROZEN: u64 = 1;
 const PARKED: u64 = 2;
-const ADDRESS: u64 = (1 << 56) - 4;
+const EMPTIED: u64 = 4;
+const ADDRESS: u64 = (1 << 56) - 8;
 
 const BOX: Layout = Layout::new::<AtomicU64>();
 
@@ -35,7 +37,8 @@ const BOX: Layout = Layout::new::<AtomicU64>();
 pub(super) struct Stored(u64);
 
 impl Stored {
-    pub(super) const ABSENT: Self = Self(RESERVED << 56);
+    const ABSENT: Self = Self(RESERVED << 56);
+    pub(super) const REMOVED: Self = Self(Self::ABSENT.0 | EMPTIED);
 
     /// Encodes a value. The caller owns the box, if it takes one.
     #[inline(always)]
@@ -76,6 +79,11 @@ impl Stored {
     #[inline(always)]
     pub(super) fn is_frozen(self) -> bool {
         !self.is_inline() && self.0 & FROZEN != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_removed(self) -> bool {
+        self.0 & !FROZEN == Self::REMOVED.0
     }
 
     #[inline(always)]
@@ -176,13 +184,12 @@ impl ValueWord {
         self.0.store(stored.0, Ordering::Relaxed);
     }
 
-    /// Makes every later exchange fail, and returns what the successor should hold.
+    /// Makes every later exchange fail, and returns the last contents.
     ///
     /// # Safety
-    /// The caller is inside a guard. `cell` is the caller's to write, lives as long as the shard,
-    /// and is passed to no other call.
+    /// `cell` is the caller's to write, lives as long as the shard, and is passed to no other call.
     #[inline]
-    pub(super) unsafe fn freeze(&self, cell: NonNull<AtomicU64>) -> Option<Stored> {
+    pub(super) unsafe fn freeze(&self, cell: NonNull<AtomicU64>) -> Stored {
         loop {
             let seen = self.load();
             let frozen = if seen.is_inline() {
@@ -193,8 +200,7 @@ impl ValueWord {
                 Stored(seen.0 | FROZEN)
             };
             if seen == frozen || self.exchange(seen, frozen) {
-                // SAFETY: it was loaded inside the caller's guard.
-                return unsafe { seen.thawed() };
+                return seen;
             }
         }
     }
