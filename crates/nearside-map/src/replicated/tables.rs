@@ -64,6 +64,7 @@ impl<T> Tables<T> {
         Ok(Self::Many(replicas, Locks::new()))
     }
 
+    #[inline(always)]
     pub(super) fn local(&self) -> Local<'_, T> {
         self.chosen(&Cell::new(None))
     }

@@ -5,7 +5,7 @@ use std::{iter, ptr};
 
 use nearside_rcu::{Ref, pin};
 
-use super::tables::Tables;
+use super::tables::{Local, Tables};
 use super::{ReplicatedMap, ReplicatedMapRef};
 use crate::Equivalent;
 use crate::shards::Cursor;
@@ -51,11 +51,14 @@ where
     /// The value for `key`, from the nearest replica.
     #[inline(always)]
     pub fn get<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> Option<Ref<'_, V>> {
-        let hash = self.hash(key);
-        self.pin().keep(
-            #[inline(always)]
-            |view| view.find(hash, key),
-        )
+        let (hash, is_it) = (self.hash(key), |entry: &(K, V)| key.equivalent(&entry.0));
+        match self.tables.local() {
+            Local::Only(table) => Some(Ref::map(table.find_ref(hash, is_it)?, |it| &it.1)),
+            Local::Replica(table) => {
+                let found = table.find_ref(hash, |it| is_it(&it.entry))?;
+                Some(Ref::map(found, |it| &it.entry.1))
+            }
+        }
     }
 
     /// A clone of the value for `key`.
