@@ -91,7 +91,6 @@ pub(crate) fn light() {
 }
 
 /// The reclaimer's side. After an error, readers have not been fenced.
-#[cfg(not(nearside_seize))]
 pub(crate) fn heavy() -> std::io::Result<()> {
     if uses_membarrier() {
         // The kernel puts a full fence before and after its work on the calling core too.
@@ -100,6 +99,43 @@ pub(crate) fn heavy() -> std::io::Result<()> {
         // ORDERING: pairs with the reader's fence; see `light`.
         fence(Ordering::SeqCst);
         Ok(())
+    }
+}
+
+/// Both sides of the fence, for a structure that has announcements of its own to scan. It
+/// carries the process's choice, so that the light side reads no global.
+#[derive(Clone, Copy, Debug)]
+pub struct Barrier {
+    light_suffices: bool,
+}
+
+impl Barrier {
+    /// The barrier of this process. This makes the choice if it is still open.
+    pub fn chosen() -> Self {
+        Self {
+            light_suffices: light_suffices(),
+        }
+    }
+
+    /// The announcer's side. Either a scan after [`heavy`](Self::heavy) sees what was stored
+    /// before this, or the caller sees all that the scanner had seen or stored before its fence.
+    #[inline(always)]
+    pub fn light(self) {
+        if self.light_suffices {
+            light();
+        } else {
+            // ORDERING: pairs with `heavy`, in place of the light fence.
+            fence(Ordering::SeqCst);
+        }
+    }
+
+    /// The scanner's side.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the kernel refuses. A scan then proves nothing.
+    pub fn heavy(self) -> std::io::Result<()> {
+        heavy()
     }
 }
 

@@ -61,6 +61,7 @@ pub use retire::{defer_drop, defer_drop_with_size, pending};
 /// What the other nearside crates build on. It is not part of the stable API.
 #[doc(hidden)]
 pub mod raw {
+    pub use crate::barrier::Barrier;
     pub use crate::guard::index;
     pub use crate::reference::hold;
     pub use crate::retire::retire;

@@ -18,19 +18,18 @@
 //! Progress: wait-free while the owner lives, apart from allocating slots.
 //! Models: `the_last_handle_closes_the_log`, `a_snapshot_taken_while_the_owner_goes`.
 
-mod barrier;
 mod slots;
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
+use nearside_rcu::raw::Barrier;
 use nearside_rcu::{Guard, pin};
 use nearside_sync::Mutex;
 use nearside_sync::atomic::{AtomicBool, Ordering};
 use nearside_sync::cell::UnsafeCell;
 
-pub(crate) use barrier::Barrier;
 use slots::Slot;
 pub(crate) use slots::Slots;
 
@@ -108,7 +107,7 @@ impl<T: Send + Sync + 'static> Owner<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(NonNull::from(Box::leak(Box::new(Shared {
             slots: Slots::new(),
-            barrier: Barrier::new(),
+            barrier: Barrier::chosen(),
             orphaned: AtomicBool::new(false),
             value: UnsafeCell::new(ManuallyDrop::new(value)),
             survivors: Mutex::new(None),
@@ -133,7 +132,7 @@ impl<T: Send + Sync + 'static> Drop for Owner<T> {
         // the flag gets the lock after us.
         shared.orphaned.store(true, Ordering::Release);
         // Without the fence no scan can be trusted, and the value is never dropped.
-        *survivors = shared.barrier.heavy().then(Vec::new);
+        *survivors = shared.barrier.heavy().is_ok().then(Vec::new);
         drop(survivors);
         // SAFETY: the guard was opened while we kept the value.
         unsafe { leave(self.0, None, guard) };

@@ -98,7 +98,7 @@ impl Set<'_> {
             pointer = generation.older.load(Ordering::Relaxed);
         }
         let now = chain[0].0.position(chain[0].0.clock());
-        if !self.barrier.heavy() {
+        if self.barrier.heavy().is_err() {
             return;
         }
 

@@ -18,6 +18,7 @@ mod horizon;
 mod seats;
 mod view;
 
+use nearside_rcu::raw::Barrier;
 use nearside_rcu::{Guard, pin};
 use nearside_sync::atomic::{AtomicPtr, Ordering};
 use nearside_sync::{CachePadded, spin_loop};
@@ -27,7 +28,7 @@ use generation::Generation;
 use horizon::Collector;
 pub(crate) use view::View;
 
-use crate::holds::{Barrier, Handle, Slots};
+use crate::holds::{Handle, Slots};
 
 pub(crate) struct Running {
     current: AtomicPtr<Generation>,
