@@ -14,7 +14,7 @@
 //!   rolling back gives it a stamp of its own, and that happens before the root ends.
 //! - N4: a closed clock never changes. The successor is a function of that last reading.
 //!
-//! Progress: lock-free. Models: `txn_commit`.
+//! Progress: lock-free. Models: `txn_clock`, `txn_commit`.
 
 use std::ops::Range;
 
