@@ -48,13 +48,12 @@ impl Recovery {
     ///
     /// Fails if the id cannot have begun or has been truncated, or if its page cannot be read.
     pub fn status(&self, id: u64) -> Result<Status, Error> {
-        let control = self.log.control();
-        match self.log.status(id) {
-            _ if id >= control.reserved => Err(Error::NotBegun { id }),
-            // The page had not been written yet.
-            Err(Error::NoPage { .. }) if id >= control.paged => Ok(Status::InProgress),
-            other => other,
+        if id >= self.log.control().reserved {
+            return Err(Error::NotBegun { id });
         }
+        // The crash may have come before or during the first write of its page.
+        self.log.extend(id)?;
+        self.log.status(id)
     }
 
     /// Aborts every transaction that has no final status, and makes a checkpoint.

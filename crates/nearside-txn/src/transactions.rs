@@ -51,7 +51,8 @@ impl Transactions {
     /// # Errors
     ///
     /// Fails if the directory cannot be read or written, is open for writing already, holds
-    /// another kind of log, or has a file that is damaged or of a newer format.
+    /// another kind of log, has a file that is damaged or of a newer format, or has lost the
+    /// last page that a checkpoint wrote.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
         Self::builder().open(directory)
     }

@@ -191,6 +191,62 @@ fn a_lost_page_is_an_error_but_one_never_checkpointed_is_not() {
     );
 }
 
+/// Writing a later page would turn the lost ones into a hole, which reads as zeros.
+#[test]
+fn a_lost_segment_is_not_papered_over() {
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::open(&directory).unwrap();
+    let id = commit_one(&txns);
+    txns.checkpoint().unwrap();
+    // Recovering leaves the next id at the start of a page that does not exist yet.
+    let image = crash_image(directory.path());
+    assert_eq!(Transactions::open(&image).unwrap().next_id(), PAGE);
+    let segment = image.path().join(SEGMENT);
+    let good = fs::read(&segment).unwrap();
+
+    fs::remove_file(&segment).unwrap();
+    assert_fails!(Transactions::open(&image), Error::NoPage { .. }, SEGMENT);
+    assert_fails!(Transactions::recover(&image), Error::NoPage { .. }, SEGMENT);
+    fs::write(&segment, &good[..100]).unwrap();
+    assert_fails!(Transactions::recover(&image), Error::Pool(_), "short page");
+
+    fs::write(&segment, good).unwrap();
+    let txns = Transactions::open(&image).unwrap();
+    assert_eq!(txns.status(id).unwrap(), Committed);
+    // A page that truncation has removed is not lost.
+    txns.truncate(PAGE).unwrap();
+    drop(txns);
+    fs::remove_file(&segment).unwrap();
+    assert_eq!(commit_one(&Transactions::open(&image).unwrap()), PAGE);
+}
+
+#[test]
+fn recovery_reads_a_torn_first_write_as_undecided() {
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::open(&directory).unwrap();
+    let id = commit_one(&txns);
+    let image = crash_image(directory.path());
+    fs::write(image.path().join(SEGMENT), [0; 4096]).unwrap();
+    let recovery = Transactions::recover(&image).unwrap();
+    assert_eq!(recovery.status(id).unwrap(), InProgress);
+}
+
+/// The null device refuses to sync, so an error shows that the sync was tried.
+#[cfg(target_os = "linux")]
+#[test]
+fn opening_syncs_what_a_killed_process_wrote() {
+    const LATER: &str = "00000000000000A";
+    let [bare, full] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    drop(CommitLog::open(&bare).unwrap());
+    drop(Transactions::open(&full).unwrap());
+    for directory in [&bare, &full] {
+        std::os::unix::fs::symlink("/dev/null", directory.path().join(LATER)).unwrap();
+    }
+    assert_fails!(CommitLog::open(&bare), Error::Io { .. }, LATER);
+    assert_fails!(Transactions::recover(&full), Error::Io { .. }, LATER);
+    CommitLog::open_read_only(&bare).unwrap();
+}
+
 #[test]
 fn the_two_kinds_of_log_are_not_mixed_up() {
     let [bare, full] = [(); 2].map(|()| tempfile::tempdir().unwrap());

@@ -4,6 +4,7 @@
 //! - L1: a status moves only forward, from in progress through sub-committed to a final one.
 //! - L2: the oldest id is raised, durably, before any page below it is removed.
 //! - L3: a page that a checkpoint of `Transactions` wrote is never made anew.
+//! - L4: whatever a writer finds on disk when it opens the log is durable from then on.
 //!
 //! Progress: on a resident page, reading a status is wait-free and setting one is lock-free.
 //! Models: `txn_log`.

@@ -13,7 +13,7 @@ use super::CommitLog;
 use super::control::{Control, Kind};
 use super::journal::Journal;
 use super::status::{LAST_ID, PAGE_BYTES};
-use super::store::{Access, Store, segments};
+use super::store::{Access, Store, segments, sync_segments};
 use super::trees::Trees;
 use crate::Error;
 
@@ -87,10 +87,15 @@ impl Settings {
         let mut journal = Journal::new(&directory);
         let control = read_or_start(&directory, kind, &mut journal)?;
         let trees = journal.trees()?;
+        sync_segments(&directory)?;
         let log = CommitLog {
             directory: Some(directory),
             ..self.assemble(pages, Some(journal), control)?
         };
+        // Writing a later page of its segment would make a lost one read as zeros (L3).
+        if control.paged > control.oldest {
+            log.recorded(control.paged - 1)?;
+        }
         trees.into_iter().try_for_each(|it| log.repair_tree(it))?;
         Ok(log)
     }

@@ -1,5 +1,6 @@
 //! Where a log's pages are kept.
 
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,6 +9,9 @@ use nearside_slru::PageStore;
 
 use super::trees::Trees;
 use crate::Error;
+
+/// The digits in the name of one of our segments.
+const LONG_NAME: usize = 15;
 
 /// Segments or memory, behind the rule that the journal goes first (T2).
 pub(super) struct Store {
@@ -42,6 +46,24 @@ pub(super) enum Access {
     Read,
     /// Creates the directory if need be, locks it, and uses long names.
     Write,
+}
+
+/// Makes durable the segments and names that a killed process may have left unsynced (L4). A
+/// checkpoint syncs only what this one has written, and replaying a status that is there already
+/// writes nothing.
+pub(super) fn sync_segments(directory: &Path) -> Result<(), Error> {
+    let sync = |path: &Path| {
+        let synced = File::open(path).and_then(|file| file.sync_all());
+        synced.map_err(Error::at(path))
+    };
+    for entry in fs::read_dir(directory).map_err(Error::at(directory))? {
+        let name = entry.map_err(Error::at(directory))?.file_name();
+        let digits = name.as_encoded_bytes();
+        if digits.len() == LONG_NAME && digits.iter().all(u8::is_ascii_hexdigit) {
+            sync(&directory.join(name))?;
+        }
+    }
+    sync(directory)
 }
 
 /// Opens the segments in `directory`, and tells whether their names are short.
