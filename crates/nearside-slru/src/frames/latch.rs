@@ -267,7 +267,9 @@ impl Frames {
     /// The state with one more counted reader.
     #[inline]
     fn with_reader(&self, state: u64) -> u64 {
-        assert!(state & READERS != READERS, "too many guards on one page");
+        // The last count is left for `Saving::claim`.
+        let has_room = state & READERS < READERS - READER;
+        assert!(has_room, "too many guards on one page");
         if state & STREAKS < self.bias_after {
             state + READER + STREAK
         } else {

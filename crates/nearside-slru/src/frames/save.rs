@@ -10,7 +10,7 @@
 
 use nearside_sync::atomic::{Ordering, fence};
 
-use super::{DIRTY, EXCLUSIVE, FrameId, Frames, READER, SAVING, Shared, Wait};
+use super::{DIRTY, EXCLUSIVE, FrameId, Frames, READER, READERS, SAVING, Shared, Wait};
 use crate::Error;
 
 /// A write-back under way. Dropping it before [`succeed`](Self::succeed) leaves the page dirty.
@@ -21,7 +21,8 @@ pub(crate) struct Saving<'a> {
 }
 
 impl<'a> Saving<'a> {
-    /// The state in which a dirty frame is being saved, with one reader to take the copy.
+    /// The state in which a dirty frame is being saved, with one reader to take the copy. No other
+    /// reader takes the last count, so the field cannot wrap.
     pub(super) fn claim(state: u64) -> u64 {
         (state & !DIRTY | SAVING) + READER
     }
@@ -65,5 +66,34 @@ impl Frames {
             })?;
         // Should the frame have passed to another dirty page just now, saving that does no harm.
         Ok(entered.then(|| Saving::begin(self, id)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::time::Duration;
+
+    use nearside_numa::{Homes, Placement};
+
+    use super::*;
+
+    #[test]
+    fn leaked_guards_and_a_write_back_do_not_wrap_the_count_of_readers() {
+        let homes = Homes::resolve(Placement::Interleaved).unwrap();
+        let frames = Frames::new(4, homes, Duration::ZERO).unwrap();
+        let wait = || Wait::new(false);
+        let mut latch = frames.lock_vacant(0);
+        latch.assign(7);
+        latch.mark_dirty();
+        drop(latch);
+
+        let leaked = READERS - 3 * READER;
+        frames[0].state.fetch_add(leaked, Ordering::Relaxed);
+        let share = || frames.share(0, 7, &mut wait()).unwrap();
+        let _held: Vec<_> =
+            std::iter::from_fn(|| catch_unwind(AssertUnwindSafe(share)).ok()?).collect();
+        let _saving = frames.save(0, 7, &mut wait()).unwrap().unwrap();
+        assert!(frames.lock(0, 7, &mut wait()).is_err());
     }
 }
