@@ -117,9 +117,11 @@ impl<'a> Exclusive<'a> {
     #[inline]
     pub(crate) fn begin_refill(&mut self) {
         let version = self.frame.version.load(Ordering::Relaxed);
-        self.frame
-            .version
-            .store(version.next_multiple_of(2), Ordering::Relaxed);
+        if version % 2 == 1 {
+            // ORDERING: SeqCst pairs with the last load in `Frame::validated`: a load that passes
+            // comes, in the single order, before every update of the page in its next frame.
+            self.frame.version.store(version + 1, Ordering::SeqCst);
+        }
         // ORDERING: pairs with the fence in `Frame::validated`.
         fence(Ordering::Release);
     }

@@ -184,7 +184,8 @@ impl Frame {
         // ORDERING: pairs with the fence in `Exclusive::begin_refill`: if we read anything that a
         // later refill wrote, we now see its version (F5).
         fence(Ordering::Acquire);
-        let unchanged = self.version.load(Ordering::Relaxed) == version;
+        // ORDERING: SeqCst pairs with the store in `Exclusive::begin_refill`.
+        let unchanged = self.version.load(Ordering::SeqCst) == version;
         (holds_page && unchanged && version % 2 == 1).then_some(value)
     }
 
