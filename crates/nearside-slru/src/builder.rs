@@ -65,6 +65,8 @@ impl<P> Builder<P> {
     /// `lsn` is the highest log position set on the page since it came into the pool, or 0. If
     /// the hook fails, the page is not written and stays dirty. The hook runs on whichever thread
     /// writes the page, which may be any that misses; that thread may hold guards on other pages.
+    /// It must not take a checkpoint of this pool or truncate it: either would wait for ever for
+    /// the write that the hook holds up.
     pub fn before_write(
         mut self,
         hook: impl Fn(u64, u64) -> io::Result<()> + Send + Sync + 'static,

@@ -21,6 +21,8 @@ pub use self::segment::{SegmentOptions, SegmentStore};
 ///
 /// A pool calls its store from many threads, but never reads or writes one page from two at once.
 /// Its buffers are aligned to the largest power of two that divides the page size, up to 4,096.
+/// The store's methods must not take a checkpoint of that pool or truncate it, since both wait
+/// for calls to the store.
 pub trait PageStore: Send + Sync {
     /// Fills the whole of `buf` with `page`.
     ///
