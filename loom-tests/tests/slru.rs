@@ -382,3 +382,25 @@ fn loom_word_update_against_write_back() {
         assert_eq!(pool.store().records().synced[&0], 7);
     });
 }
+
+/// The call that made the change may not have returned, but whoever has seen it relies on it.
+#[test]
+fn loom_checkpoint_covers_a_word_that_was_seen() {
+    let update: fn(&Words) = |pool| set_word(pool, 1, 0);
+    let create: fn(&Words) = |pool| pool.create(1).unwrap();
+    for (change, biased) in [(update, false), (update, true), (create, false)] {
+        model(2, move || {
+            let pool = build!(WordPool, 4);
+            pool.prefetch(1).unwrap();
+            if biased {
+                (0..4).for_each(|_| _ = pool.update(1, 0, |_| None).unwrap());
+            }
+            race(&pool, change, |pool| {
+                if pool.load(1, 0).unwrap() == 0 {
+                    pool.checkpoint().unwrap();
+                    assert_eq!(pool.store().records().synced.get(&1), Some(&0));
+                }
+            });
+        });
+    }
+}

@@ -43,7 +43,8 @@ macro_rules! common_methods {
                 self.engine.is_resident(page)
             }
 
-            /// Makes durable every change that was complete before this call.
+            /// Makes durable every change that was complete, or that any thread had seen, before
+            /// this call.
             ///
             /// It writes the dirty pages in order and syncs the store, while other threads go on.
             /// It waits for exclusive guards on dirty pages.

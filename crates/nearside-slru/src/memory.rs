@@ -58,6 +58,9 @@ impl DerefMut for Buffer {
 /// # Safety
 /// Callers of the unsafe methods must pass latches of the one `Frames` that guards this memory.
 pub(crate) trait Memory: Sized {
+    /// Whether a shared latch is enough to change a frame.
+    const IS_ATOMIC: bool;
+
     fn new(frames: usize, page_size: usize, homes: Homes) -> Option<Self>;
 
     /// Fills the frame with what `read` puts in a buffer.
@@ -99,6 +102,8 @@ impl Bytes {
 }
 
 impl Memory for Bytes {
+    const IS_ATOMIC: bool = false;
+
     fn new(frames: usize, page_size: usize, homes: Homes) -> Option<Self> {
         let len = frames.checked_mul(page_size)?;
         // SAFETY: zero is a valid byte.
@@ -149,6 +154,8 @@ impl Words {
 }
 
 impl Memory for Words {
+    const IS_ATOMIC: bool = true;
+
     fn new(frames: usize, page_size: usize, homes: Homes) -> Option<Self> {
         let per_page = page_size / 8;
         let len = frames.checked_mul(per_page)?;

@@ -155,7 +155,7 @@ impl<S: PageStore> WordPool<S> {
         // ORDERING: SeqCst pairs with the loads in `fetch` and in `Words::copy_out`, which then
         // see the log position, and orders the swap before the check in `mark_dirty`.
         let result = word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |old| {
-            change(old).inspect(|_| latch.frame().raise_lsn(lsn))
+            change(old).inspect(|_| latch.begin_update(lsn))
         });
         if result.is_ok() {
             latch.mark_dirty();

@@ -83,10 +83,12 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     ) -> Result<Exclusive<'_>, Error> {
         self.check_writable(page)?;
         let lock = |id, wait: &mut Wait| self.frames.lock(id, page, wait);
-        let latch = match self.latch(page, contents, may_block, lock)? {
+        Ok(match self.latch(page, contents, may_block, lock)? {
             Latched::Resident(mut latch) => {
                 self.frames.count_hits(1);
                 latch.frame().standing.touch();
+                // Loads that take no latch can see the zeros, so the mark goes first.
+                latch.mark_dirty();
                 if contents == Contents::Zeros {
                     latch.begin_refill();
                     // SAFETY: the latch is one of `self.frames`.
@@ -97,11 +99,10 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             }
             Latched::Loaded(mut latch, _) => {
                 latch.end_loading();
+                latch.mark_dirty();
                 latch
             }
-        };
-        latch.mark_dirty();
-        Ok(latch)
+        })
     }
 
     /// Makes a page of zeros unless `page` exists, and tells whether it did.

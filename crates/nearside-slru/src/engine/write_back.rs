@@ -68,9 +68,12 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     pub(crate) fn checkpoint(&self) -> Result<(), Error> {
+        let mut first_failure = None;
+        if M::IS_ATOMIC {
+            first_failure = self.frames.mark_updates_under_way().err();
+        }
         // Any earlier change is in a frame that is unsaved now, or the store has it (W2, E4).
         let mut copy = Buffer::new(self.page_size);
-        let mut first_failure = None;
         for (page, id) in self.unsaved_pages() {
             // One bad page must not keep the others from being saved.
             if let Err(error) = self.save(page, id, true, &mut copy) {

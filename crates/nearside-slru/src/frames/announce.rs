@@ -116,6 +116,13 @@ impl Announcements {
         })
     }
 
+    /// The frames in which a reader is announced, some perhaps twice.
+    pub(super) fn frames(&self) -> impl Iterator<Item = FrameId> {
+        let slots = self.0.iter().flat_map(|local| &local.slots);
+        // ORDERING: Acquire pairs with `Slot::withdraw`: we see what a reader that has left did.
+        slots.filter_map(|slot| slot.frame.load(Ordering::Acquire).checked_sub(1))
+    }
+
     pub(super) fn hits(&self) -> u64 {
         self.0
             .iter()

@@ -53,6 +53,16 @@ impl<'a> Shared<'a> {
         self.frame.state.fetch_or(KEPT, Ordering::Relaxed);
     }
 
+    /// Call this before a word is changed: the word's release carries the notice, and the log
+    /// position, to whoever sees the change (W3).
+    #[inline]
+    pub(crate) fn begin_update(&self, lsn: u64) {
+        self.frame.raise_lsn(lsn);
+        if !self.frame.updated.load(Ordering::Relaxed) {
+            self.frame.updated.store(true, Ordering::Relaxed);
+        }
+    }
+
     /// Records a change that was just made to a word, with a `SeqCst` read-modify-write.
     #[inline]
     pub(crate) fn mark_dirty(&self) {
@@ -140,6 +150,7 @@ impl<'a> Exclusive<'a> {
         self.begin_refill();
         self.frame.page.store(page, Ordering::Relaxed);
         self.frame.lsn.store(0, Ordering::Relaxed);
+        self.frame.updated.store(false, Ordering::Relaxed);
         // Threads that wait here for the old page must not sit out the new page's read.
         self.frames
             .change((self.id, self.frame), 0, MAPPED | LOADING);

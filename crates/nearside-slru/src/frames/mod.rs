@@ -25,7 +25,7 @@ mod save;
 use std::time::Duration;
 
 use nearside_numa::Homes;
-use nearside_sync::atomic::{AtomicU64, Ordering, fence};
+use nearside_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 use nearside_sync::cell::UnsafeCell;
 use nearside_sync::unmodelled;
 
@@ -83,6 +83,8 @@ pub(crate) struct Frame {
     owner: unmodelled::AtomicUsize,
     /// A waiter has been passed over, so writers should pause before they try. Only a hint.
     hungry: unmodelled::AtomicBool,
+    /// A word may have been changed under a shared latch since the page came in.
+    updated: AtomicBool,
     /// The next frame in the table's chain.
     pub(crate) chain: Link,
     pub(crate) standing: Standing,

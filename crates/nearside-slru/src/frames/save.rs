@@ -5,8 +5,11 @@
 //!   So writes of one page reach the store in the order of their copies.
 //! - W2: `DIRTY` is cleared before the copy is taken, and set again unless the write succeeds.
 //!   So once a change is complete, the frame is `DIRTY` or `SAVING` until the store has it.
+//! - W3: a word's change can be seen before its frame is `DIRTY`. Until then the frame is
+//!   `updated` and has a reader.
 //!
-//! Models: `loom_dirtying_against_write_back`, `loom_word_update_against_write_back`.
+//! Models: `loom_dirtying_against_write_back`, `loom_word_update_against_write_back`,
+//! `loom_checkpoint_covers_a_word_that_was_seen`.
 
 use nearside_sync::atomic::{Ordering, fence};
 
@@ -52,6 +55,24 @@ impl Drop for Saving<'_> {
 }
 
 impl Frames {
+    /// Marks dirty every frame in which a word may have changed without that mark yet (W3). It
+    /// does not wait for the updates, and goes on after an error.
+    pub(crate) fn mark_updates_under_way(&self) -> Result<(), Error> {
+        let counted = self.iter().filter(|(_, f)| f.state().0 & READERS != 0);
+        let in_use = self.announcements.frames().chain(counted.map(|(id, _)| id));
+        let is_updated = |id: FrameId| self[id].updated.load(Ordering::Relaxed);
+        let mut result = Ok(());
+        for id in in_use.filter(|&id| is_updated(id)) {
+            match self.share(id, self[id].page(), &mut Wait::new(true)) {
+                Ok(Some(latch)) if is_updated(id) => latch.mark_dirty(),
+                // The page has left, so the store has it.
+                Ok(_) => {}
+                Err(error) => result = result.and(Err(error)),
+            }
+        }
+        result
+    }
+
     /// Begins a write-back of `id`, after any that is under way. Returns `None` if the frame does
     /// not hold `page` or is clean.
     pub(crate) fn save(
