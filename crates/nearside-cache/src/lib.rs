@@ -50,7 +50,6 @@ mod load;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod policy;
-mod prefetch;
 mod read;
 mod reference;
 mod replicas;

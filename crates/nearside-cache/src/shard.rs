@@ -4,6 +4,9 @@
 //! room that it takes) is in one shard, chosen by the top bits of its hash. No writer holds two
 //! shards' locks; `Core::stats` takes them all, in order.
 
+use std::ptr;
+
+use nearside_map::raw::prefetch_to_write;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
 use nearside_sync::{CachePadded, Mutex};
@@ -13,7 +16,6 @@ use crate::entry::Kind;
 use crate::expiry::{Alarms, Expiry};
 use crate::load::Flights;
 use crate::policy::Policy;
-use crate::prefetch;
 use crate::rules::Rules;
 use crate::slack::Tab;
 use crate::stats::{Lookups, Mishaps, Stats};
@@ -77,11 +79,15 @@ impl<K, V> Shard<K, V> {
         }
     }
 
-    /// Starts to fetch the lock and what a writer of values uses under it.
+    /// Starts to fetch the lock and what a writer of values uses under it. Another core used most
+    /// of those lines last; asked for together, they cost little more than one.
     #[inline]
     pub(crate) fn prefetch(&self) {
+        const LINE: usize = 64;
         let bytes = std::mem::offset_of!(State<K, V>, parts) + size_of::<Part<K, V>>();
-        prefetch::span(&self.state, bytes);
+        for offset in (0..bytes).step_by(LINE) {
+            prefetch_to_write(ptr::from_ref(&self.state).wrapping_byte_add(offset));
+        }
     }
 
     #[inline]

@@ -20,13 +20,18 @@ pub(crate) fn prefetch<T>(address: *const T) {
 /// Like [`prefetch`], but takes the line from other cores at once. A load followed by an exchange
 /// would otherwise go to them twice.
 #[inline(always)]
-pub(crate) fn prefetch_to_write<T>(address: *const T) {
+pub fn prefetch_to_write<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults and changes no state; processors that lack this one skip it.
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes no state.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     prefetch(address);
 }
 

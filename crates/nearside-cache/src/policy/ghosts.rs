@@ -3,8 +3,9 @@
 //! It only advises the policy, so a forgotten or mistaken ghost costs a little hit ratio and
 //! nothing else.
 
+use nearside_map::raw::prefetch_to_write;
+
 use super::slot::Address;
-use crate::prefetch;
 
 const WAYS: usize = 4;
 /// A table sized for `n` entries has `n * SLOTS_PER_ENTRY` slots.
@@ -66,7 +67,7 @@ impl Ghosts {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, address: Address) {
-        prefetch::line(self.buckets.as_ptr().wrapping_add(self.bucket_of(address)));
+        prefetch_to_write(self.buckets.as_ptr().wrapping_add(self.bucket_of(address)));
     }
 
     /// Remembers `hash`, which a shard of `entries` has evicted.

@@ -9,10 +9,10 @@
 
 use std::ptr::NonNull;
 
+use nearside_map::raw::prefetch_to_write;
 use nearside_rcu::Guard;
 
 use crate::entry::Entry;
-use crate::prefetch;
 
 const POSITION_BITS: u32 = 30;
 pub(super) const POSITION: u32 = (1 << POSITION_BITS) - 1;
@@ -163,8 +163,8 @@ impl<K, V> Slot<K, V> {
     #[inline(always)]
     pub(super) fn prefetch(&self) -> Address {
         if let Some(entry) = self.entry {
-            prefetch::line(entry.as_ptr());
-            prefetch::line(entry.as_ptr().wrapping_byte_add(Entry::<K, V>::HEADER - 1));
+            prefetch_to_write(entry.as_ptr());
+            prefetch_to_write(entry.as_ptr().wrapping_byte_add(Entry::<K, V>::HEADER - 1));
         }
         self.address
     }
