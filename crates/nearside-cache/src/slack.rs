@@ -8,8 +8,9 @@
 //! - L1: `freed` <= `retired` <= `charged`. All three are running totals, compared modulo 2^64.
 //! - L2: a shard's unreported charges are less than `grain`, and `limit` leaves room for them.
 //! - L3: an eviction keeps `charged - freed` within `limit`, unless its one entry is so large
-//!   that it needs the slack to itself. An invalidation cannot be refused, but nothing is
-//!   admitted while the limit is exceeded, so memory stays within the budget plus the slack.
+//!   that it needs the slack to itself. That one shares it only with what other writers have
+//!   charged since it was cleared, up to half of `limit`. An invalidation cannot be refused, but
+//!   nothing is admitted while the limit is exceeded, so it only turns resident memory to garbage.
 //!
 //! A marker cannot see a batch that another thread's routine pass has taken in hand. If that
 //! thread is preempted, the batch is freed after its charge has been lifted.
@@ -138,13 +139,17 @@ impl Slack {
     }
 
     /// Charges for an entry that may stay, if L3 allows. `just_cleared` says that the caller has
-    /// seen `clear` succeed; a very large entry uses that up.
+    /// seen `clear` succeed and has charged nothing since, which a very large entry needs.
     #[inline(always)]
     pub(crate) fn try_charge(&self, tab: &mut Tab, weight: u64, just_cleared: &mut bool) -> bool {
         let limit = self.limit();
-        let fits = self.charge(tab, weight).is_none_or(|total| total <= limit)
-            || (weight > limit / 2 && mem::take(just_cleared));
-        if !fits {
+        // To insist that nothing else is outstanding would let other writers starve the caller.
+        let is_alone = |total| *just_cleared && weight > limit / 2 && total <= weight + limit / 2;
+        let total = self.charge(tab, weight);
+        let fits = total.is_none_or(|total| total <= limit || is_alone(total));
+        if fits {
+            *just_cleared = false;
+        } else {
             self.totals.charged.fetch_sub(weight, Relaxed);
             tab.unsettled -= weight;
         }
@@ -233,5 +238,27 @@ impl Slack {
         advance(&self.totals.freed, goal);
         self.stalled.store(false, Relaxed);
         Ok(())
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_very_large_entry_does_not_follow_its_writers_small_ones() {
+        let (slack, tab, just_cleared) = (Slack::new(800, 1), &mut Tab::default(), &mut true);
+        assert!(slack.try_charge(tab, 300, just_cleared));
+        assert!(!slack.try_charge(tab, 800, just_cleared));
+        slack.settle(tab);
+        slack.flush_with(|| Ok::<_, ()>(())).unwrap();
+        assert!(slack.try_charge(tab, 800, &mut true));
+    }
+
+    #[test]
+    fn of_two_writers_who_have_cleared_only_one_charges_a_very_large_entry() {
+        let slack = Slack::new(800, 2);
+        let charged = [(); 2].map(|()| slack.try_charge(&mut Tab::default(), 800, &mut true));
+        assert_eq!(charged, [true, false]);
     }
 }
