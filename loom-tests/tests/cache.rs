@@ -88,6 +88,23 @@ fn loom_load_against_invalidate_all() {
 }
 
 #[test]
+fn loom_load_from_another_entry_against_invalidate_all() {
+    model(3, || {
+        let world = entries(4);
+        world.cache.insert(1, Payload::new(1));
+        let loader = spawn(&world, |world| {
+            let copy = || world.cached(1).found().unwrap_or(2);
+            let load = || Ok::<_, ()>(Some(Payload::new(copy())));
+            world.cache.get_or_load(&0, load).unwrap();
+        });
+        world.cache.invalidate_all();
+        assert_ne!(world.cached(0), Lookup::Found(1));
+        loader.join().unwrap();
+        assert_ne!(world.cached(0), Lookup::Found(1));
+    });
+}
+
+#[test]
 fn loom_load_against_insert() {
     load_against(0, |cache| _ = cache.insert(0, Payload::new(2)));
 }

@@ -301,9 +301,12 @@ where
 
     /// Forgets every key that `matches`, and returns how many of them had an answer.
     ///
+    /// What is loaded for those keys while it runs is forgotten too, because a loader may have
+    /// read an entry that was still to go. The count may leave those out.
+    ///
     /// It takes time in proportion to the size of the cache. `matches` may see a key more than
-    /// once. It sees the keys that are being loaded while their shard is locked, so of this
-    /// cache's methods it may call only [`get`](Self::get) and [`peek`](Self::peek).
+    /// once. It sees the keys that are being loaded, or just have been, while shards are locked,
+    /// so of this cache's methods it may call only [`get`](Self::get) and [`peek`](Self::peek).
     pub fn invalidate_if(&self, matches: impl FnMut(&K) -> bool) -> usize {
         self.core.invalidate_if(matches)
     }

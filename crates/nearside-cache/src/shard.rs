@@ -1,15 +1,15 @@
 //! The cache without its hasher, and the shards that its writers lock.
 //!
 //! Hits use only the store. All else about a key (its standing with the policy, its load, the
-//! room that it takes) is in one shard, chosen by the top bits of its hash. No writer holds two
-//! shards' locks; `Core::stats` takes them all, in order.
+//! room that it takes) is in one shard, chosen by the top bits of its hash. A thread holds one
+//! shard's lock, or else takes them all, in order, with `Core::lock_all`.
 
 use std::ptr;
 
 use nearside_map::raw::prefetch_to_write;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
-use nearside_sync::{CachePadded, Mutex};
+use nearside_sync::{CachePadded, Mutex, MutexGuard};
 
 use crate::budget::Budget;
 use crate::entry::Kind;
@@ -20,7 +20,7 @@ use crate::rules::Rules;
 use crate::slack::Tab;
 use crate::stats::{Lookups, Mishaps, Stats};
 use crate::store::{Shared, Store};
-use crate::write::Listener;
+use crate::write::{Listener, Watches};
 
 pub(crate) struct Core<K: Shared, V: Shared> {
     pub(crate) store: Store<K, V>,
@@ -44,6 +44,7 @@ pub(crate) struct State<K, V: 'static> {
     pub(crate) flights: Flights<K, V>,
     pub(crate) parts: [Part<K, V>; 2],
     pub(crate) mishaps: Mishaps,
+    pub(crate) watches: Watches,
 }
 
 /// A shard's entries of one kind.
@@ -72,6 +73,7 @@ impl<K, V> Shard<K, V> {
                 alarms: Alarms::default(),
             }),
             mishaps: Mishaps::default(),
+            watches: Watches::default(),
         };
         Self {
             state: CachePadded::new(Mutex::new(state)),
@@ -132,12 +134,15 @@ impl<K: Shared, V: Shared> Core<K, V> {
         }
     }
 
+    pub(crate) fn lock_all(&self) -> Vec<MutexGuard<'_, State<K, V>>> {
+        self.shards.iter().map(|it| it.state.lock()).collect()
+    }
+
     pub(crate) fn stats(&self) -> Stats {
         let mut stats = Stats::default();
         self.lookups.add_to(&mut stats);
         // Room moves between shards, so a sum of counts from different moments could be too high.
-        let states: Vec<_> = self.shards.iter().map(|it| it.state.lock()).collect();
-        for state in &states {
+        for state in &self.lock_all() {
             let [found, absent] = &state.parts;
             stats.loads += state.flights.started();
             stats.evictions += found.evictions;

@@ -121,7 +121,7 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
         let key = match &new.origin {
             Origin::Insert(key) => {
                 let key = key.as_ref().expect("the entry has not been made");
-                self.core.prefetch_victim(&self.state, new.hash);
+                self.core.prefetch_victim(self.state, new.hash);
                 self.state.flights.supersede(new.hash, key);
                 key
             }
@@ -295,6 +295,7 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
             Origin::Insert(key) => key.take(),
             Origin::Load(id) => {
                 self.state.flights.end(new.hash, *id, &mut new.landing);
+                self.state.watches.note(new.hash);
                 new.landing.key.take()
             }
         };

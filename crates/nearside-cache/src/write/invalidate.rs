@@ -3,18 +3,38 @@
 //! # Invariants
 //! - I1: a shard's loads are superseded no later than its entries are listed. So an answer
 //!   loaded before an invalidation is either found in the store, or never gets there.
+//! - I2: a load that runs during `invalidate_if` may read an entry that is still to go. So shards
+//!   note what is loaded behind the walk, and the last of that goes with all of them locked, when
+//!   no load can begin or be stored.
 //!
 //! Progress: waits for shard locks, never for a loader.
-//! Models: `loom_load_against_invalidate` and its variants.
+//! Models: `loom_load_against_invalidate` and its variants,
+//! `loom_load_from_another_entry_against_invalidate_all`.
 
 use std::ptr;
 
 use equivalent::Equivalent;
 
+use super::watch::WatchId;
 use super::{Aftermath, RemovalCause};
 use crate::entry::Entry;
 use crate::shard::Core;
 use crate::store::{Held, Shared};
+
+/// Ends the watches of an invalidation that unwinds.
+struct Sweep<'c, K: Shared, V: Shared> {
+    core: &'c Core<K, V>,
+    /// One for each shard that has been reached.
+    watches: Vec<WatchId>,
+}
+
+impl<K: Shared, V: Shared> Drop for Sweep<'_, K, V> {
+    fn drop(&mut self) {
+        for (&watch, shard) in self.watches.iter().zip(&self.core.shards) {
+            shard.state.lock().watches.end(watch);
+        }
+    }
+}
 
 impl<K: Shared + Eq, V: Shared> Core<K, V> {
     pub(crate) fn invalidate<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> bool {
@@ -29,20 +49,51 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
     }
 
     pub(crate) fn invalidate_if(&self, mut matches: impl FnMut(&K) -> bool) -> usize {
+        let mut sweep = Sweep {
+            core: self,
+            watches: Vec::with_capacity(self.shards.len()),
+        };
         let mut removed = 0;
-        let mut entries = Vec::new();
-        for (index, shard) in self.shards.iter().enumerate() {
-            shard.state.lock().flights.supersede_if(&mut matches);
-            for hash in self.hashes_in(index) {
-                self.hold_all(hash, &mut entries);
-                for entry in entries.drain(..).filter(|entry| matches(&entry.key)) {
-                    removed += usize::from(self.invalidate_entry(index, &entry));
+        for index in 0..self.shards.len() {
+            Aftermath::new(self).locked(index, |section| {
+                section.state.flights.supersede_if(&mut matches);
+                sweep.watches.push(section.state.watches.begin());
+            });
+            removed += self.invalidate_among(index, self.hashes_in(index), &mut matches);
+        }
+        // Catching up first leaves little to do while all shards are locked.
+        for (index, &watch) in sweep.watches.iter().enumerate() {
+            let loaded = self.shards[index].state.lock().watches.take(watch);
+            self.invalidate_among(index, loaded, &mut matches);
+        }
+        let mut aftermath = Aftermath::new(self);
+        aftermath.all_locked(|section| {
+            section.state.flights.supersede_if(&mut matches);
+            for hash in section.state.watches.end(sweep.watches[section.index]) {
+                while let Some(entry) = section.find(hash, |entry| matches(&entry.key)) {
+                    section.remove(entry, RemovalCause::Invalidated);
                 }
             }
-        }
-        // A load that began meanwhile may have read from an entry that was still to go.
-        for shard in &self.shards {
-            shard.state.lock().flights.supersede_if(&mut matches);
+        });
+        sweep.watches.clear();
+        aftermath.conclude();
+        removed
+    }
+
+    /// Removes the entries of shard `index` that have one of `hashes` and whose key `matches`,
+    /// which runs with no lock held. Returns how many had not expired.
+    fn invalidate_among(
+        &self,
+        index: usize,
+        hashes: Vec<u64>,
+        matches: &mut impl FnMut(&K) -> bool,
+    ) -> usize {
+        let (mut removed, mut entries) = (0, Vec::new());
+        for hash in hashes {
+            self.hold_all(hash, &mut entries);
+            for entry in entries.drain(..).filter(|entry| matches(&entry.key)) {
+                removed += usize::from(self.invalidate_entry(index, &entry));
+            }
         }
         removed
     }

@@ -8,9 +8,11 @@ mod attempt;
 mod invalidate;
 mod section;
 mod upkeep;
+mod watch;
 
 pub(crate) use self::admit::{Newcomer, Origin};
 use self::section::Section;
+pub(crate) use self::watch::Watches;
 use crate::entry::Kind;
 use crate::shard::Core;
 use crate::store::{Held, Shared};

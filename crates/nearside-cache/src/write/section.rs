@@ -13,7 +13,6 @@
 use std::ptr;
 
 use nearside_rcu::Guard;
-use nearside_sync::MutexGuard;
 
 use super::{Aftermath, RemovalCause};
 use crate::budget::{Budget, Unit};
@@ -26,7 +25,7 @@ pub(super) struct Section<'c, 'g, K: Shared, V: Shared> {
     pub(super) core: &'c Core<K, V>,
     pub(super) guard: &'g Guard,
     pub(super) index: usize,
-    pub(super) state: MutexGuard<'g, State<K, V>>,
+    pub(super) state: &'g mut State<K, V>,
     /// The entry that is about to be replaced, until something else removes it.
     pub(super) outgoing: Option<&'g Entry<K, V>>,
     /// Which parts have been borrowed for writing.
@@ -72,12 +71,31 @@ impl<'c, K: Shared, V: Shared> Aftermath<'c, K, V> {
         work: impl for<'g> FnOnce(&mut Section<'c, 'g, K, V>) -> R,
     ) -> R {
         let guard = nearside_rcu::pin();
-        let core = self.core;
+        let mut state = self.core.shards[index].state.lock();
+        self.in_section(index, &mut state, &guard, work)
+    }
+
+    /// Runs `work` on each shard in turn, with all of them locked throughout.
+    pub(super) fn all_locked(&mut self, mut work: impl for<'g> FnMut(&mut Section<'c, 'g, K, V>)) {
+        let guard = nearside_rcu::pin();
+        for (index, state) in self.core.lock_all().iter_mut().enumerate() {
+            self.in_section(index, state, &guard, &mut work);
+        }
+    }
+
+    #[inline(always)]
+    fn in_section<R>(
+        &mut self,
+        index: usize,
+        state: &mut State<K, V>,
+        guard: &Guard,
+        work: impl for<'g> FnOnce(&mut Section<'c, 'g, K, V>) -> R,
+    ) -> R {
         let mut section = Section {
-            core,
-            guard: &guard,
+            core: self.core,
+            guard,
             index,
-            state: core.shards[index].state.lock(),
+            state,
             outgoing: None,
             touched: [false; 2],
             aftermath: self,

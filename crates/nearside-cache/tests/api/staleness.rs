@@ -1,12 +1,14 @@
 use std::convert::Infallible;
 use std::future::{pending, ready};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
-use nearside_cache::Cache;
 use nearside_cache::Lookup::{self, Absent, Found, Unknown};
+use nearside_cache::{Cache, EntryRef};
 
 use crate::loading_async::{Call, paused};
 use crate::support::{entries, ok, on_threads, seen};
+use crate::until;
 
 /// Each way to write key 1, with what it leaves.
 type Write = (fn(&Cache<u64, u64>), Lookup<u64>);
@@ -106,4 +108,57 @@ fn no_caller_gets_a_version_older_than_the_last_finished_write() {
             while std::time::Instant::now() < until {}
         }
     });
+}
+
+#[test]
+fn an_answer_made_from_entries_that_were_still_to_go_goes_too() {
+    const OLD: u64 = 1;
+    const NEW: u64 = 2;
+    for shards in [1, 8] {
+        let cache = Arc::new_cyclic(|cache: &Weak<Cache<u64, u64>>| {
+            let (cache, next) = (cache.clone(), AtomicU64::new(100));
+            // After each removal, a load copies an old value if one is left.
+            let load = move |_: &u64, _: &u64, _| {
+                let (cache, key) = (cache.upgrade().unwrap(), next.fetch_add(2, SeqCst));
+                let is_old = |it: EntryRef<'_, _, _>| it.value() == Some(&OLD);
+                let read = || ok(if cache.iter().any(is_old) { OLD } else { NEW });
+                cache.get_or_load(&key, read).unwrap();
+                cache.get_or_load(&(key + 1), || ok(0)).unwrap();
+            };
+            let builder = Cache::builder().max_entries(1_000).shards(shards);
+            builder.removal_listener(load).build().unwrap()
+        });
+        cache.insert(0, OLD);
+        cache.insert(2, OLD);
+        assert!(cache.invalidate_if(|key| key % 2 == 0) >= 2);
+        let count = |value| cache.iter().filter(|it| it.value() == Some(&value)).count();
+        assert_eq!(count(OLD), 0);
+        assert_eq!(count(0) as u64, cache.stats().loads / 2);
+    }
+}
+
+#[test]
+fn a_predicate_that_retires_something_runs_no_destructor_under_a_lock() {
+    struct UsesTheCache(Arc<Cache<u64, u64>>);
+
+    impl Drop for UsesTheCache {
+        fn drop(&mut self) {
+            self.0.invalidate(&2);
+        }
+    }
+
+    let invalidator = std::thread::spawn(|| {
+        let cache = Arc::new(entries(10, 10));
+        let other = nearside_rcu::Rcu::new(UsesTheCache(cache.clone()));
+        let (mut leader, resume) = paused(&cache, 1);
+        cache.invalidate_if(|_| {
+            other.store(UsesTheCache(cache.clone()));
+            true
+        });
+        resume(ok(1));
+        assert!(leader.run().is_some());
+        seen(&cache, 1)
+    });
+    until(|| invalidator.is_finished());
+    assert_eq!(invalidator.join().unwrap(), Unknown);
 }
