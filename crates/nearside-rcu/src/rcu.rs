@@ -20,7 +20,7 @@ use crate::reference::{Ref, hold_current};
 use crate::retire::{request, retire};
 
 /// What a value is assumed to own on the heap, for batching.
-const ASSUMED_HEAP_BYTES: usize = 2048;
+pub(crate) const ASSUMED_HEAP_BYTES: usize = 2048;
 
 /// A value that many threads read and some replace, where reading writes no shared memory.
 ///

@@ -23,11 +23,9 @@ use nearside_sync::{Arc, CachePadded, Mutex};
 
 use crate::guard::{Guard, PROMPT_PASS, pin};
 use crate::pace::WriteRate;
+use crate::rcu::ASSUMED_HEAP_BYTES;
 use crate::reference::{Ref, hold, hold_current};
 use crate::retire::{request, retire};
-
-/// What a copy is assumed to own on the heap, for batching.
-const ASSUMED_HEAP_BYTES: usize = 2048;
 
 /// Like [`Rcu`](crate::Rcu), with a copy of the value in the memory of each NUMA node.
 ///

@@ -17,6 +17,7 @@ pub use compute::{Compute, OccupiedError, Operation};
 pub use iter::{IntoIter, Iter, Keys, Refs, Values};
 pub(crate) use traits::expected_new;
 pub use view::HashMapRef;
+pub(crate) use view::garbage_bytes;
 
 /// A concurrent hash map for any `Send + Sync + 'static` keys and values.
 ///

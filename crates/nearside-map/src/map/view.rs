@@ -42,10 +42,13 @@ pub(super) fn parts<K, V>(entry: &(K, V)) -> (&K, &V) {
     (&entry.0, &entry.1)
 }
 
+/// What dropping an entry is taken to free. What it owns is unknown.
+pub(crate) const fn garbage_bytes<T>() -> usize {
+    Fresh::<T>::BYTES + if needs_drop::<T>() { 128 } else { 0 }
+}
+
 impl<'map, K, V, S> HashMapRef<'map, K, V, S> {
-    /// What dropping an entry is taken to free. What it owns is unknown.
-    pub(super) const GARBAGE_BYTES: usize =
-        Fresh::<(K, V)>::BYTES + if needs_drop::<(K, V)>() { 128 } else { 0 };
+    pub(super) const GARBAGE_BYTES: usize = garbage_bytes::<(K, V)>();
 
     #[inline(always)]
     pub(super) fn new(map: &'map HashMap<K, V, S>) -> Self {

@@ -4,7 +4,6 @@
 //! first replica changes, so a panic leaves them alike.
 
 use std::hash::{BuildHasher, Hash};
-use std::mem::needs_drop;
 use std::ptr;
 
 use nearside_numa::raw::replicate;
@@ -13,6 +12,7 @@ use super::ReplicatedMapRef;
 use super::lock::{Locked, Locks};
 use super::tables::{Hashed, Local, Replicas, Tables};
 use crate::Equivalent;
+use crate::map::garbage_bytes;
 use crate::table::{Fresh, RawTable, Spot};
 
 /// What a write needs to find in the view's replica.
@@ -45,11 +45,6 @@ pub(super) struct Refused<'g, T> {
 }
 
 pub(super) type Outcome<'g, T> = Result<Stored<'g, T>, Refused<'g, T>>;
-
-/// What dropping an entry is taken to free. What it owns is unknown.
-const fn garbage_bytes<T>() -> usize {
-    Fresh::<T>::BYTES + if needs_drop::<T>() { 128 } else { 0 }
-}
 
 #[inline(always)]
 fn occupant<'g, T: Send + Sync + 'static>(spot: &Spot<'g, T>) -> Option<&'g T> {
