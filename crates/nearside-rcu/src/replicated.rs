@@ -157,11 +157,13 @@ impl<T> ReplicatedRcu<T> {
         let homes = Homes::default();
         let mut cells = copies(value, homes).into_iter().map(Cell::new);
         let mut next = || cells.next().expect("there is a copy for each home");
+        // `Clone` has run since, so the default homes may be others by now.
+        let Ok(cells) = match homes.iter().len() {
+            1 => Ok(Cells::One(next())),
+            _ => PerNode::on(homes, |_| Ok::<_, Infallible>(next())).map(Cells::Many),
+        };
         Self {
-            cells: match homes.iter().len() {
-                1 => Cells::One(next()),
-                _ => Cells::Many(PerNode::new(|_| next())),
-            },
+            cells,
             homes,
             writers: CachePadded::new(Writers {
                 latest: Mutex::new(0),

@@ -137,6 +137,21 @@ fn clone_may_write_the_value_that_is_being_updated() {
 }
 
 #[test]
+fn a_clone_that_changes_the_topology_does_not_change_the_nodes() {
+    let (_alone, _entered) = (alone(), enter(3, 0));
+    for nodes in [2, 4] {
+        let back = enter(3, 0);
+        at_second_clone(move || std::mem::forget(enter(nodes, 0)));
+        let rcu = ReplicatedRcu::new(Scripted(1));
+        drop(back);
+        rcu.store(Scripted(2));
+        let mut found = copies(&rcu, |it| (ptr::from_ref(it), it.0));
+        found.dedup();
+        assert_eq!(found.iter().map(|it| it.1).collect::<Vec<_>>(), [2; 3]);
+    }
+}
+
+#[test]
 fn a_deferred_destructor_that_a_write_runs_may_write_too() {
     let (_alone, _entered) = (alone(), enter(2, 0));
     let writes: [fn(&ReplicatedRcu<u32>); 3] = [
