@@ -5,7 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{catch_unwind, resume_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use nearside_numa::raw::{self, clone_on, heap_bytes, replicate};
@@ -127,6 +127,32 @@ fn every_replica_gets_a_placed_clone_unless_there_is_only_one() {
     assert_eq!((copies.len(), inner_blocks()), (3, 0));
     let copies = replicate(vec![1u8; 77], Home::current().into());
     assert_eq!((copies.len(), inner_blocks()), (1, 1));
+}
+
+#[test]
+fn a_panic_in_dropping_the_original_drops_its_clones() {
+    struct Original(bool, Arc<Vec<u8>>);
+    impl Clone for Original {
+        fn clone(&self) -> Self {
+            Self(false, self.1.clone())
+        }
+    }
+    impl Drop for Original {
+        fn drop(&mut self) {
+            if self.0 {
+                resume_unwind(Box::new(()));
+            }
+        }
+    }
+
+    let _alone = alone();
+    let machine = Topology::builder().node(0, [0]).node(1, [1]);
+    let _entered = machine.build().unwrap().enter(0).unwrap();
+    // From this on, clones are known to be placed.
+    let shared = made_in_a_clone(|| Arc::new(vec![1]));
+    let original = Original(true, shared.clone());
+    assert!(catch_unwind(|| replicate(original, Homes::default())).is_err());
+    assert_eq!(Arc::strong_count(&shared), 1);
 }
 
 #[test]
