@@ -150,7 +150,6 @@ where
     /// returns the new value. `update` runs inside a guard, and again if another write of that
     /// key comes first.
     pub fn update(&self, key: K, update: impl Fn(&V) -> V) -> Option<Ref<'_, V>> {
-        self.pin()
-            .keep(|view| view.change(key, |old| old.map(&update)))
+        self.pin().keep(|view| view.change(key, update, None))
     }
 }

@@ -228,28 +228,36 @@ where
     /// Replaces the value for `key`, if it is present, by `update(&value)`, atomically, and
     /// returns the new value. `update` runs again if another write of that key comes first.
     pub fn update(&self, key: K, update: impl Fn(&V) -> V) -> Option<&V> {
-        let (_, value) = self.change(key, |old| old.map(&update))?;
+        let (_, value) = self.change(key, update, None)?;
         Some(value)
     }
 
     /// Like [`update`](Self::update), but stores `value` if the key is absent.
     pub fn update_or_insert(&self, key: K, update: impl Fn(&V) -> V, value: V) -> &V {
-        let stored = self.change(key, |old| Some(old.map_or_else(|| value.clone(), &update)));
+        let stored = self.change(key, update, Some(value));
         &stored.expect("there is a value either way").1
     }
 
-    /// Stores what `decide` makes of the current value, if anything, and returns the new entry.
+    /// Stores what `update` makes of the current value or, if there is none, any `default`.
+    /// Returns the new entry.
     pub(super) fn change(
         &self,
         mut key: K,
-        decide: impl Fn(Option<&V>) -> Option<V>,
+        update: impl Fn(&V) -> V,
+        mut default: Option<V>,
     ) -> Option<&(K, V)> {
         let hash = self.map.hash(&key);
         let mut seen = self.find(hash, &key);
-        while let Some(value) = decide(seen.map(|(_, value)| value)) {
+        while let Some(value) = seen.map(|(_, old)| update(old)).or_else(|| default.take()) {
             match self.put(hash, (key, value), Expect::Just(seen)) {
                 Ok(stored) => return Some(stored.new),
-                Err(Refused { found, entry }) => (seen, key) = (found, entry.0),
+                Err(Refused { found, entry }) => {
+                    if seen.is_none() {
+                        // The key may be absent again by the next attempt.
+                        default = Some(entry.1);
+                    }
+                    (seen, key) = (found, entry.0);
+                }
             }
         }
         self.leave_unchanged(hash);

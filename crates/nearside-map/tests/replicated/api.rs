@@ -110,6 +110,24 @@ fn each_node_reads_a_copy_of_its_own_and_the_writers_gets_the_original() {
 }
 
 #[test]
+fn one_replica_clones_nothing() {
+    struct Unique(u32);
+    impl Clone for Unique {
+        fn clone(&self) -> Self {
+            panic!("{} was cloned", self.0)
+        }
+    }
+    let _entered = enter(1, 0);
+    let (map, bump) = (ReplicatedMap::new(), |it: &Unique| Unique(it.0 + 1));
+    let view = map.pin();
+    assert_eq!(view.update_or_insert(1, bump, Unique(10)).0, 10);
+    assert_eq!(view.update_or_insert(1, bump, Unique(20)).0, 11);
+    assert_eq!(view.update(1, bump).unwrap().0, 12);
+    assert_eq!(view.insert(1, Unique(30)).unwrap().0, 12);
+    assert_eq!(view.get_or_insert(2, Unique(40)).0, 40);
+}
+
+#[test]
 fn a_view_keeps_to_its_replica_when_the_thread_moves() {
     let _entered = enter(2, 0);
     let map = ReplicatedMap::from([(1, 1)]);

@@ -1,6 +1,6 @@
 //! Keys and values whose `Clone`, `Hash`, `Eq` and `Drop` panic or use the map again.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -160,6 +160,26 @@ fn an_update_that_always_writes_another_key_of_its_hash_runs_once() {
         old + 5
     });
     assert_eq!(contents(&map), BTreeMap::from([(0, 5), (1, 0)]));
+}
+
+#[test]
+fn a_default_is_still_stored_after_the_key_has_come_and_gone() {
+    let _entered = enter(2, 0);
+    let map = Rc::new(Map::with_hasher(Hashes(2)));
+    let (view, shared) = (map.pin(), map.clone());
+    // After the hash, the first clone: by then the key has been found absent.
+    TRAP.set(Some((
+        1,
+        Box::new(move || _ = shared.insert(Spy(1), Spy(7))),
+    )));
+    let removed = Cell::new(None);
+    let removes = |old: &Spy| {
+        removed.set(view.remove(&Spy(1)).map(|it| it.0));
+        bump(old)
+    };
+    assert_eq!(view.update_or_insert(Spy(1), removes, Spy(50)).0, 50);
+    assert_eq!(removed.get(), Some(7));
+    assert_eq!(numbers(&map), BTreeMap::from([(1, 50)]));
 }
 
 #[test]
