@@ -75,6 +75,9 @@ fn target() -> Option<Home> {
 ///
 /// A block that grows after the clone moves to `A`. So do new blocks above 64 KiB while 16,384 such
 /// are placed, because each takes one of the process's mappings.
+///
+/// Make it the outermost wrapper. The heap's bookkeeping calls the global allocator, so a wrapper
+/// around this one is entered again, and deadlocks if it holds a lock.
 #[derive(Debug, Default)]
 pub struct NodeAllocator<A = System>(A);
 

@@ -56,6 +56,9 @@ pub use view::ReplicatedMapRef;
 /// and what an `Arc` points to is shared, not replicated. What a clone allocates, such as the bytes
 /// of a `String`, is on its replica's node if the program's global allocator is a
 /// [`NodeAllocator`](nearside_numa::NodeAllocator), and otherwise usually on the writer's.
+///
+/// A key's clone must equal it and hash alike. If not, the replicas may stay different, though
+/// nothing unsafe happens.
 pub struct ReplicatedMap<K, V, S = RandomState> {
     tables: Tables<(K, V)>,
     hasher: S,
