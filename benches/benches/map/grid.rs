@@ -8,7 +8,9 @@ use nearside_bench::rounds::{Options, Outcome, Race, Target, geometric_mean};
 use nearside_bench::table::{self, Table};
 
 use crate::THREADS;
-use crate::maps::{Dashmap, Hasher, Map, Ours, PEERS, Papaya, SccIndex, SccMap, Words};
+use crate::maps::{
+    Dashmap, Hasher, Map, Ours, PEERS, Papaya, SccIndex, SccMap, ShardedDashmap, Words,
+};
 
 const SIZES: [(&str, usize); 3] = [("1k", 1_000), ("100k", 100_000), ("4M", 4_000_000)];
 const WRITE_PERCENTS: [u32; 4] = [0, 2, 10, 50];
@@ -109,7 +111,8 @@ fn yardsticks(
     let hashbrown: &hashbrown::HashMap<u64, u64, Hasher> =
         &(0..size as u64).map(|key| (key, 1)).collect();
     let mut horde = horde::SyncTable::new_with(Hasher::default(), size);
-    (0..size as u64).for_each(|key| _ = horde.write().insert(key, 1u64, None));
+    let mut writer = horde.write();
+    (0..size as u64).for_each(|key| _ = writer.insert(key, 1u64, None));
     let horde = &horde;
 
     let mut race = Race::new(THREADS, options);
@@ -206,6 +209,7 @@ pub fn run(options: &Options) {
         }
         let (papaya, dashmap) = (filled::<Papaya<u64>>(size), filled::<Dashmap<u64>>(size));
         let (scc_map, scc_index) = (filled::<SccMap<u64>>(size), filled::<SccIndex<u64>>(size));
+        let sharded = filled::<ShardedDashmap<u64>>(size);
         for (cell, percent) in cells {
             let stream = with_writes(&keys, percent);
             let mut race = Race::new(THREADS, options);
@@ -213,6 +217,7 @@ pub fn run(options: &Options) {
             add_mixed(&mut race, &words, &stream);
             add_mixed(&mut race, &papaya, &stream);
             add_mixed(&mut race, &dashmap, &stream);
+            add_mixed(&mut race, &sharded, &stream);
             add_mixed(&mut race, &scc_map, &stream);
             add_mixed(&mut race, &scc_index, &stream);
             let outcome = race.run();

@@ -33,7 +33,16 @@ pub type Dashmap<K> = dashmap::DashMap<K, u64, Hasher>;
 pub type SccMap<K> = scc::HashMap<K, u64, Hasher>;
 pub type SccIndex<K> = scc::HashIndex<K, u64, Hasher>;
 
-pub const PEERS: [&str; 4] = ["papaya", "dashmap", "scc::HashMap", "scc::HashIndex"];
+/// dashmap with 256 shards instead of four for each CPU. Which is faster depends on the cell.
+pub struct ShardedDashmap<K>(Dashmap<K>);
+
+pub const PEERS: [&str; 5] = [
+    "papaya",
+    "dashmap",
+    "scc::HashMap",
+    "scc::HashIndex",
+    "dashmap/256",
+];
 
 /// Calls the generic function `$add` for `HashMap` and each peer.
 macro_rules! for_each_map {
@@ -41,6 +50,7 @@ macro_rules! for_each_map {
         $add::<$crate::maps::Ours<$key>>($($argument),*);
         $add::<$crate::maps::Papaya<$key>>($($argument),*);
         $add::<$crate::maps::Dashmap<$key>>($($argument),*);
+        $add::<$crate::maps::ShardedDashmap<$key>>($($argument),*);
         $add::<$crate::maps::SccMap<$key>>($($argument),*);
         $add::<$crate::maps::SccIndex<$key>>($($argument),*);
     };
@@ -117,6 +127,14 @@ map! {
     get: #[inline(always)] |map, key| map.get(key).map(|value| *value),
     put: #[inline(always)] |map, (key, value)| _ = map.insert(key, value),
     remove: #[inline(always)] |map, key| _ = map.remove(key),
+}
+
+map! {
+    impl<K> for ShardedDashmap<K>, K, PEERS[4];
+    new: (|capacity, hasher| Self(Dashmap::with_capacity_and_hasher_and_shard_amount(capacity, hasher, 256))),
+    get: #[inline(always)] |map, key| Map::get(&map.0, key),
+    put: #[inline(always)] |map, (key, value)| map.0.put(key, value),
+    remove: #[inline(always)] |map, key| Map::remove(&map.0, key),
 }
 
 map! {

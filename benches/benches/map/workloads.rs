@@ -117,14 +117,15 @@ fn slowest_insert<M: Map<u64>>() -> f64 {
         .as_secs_f64()
 }
 
-fn pauses() {
-    let rounds = [(); 5].map(|()| {
+fn pauses(options: &Options) {
+    let round = |_| {
         [
             slowest_insert::<Ours<u64>>(),
             slowest_insert::<Words>(),
             slowest_insert::<Dashmap<u64>>(),
         ]
-    });
+    };
+    let rounds = Vec::from_iter((0..options.rounds.div_ceil(3)).map(round));
     let mut report = Table::new(["slowest insert", "time", "of dashmap's", "target"]);
     for (index, name) in ["HashMap", "WordMap", "dashmap"].into_iter().enumerate() {
         let time = Ratio::of(rounds.iter().map(|round| round[index])).median;
@@ -188,6 +189,6 @@ pub fn run(options: &Options) {
         report.print();
     }
     if options.selects("pause") {
-        pauses();
+        pauses(options);
     }
 }
