@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 
 use common::{CONSTANT, HashWith, IDENTITY};
+use nearside_map::raw::spread;
 use nearside_map::{HashMap, WordMap};
 
 #[test]
@@ -106,15 +107,21 @@ fn a_key_that_comes_and_goes_causes_no_rebuild() {
 }
 
 #[test]
-fn no_insert_rehashes_more_than_one_shard() {
-    let map = HashMap::new();
-    let hashes_to_insert = |key| {
-        HASHES.set(0);
-        map.insert(Watched(key), ());
-        HASHES.get()
-    };
-    let most = (0..100_000).map(hashes_to_insert).max().unwrap();
-    assert!((100..2000).contains(&most), "{most}");
+fn no_insert_rehashes_more_than_a_shard_or_two() {
+    // Keys with the same top bits are what one thread inserts when work is routed by node.
+    for (keys, same_bits) in [(100_000, 0), (20_000, 3)] {
+        let map = HashMap::with_hasher(IDENTITY);
+        let hashes_to_insert = |key| {
+            HASHES.set(0);
+            map.insert(Watched(key), ());
+            HASHES.get()
+        };
+        let keys = (0..)
+            .filter(|&key| spread(key).leading_zeros() >= same_bits)
+            .take(keys);
+        let most = keys.map(hashes_to_insert).max().unwrap();
+        assert!((100..2000).contains(&most), "{most}");
+    }
 }
 
 #[test]

@@ -41,10 +41,19 @@ fn room_for<T>(count: usize) -> Result<Vec<T>, TryReserveError> {
     Ok(room)
 }
 
-/// The size of the successors, and whether there are two.
+/// The size of the successor, or of each half.
 struct Shape {
-    size: u32,
-    split: bool,
+    lower: u32,
+    upper: Option<u32>,
+}
+
+impl Shape {
+    fn whole(size: u32) -> Self {
+        Self {
+            lower: size,
+            upper: None,
+        }
+    }
 }
 
 impl<'g, B: Bucket> Shard<'g, B> {
@@ -115,15 +124,14 @@ impl<B: Bucket> Shards<B> {
         // Hashed once, so that even a hash that lies puts each item in exactly one place.
         hashes.extend(items.iter().map(|&item| rehash(item)));
 
-        let Shape { size, split } = self.shape(old, goal, &hashes, has_removals, guard);
-        let (first_hash, depth) = (
-            old.header().first_hash,
-            old.header().depth + u32::from(split),
-        );
-        let draft = |first_hash| Draft::new(first_hash, depth, size, self.homes);
-        let mut lower = draft(first_hash)?;
-        let mut upper = split
-            .then(|| draft(first_hash | old.upper_bit()))
+        let shape = self.shape(old, goal, &hashes, has_removals, guard);
+        let first_hash = old.header().first_hash;
+        let depth = old.header().depth + u32::from(shape.upper.is_some());
+        let draft = |first_hash, size| Draft::new(first_hash, depth, size, self.homes);
+        let mut lower = draft(first_hash, shape.lower)?;
+        let mut upper = shape
+            .upper
+            .map(|size| draft(first_hash | old.upper_bit(), size))
             .transpose()?;
         match &mut upper {
             Some(upper) => {
@@ -145,8 +153,8 @@ impl<B: Bucket> Shards<B> {
         Ok(())
     }
 
-    /// Every shape has a slot for each item in each successor, since none is smaller than the
-    /// shard unless `size_for` says so.
+    /// Each successor has a slot for each of its items, since none is smaller than the shard
+    /// unless `size_for` allows it.
     fn shape(
         &self,
         old: Shard<'_, B>,
@@ -155,15 +163,15 @@ impl<B: Bucket> Shards<B> {
         has_removals: bool,
         guard: &Guard,
     ) -> Shape {
-        let (size, live) = (old.size(), hashes.len());
+        let (size, depth, live) = (old.size(), old.header().depth, hashes.len());
         let is_crowded = match goal {
-            Goal::Resize(size) => {
+            Goal::Resize(size) => return Shape::whole(size.max(size_for::<B>(live))),
+            Goal::Split => {
                 return Shape {
-                    size: size.max(size_for::<B>(live)),
-                    split: false,
+                    lower: size,
+                    upper: Some(size),
                 };
             }
-            Goal::Split => return Shape { size, split: true },
             Goal::Help => old.is_crowded(),
             Goal::Grow => true,
         };
@@ -171,28 +179,31 @@ impl<B: Bucket> Shards<B> {
         // would only undo them, and two threads could go on doing that to each other.
         let is_mostly_dead = has_removals && live * 10 <= (B::SLOTS << size) * GROW_ABOVE_TENTHS;
         if !is_crowded || is_mostly_dead {
-            Shape { size, split: false }
-        } else if size >= split_size(old.header().depth) && self.splits_well(old, hashes, guard) {
-            Shape { size, split: true }
-        } else {
-            Shape {
-                size: size + 1,
-                split: false,
-            }
+            return Shape::whole(size);
         }
-    }
-
-    /// False when the hashes collide, and only a larger shard will do.
-    fn splits_well(&self, old: Shard<'_, B>, hashes: &[u64], guard: &Guard) -> bool {
-        let depth = old.header().depth;
+        if size < split_size(depth) || !self.may_split(depth, hashes, guard) {
+            return Shape::whole(size + 1);
+        }
+        // The halves may be far from even, as when all keys so far belong to one node.
         let upper = hashes
             .iter()
             .filter(|&&hash| hash & old.upper_bit() != 0)
             .count();
-        let is_even = upper.min(hashes.len() - upper) > hashes.len() / 8;
+        let half = |items| size_for::<B>(items).max(split_size(depth)).min(size);
+        Shape {
+            lower: half(live - upper),
+            upper: Some(half(upper)),
+        }
+    }
+
+    /// False if no depth would part the hashes, or the directory would be too large.
+    fn may_split(&self, depth: u32, hashes: &[u64], guard: &Guard) -> bool {
+        let differ = hashes
+            .windows(2)
+            .any(|pair| (pair[0] ^ pair[1]).leading_zeros() < DEEPEST);
         let has_entries = || self.directory(guard).is_some_and(|it| it.depth() > depth);
         let may_deepen = || depth < DEEPEST && self.count.get() >> (depth + 1) >= ENTRIES_PER_LINK;
-        is_even && (has_entries() || may_deepen())
+        differ && (has_entries() || may_deepen())
     }
 
     fn publish<'g>(

@@ -12,14 +12,19 @@ use crate::shards::{Bucket, Shard};
 
 const SLOTS: usize = if cfg!(loom) { 2 } else { 7 };
 
-/// One byte of a hash. It is never 0, which marks a slot that is not claimed.
+/// The low byte of a hash. A byte of 0 counts as 1, because 0 marks a slot that is not claimed.
 #[derive(Clone, Copy)]
 pub(super) struct Tag(u8);
 
 impl Tag {
     #[inline(always)]
     pub(super) fn of(hash: u64) -> Self {
-        Self((hash as u8).max(1))
+        Self(hash as u8)
+    }
+
+    #[inline(always)]
+    fn byte(self) -> u8 {
+        self.0.max(1)
     }
 }
 
@@ -50,7 +55,7 @@ impl Tags {
 
     #[inline(always)]
     fn with_next(self, tag: Tag) -> Self {
-        Self(self.0 | u64::from(tag.0) << (8 * self.claimed()))
+        Self(self.0 | u64::from(tag.byte()) << (8 * self.claimed()))
     }
 
     /// The slots that have `tag`, in order. All are below `SLOTS`.
@@ -69,14 +74,22 @@ impl Tags {
     #[inline(always)]
     fn equal_bytes(self, tag: Tag) -> (u64, usize) {
         use std::arch::x86_64::{
-            _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_movemask_epi8, _mm_set1_epi8,
+            _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_max_epu8, _mm_movemask_epi8, _mm_set_epi64x,
+            _mm_set1_epi8,
         };
+        // No byte is 0, and the eighth is not the seal either, so only claimed slots match.
+        const ONES: i64 = i64::from_le_bytes([1, 1, 1, 1, 1, 1, 1, 0x81]);
         // SAFETY: SSE2 is part of x86-64.
         let equal = unsafe {
             let tags = _mm_cvtsi64_si128(self.0.cast_signed());
-            _mm_movemask_epi8(_mm_cmpeq_epi8(tags, _mm_set1_epi8(tag.0.cast_signed())))
+            // This is `Tag::byte`. Integer registers are what limits how many lookups overlap.
+            let wanted = _mm_max_epu8(
+                _mm_set1_epi8(tag.0.cast_signed()),
+                _mm_set_epi64x(ONES, ONES),
+            );
+            _mm_movemask_epi8(_mm_cmpeq_epi8(tags, wanted))
         };
-        (equal as u64 & ((1 << SLOTS) - 1), 1)
+        (equal.cast_unsigned().into(), 1)
     }
 
     #[cfg(not(target_arch = "x86_64"))]
@@ -90,7 +103,7 @@ impl Tags {
     #[inline(always)]
     fn equal_bytes_portably(self, tag: Tag) -> (u64, usize) {
         const LOW_SEVEN: u64 = u64::from_ne_bytes([0x7F; 8]);
-        let differences = self.0 ^ u64::from_ne_bytes([tag.0; 8]);
+        let differences = self.0 ^ u64::from_ne_bytes([tag.byte(); 8]);
         let zero = !(((differences & LOW_SEVEN) + LOW_SEVEN) | differences | LOW_SEVEN);
         (zero & ((1 << (8 * SLOTS)) - 1), 8)
     }
@@ -302,6 +315,7 @@ mod tests {
                     .filter(|&at| claimed[at] == byte)
                     .collect();
                 assert_eq!(tags.matching(Tag(byte)).collect::<Vec<_>>(), expected);
+                assert!(tags.matching(Tag(0)).eq(tags.matching(Tag(1))));
                 let bits: u64 = expected.iter().map(|at| 0x80 << (8 * at)).sum();
                 assert_eq!(tags.equal_bytes_portably(Tag(byte)), (bits, 8));
             }

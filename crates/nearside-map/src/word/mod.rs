@@ -129,6 +129,9 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     }
 
     /// The NUMA node that holds the entry for `key`, or would, so that work can be sent there.
+    ///
+    /// Entries are placed a shard at a time, so it is exact only for a shard that lies within one
+    /// node's share of the hashes: nearly all, from a few thousand keys for each node.
     pub fn node_of(&self, key: &K) -> u32 {
         self.homes().of_hash(self.hash(key.to_word())).node()
     }
