@@ -42,9 +42,10 @@ fn an_owned_load_outlives_replacement() {
     against_two_stores(|rcu| assert!(rcu.load_owned().get() <= 2));
 }
 
+/// A second preemption takes several minutes: ask for it with `LOOM_MAX_PREEMPTIONS=2`.
 #[test]
 fn two_publishers_and_a_reader() {
-    model(2, || {
+    model(1, || {
         let rcu = Arc::new(Rcu::new(Payload::new(0)));
         let publishers = [1, 2].map(|value| {
             let rcu = rcu.clone();

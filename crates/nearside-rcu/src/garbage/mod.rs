@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn merging_generations_only_ever_delays_them() {
         let mut garbage = stamped([9, 2, 7, 1, 8, 3]);
-        assert_eq!(take(&mut garbage, 0, &[]), []);
+        assert!(take(&mut garbage, 0, &[]).is_empty());
         assert_eq!(garbage.stamped.len(), MAX_GENERATIONS);
         assert_eq!(take(&mut garbage, 8, &[]), [1, 2, 3]);
         assert_eq!(take(&mut garbage, 9, &[]), [7, 8, 9]);
