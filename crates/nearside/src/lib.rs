@@ -1,1 +1,46 @@
 //! Lock-free, NUMA-aware shared state for database engines and servers.
+//!
+//! This crate only re-exports the others, and passes on their features. Each of them can be used alone.
+//!
+//! ```
+//! use nearside::cache::Cache;
+//! use nearside::map::HashMap;
+//! use nearside::rcu::Rcu;
+//!
+//! let settings = Rcu::new(String::from("read-write"));
+//! let sessions = HashMap::new();
+//! let catalog = Cache::<u32, String>::builder().max_entries(1000).build()?;
+//!
+//! sessions.insert(7, settings.load_owned());
+//! catalog.insert(1259, String::from("pg_class"));
+//! assert_eq!(sessions.get(&7).unwrap().as_str(), "read-write");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+pub use {
+    nearside_cache as cache, nearside_map as map, nearside_numa as numa, nearside_rcu as rcu,
+    nearside_slru as slru, nearside_txn as txn,
+};
+
+/// Compiles and runs the examples of the README and the guides.
+#[cfg(doctest)]
+mod guides {
+    macro_rules! include_guides {
+        ($($name:ident: $path:literal,)*) => {$(
+            #[doc = include_str!(concat!("../../../", $path))]
+            mod $name {}
+        )*};
+    }
+
+    include_guides! {
+        readme: "README.md",
+        cache: "docs/cache.md",
+        map: "docs/map.md",
+        numa: "docs/numa.md",
+        pool: "docs/pool.md",
+        rcu: "docs/rcu.md",
+        transactions: "docs/transactions.md",
+    }
+}
