@@ -35,7 +35,7 @@ fn lead(later: u64, earlier: u64) -> u64 {
 
 /// Moves `total` forward to `goal`, and says whether it was behind.
 fn advance(total: &AtomicU64, goal: u64) -> bool {
-    // ORDERING: Release pairs with the Acquire of `ripe` in `Slack::poll`.
+    // ORDERING: Release pairs with the Acquire of `ripe` in `Slack::reaches`.
     let behind = |now| (lead(goal, now) > 0).then_some(goal);
     total.fetch_update(Release, Relaxed, behind).is_ok()
 }
@@ -186,14 +186,19 @@ impl Slack {
     }
 
     /// Frees what can be freed without waiting, and says whether that reaches the total `goal`.
-    fn reaches(&self, goal: u64) -> bool {
+    /// If anything is freed, `trim` runs before its charges are lifted.
+    fn reaches(&self, goal: u64, trim: impl Fn()) -> bool {
         let Totals { freed, freeing, .. } = &*self.totals;
         // ORDERING: Acquire pairs with the Release below: the last writer's garbage is gone.
         if lead(goal, freed.load(Relaxed)) > 0 && !freeing.swap(true, Acquire) {
             // A dropped marker shows that older garbage is ready. This frees it, on every thread.
             nearside_rcu::reclaim();
             // ORDERING: Acquire pairs with the Release in `advance`.
-            advance(freed, self.ripe.load(Acquire));
+            let ripe = self.ripe.load(Acquire);
+            if lead(ripe, freed.load(Relaxed)) > 0 {
+                trim();
+                advance(freed, ripe);
+            }
             // ORDERING: Release pairs with the Acquire above.
             freeing.store(false, Release);
         }
@@ -202,14 +207,14 @@ impl Slack {
 
     /// Frees what can be freed without waiting. The caller holds no lock and no guard.
     #[cold]
-    pub(crate) fn poll(&self) {
-        self.reaches(self.mark());
+    pub(crate) fn poll(&self, trim: impl Fn()) {
+        self.reaches(self.mark(), trim);
     }
 
     /// Tries to free all that has been retired so far, and says whether it did. The caller holds
     /// no lock and no guard.
     #[cold]
-    pub(crate) fn clear(&self) -> bool {
+    pub(crate) fn clear(&self, trim: impl Fn()) -> bool {
         let goal = self.mark();
         let mut backoff = Backoff::new();
         let mut pauses = if self.stalled.load(Relaxed) {
@@ -218,7 +223,7 @@ impl Slack {
             PATIENCE
         };
         let cleared = loop {
-            let cleared = self.reaches(goal);
+            let cleared = self.reaches(goal, &trim);
             if cleared || pauses == 0 {
                 break cleared;
             }

@@ -32,13 +32,29 @@ pub(crate) type Held<'a, K, V> = nearside_rcu::Ref<'a, Entry<K, V>>;
 const TABLE_BYTES_PER_ENTRY: usize = 61;
 /// The loss of fewer entries than this is not worth shrinking for.
 const NOTABLE_LOSS: usize = 128;
+/// Entries are freed some rounds after they go, and with many writers a round may be short.
+const TRIMS_AFTER_A_FALL: usize = 16;
 
 pub(crate) struct Store<K: Shared, V: Shared> {
     /// Stays empty if there are replicas, so that only a miss here has to ask whether there are.
     plain: Table<K, V>,
     pub(crate) replicas: Option<Box<Replicas<K, V>>>,
-    /// The most entries that `compact` has seen since it last did anything.
-    fullest: AtomicUsize,
+    since_compacting: HighWater,
+    since_trimming: HighWater,
+    /// How many more calls of `trim` are to return memory.
+    trims_owed: AtomicUsize,
+}
+
+/// The most entries seen since the last notable fall.
+#[derive(Default)]
+struct HighWater(AtomicUsize);
+
+impl HighWater {
+    /// Whether `len` is an eighth less. Of callers who race, one is told so.
+    fn has_fallen_to(&self, len: usize) -> bool {
+        let most = self.0.fetch_max(len, Relaxed);
+        len + NOTABLE_LOSS < most / 8 * 7 && self.0.swap(len, Relaxed) == most
+    }
 }
 
 impl<K: Shared, V: Shared> Store<K, V> {
@@ -48,7 +64,9 @@ impl<K: Shared, V: Shared> Store<K, V> {
         Self {
             plain: RawTable::new(homes),
             replicas: copier.map(|copier| Box::new(Replicas::new(copier))),
-            fullest: AtomicUsize::new(0),
+            since_compacting: HighWater::default(),
+            since_trimming: HighWater::default(),
+            trims_owed: AtomicUsize::new(0),
         }
     }
 
@@ -72,17 +90,35 @@ impl<K: Shared, V: Shared> Store<K, V> {
         table.homes().of_hash(hash).node()
     }
 
+    fn tables(&self) -> impl Iterator<Item = &Table<K, V>> {
+        iter::once(&self.plain).chain(self.replicas.iter().flat_map(|it| it.tables()))
+    }
+
+    fn len(&self) -> usize {
+        self.tables().map(Table::len).sum()
+    }
+
+    /// Returns the pages of entries that have just been freed, if the number of entries is falling.
+    /// Otherwise new entries are about to use them. `compact` cannot do this alone: it may come
+    /// while a reader is still holding that garbage up.
+    #[cold]
+    pub(crate) fn trim(&self) {
+        if self.since_trimming.has_fallen_to(self.len()) {
+            self.trims_owed.store(TRIMS_AFTER_A_FALL, Relaxed);
+        }
+        let pay = |owed: usize| owed.checked_sub(1);
+        if self.trims_owed.fetch_update(Relaxed, Relaxed, pay).is_ok() {
+            nearside_numa::raw::trim();
+        }
+    }
+
     /// Gives back the memory of entries that have gone, if there are an eighth fewer than there
     /// were. A byte budget needs this when small values give way to large ones. The caller holds
     /// no lock and no guard.
     #[cold]
     pub(crate) fn compact(&self) {
-        let tables =
-            || iter::once(&self.plain).chain(self.replicas.iter().flat_map(|it| it.tables()));
-        let len = tables().map(Table::len).sum();
-        let fullest = self.fullest.fetch_max(len, Relaxed);
-        if len + NOTABLE_LOSS < fullest / 8 * 7 && self.fullest.swap(len, Relaxed) == fullest {
-            tables().for_each(|table| table.shrink_to_fit(&|it| it.hash));
+        if self.since_compacting.has_fallen_to(self.len()) {
+            (self.tables()).for_each(|table| table.shrink_to_fit(&|it| it.hash));
             nearside_rcu::reclaim();
             nearside_numa::raw::trim();
         }

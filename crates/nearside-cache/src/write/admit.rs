@@ -110,7 +110,11 @@ impl<'c, K: Shared + Eq, V: Shared> Aftermath<'c, K, V> {
                         // What fills the slack is in another writer's section: let that finish.
                         nearside_sync::thread::yield_now();
                     }
-                    just_cleared = self.core.budget(kind).slack.clear();
+                    just_cleared = self
+                        .core
+                        .budget(kind)
+                        .slack
+                        .clear(|| self.core.store.trim());
                     if !just_cleared {
                         break Some(Admission::Stalled);
                     }

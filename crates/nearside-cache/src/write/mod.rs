@@ -89,7 +89,7 @@ impl<'c, K: Shared, V: Shared> Aftermath<'c, K, V> {
         }
         for kind in Kind::BOTH {
             if self.slack_is_low[kind as usize] {
-                self.core.budget(kind).slack.poll();
+                self.core.budget(kind).slack.poll(|| self.core.store.trim());
                 self.core.store.compact();
             }
         }
