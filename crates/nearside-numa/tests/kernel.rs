@@ -119,7 +119,7 @@ fn only_large_buffers_ask_for_huge_pages() {
 
 #[test]
 #[cfg(target_arch = "x86_64")] // Small pages have 4 KiB.
-fn a_huge_page_is_split_to_give_memory_back_and_joined_when_it_fills() {
+fn a_segment_asks_for_a_huge_page_only_while_it_is_nearly_full() {
     use std::alloc::Layout;
 
     use nearside_numa::raw;
@@ -128,12 +128,13 @@ fn a_huge_page_is_split_to_give_memory_back_and_joined_when_it_fills() {
     let offered = setting.is_ok_and(|setting| !setting.contains("[never]"));
     let (layout, home) = (Layout::new::<[u8; 8192]>(), Home::current());
     let alloc = |count| Vec::from_iter((0..count).map(|_| raw::alloc(layout, home).unwrap()));
-    let objects = alloc(512);
+    let mut objects = alloc(300);
     let [first, second] = [0, 256].map(|nth| objects[nth].as_ptr());
     assert_eq!(
         [first, second].map(|at| asks_for_huge_pages(at)),
-        [false, offered]
+        [offered, false]
     );
+    objects.extend(alloc(212));
 
     let free_and_trim = |range: std::ops::Range<usize>| {
         // SAFETY: they were allocated above with this layout, and the ranges do not overlap.
@@ -144,6 +145,8 @@ fn a_huge_page_is_split_to_give_memory_back_and_joined_when_it_fills() {
     free_and_trim(500..512);
     assert_eq!(asks_for_huge_pages(second), offered);
     free_and_trim(300..500);
+    assert!(!asks_for_huge_pages(second));
+    alloc(100);
     assert!(!asks_for_huge_pages(second));
     alloc(100);
     assert_eq!(asks_for_huge_pages(second), offered);

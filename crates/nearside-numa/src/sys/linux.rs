@@ -112,13 +112,6 @@ pub fn advise_huge(start: NonNull<u8>, len: usize, huge: bool) {
     unsafe { libc::madvise(start.as_ptr().cast(), len, advice) };
 }
 
-/// Moves small pages into a huge one now. Before Linux 6.1 that is left to `khugepaged`.
-pub fn collapse(start: NonNull<u8>, len: usize) {
-    const MADV_COLLAPSE: c_int = 25;
-    // SAFETY: this advice does not change the contents of memory.
-    unsafe { libc::madvise(start.as_ptr().cast(), len, MADV_COLLAPSE) };
-}
-
 pub fn bind(start: NonNull<u8>, len: usize, policy: Policy<'_>) -> io::Result<()> {
     let (mode, nodes) = match &policy {
         Policy::Prefer(node) => (libc::MPOL_PREFERRED, std::slice::from_ref(node)),

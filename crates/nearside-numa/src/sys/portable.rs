@@ -48,8 +48,6 @@ pub fn has_huge_pages() -> bool {
     false
 }
 
-pub fn collapse(_start: NonNull<u8>, _len: usize) {}
-
 pub fn bind(_start: NonNull<u8>, _len: usize, _policy: Policy<'_>) -> io::Result<()> {
     Err(Unsupported.into())
 }

@@ -123,8 +123,7 @@ impl Arena {
             if carving.is_some_and(|segment| segment.carve(magazine, most)) {
                 return;
             }
-            // The first segment stays on small pages, so that small programs stay small.
-            let Some(fresh) = self.add_segment(class, carving.is_some()) else {
+            let Some(fresh) = self.add_segment(class) else {
                 // The last resort is the segments that were not worth searching.
                 let mut all = self.chunks().flat_map(Segment::all_in);
                 all.any(|segment| segment.class() == class && segment.take(magazine, most));
@@ -150,10 +149,10 @@ impl Arena {
         found.map(|segment| reusing.replace(segment)).is_some()
     }
 
-    fn add_segment(&'static self, class: Class, huge: bool) -> Option<Segment> {
+    fn add_segment(&'static self, class: Class) -> Option<Segment> {
         loop {
             let mut chunks = self.chunks();
-            if let Some(segment) = chunks.find_map(|chunk| Segment::create(chunk, class, huge)) {
+            if let Some(segment) = chunks.find_map(|chunk| Segment::create(chunk, class)) {
                 return Some(segment);
             }
             let chunk = Chunk::map(self, self.home)?;

@@ -1,8 +1,9 @@
 //! Which of a segment's pages are in memory, and giving free ones back.
 //!
-//! A huge segment that can give back a quarter of its pages is split: it stops asking for a huge
-//! page, or the kernel would fill the holes again. It is joined once an eighth has come back into
-//! use, so that the copy costs about as much as the faults so far.
+//! A segment asks for a huge page only once it is nearly full, and the kernel makes one in the
+//! background. Asking sooner would make some allocation wait for 2 MiB to be found and cleared,
+//! which can take milliseconds. A huge segment that can give back a quarter of its pages stops
+//! asking, or the kernel would fill the holes again.
 //!
 //! # Invariants
 //! - P1: a page is discarded only by a thread that owns every object that overlaps it.
@@ -11,10 +12,9 @@
 //! Progress: one thread at a time purges or joins a segment. The others skip it, and never wait.
 
 use std::ops::Range;
-use std::ptr::NonNull;
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use nearside_sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use nearside_sync::atomic::{AtomicBool, AtomicU64};
 
 use super::chunk::SEGMENT;
 use super::segment::Segment;
@@ -23,32 +23,19 @@ use crate::sys;
 
 /// No system has smaller pages than 4 KiB.
 const MOST_PAGES: usize = SEGMENT / 4096;
-const JOIN_AFTER: u32 = MOST_PAGES as u32 / 8;
-
-// The kinds of segment. One that starts small stays so.
-const HUGE: u8 = 1;
-const SPLIT: u8 = 2;
+const JOIN_FROM: usize = MOST_PAGES / 8 * 7;
 
 /// It starts as zero bytes: small pages, none of them present.
 pub(super) struct Pages {
-    kind: AtomicU8,
+    huge: AtomicBool,
     tended: AtomicBool,
-    /// How many pages became present since the last purge.
-    regrown: AtomicU32,
     present: [AtomicU64; MOST_PAGES / 64],
 }
 
 impl Pages {
-    /// Makes a new segment ask for a huge page, if the system offers them.
-    pub fn start_huge(&self, start: NonNull<u8>) {
-        if sys::has_huge_pages() {
-            self.set_kind(start, HUGE);
-        }
-    }
-
-    fn set_kind(&self, start: NonNull<u8>, kind: u8) {
-        sys::advise_huge(start, SEGMENT, kind == HUGE);
-        self.kind.store(kind, Relaxed);
+    fn set_huge(&self, segment: Segment, huge: bool) {
+        sys::advise_huge(segment.start(), SEGMENT, huge);
+        self.huge.store(huge, Relaxed);
     }
 
     pub fn bytes(&self) -> usize {
@@ -75,29 +62,18 @@ impl Pages {
     pub fn note_used(&self, segment: Segment, bytes: Range<usize>) {
         let shift = sys::page_size().ilog2();
         let new = self.mark_present(bytes.start >> shift..((bytes.end - 1) >> shift) + 1);
-        if new > 0 {
-            self.grow(segment, new);
-        }
-    }
-
-    fn grow(&self, segment: Segment, new: u32) {
-        match self.kind.load(Relaxed) {
-            HUGE => drop(self.mark_present(0..MOST_PAGES)),
-            SPLIT if self.regrown.fetch_add(new, Relaxed) + new >= JOIN_AFTER => {
-                self.tend(|| {
-                    self.set_kind(segment.start(), HUGE);
-                    self.mark_present(0..MOST_PAGES);
-                    sys::collapse(segment.start(), SEGMENT);
-                    true
-                });
-            }
-            _ => {}
+        if new > 0 && self.count_present(0..MOST_PAGES) >= JOIN_FROM && sys::has_huge_pages() {
+            self.tend(|| {
+                self.set_huge(segment, true);
+                self.mark_present(0..MOST_PAGES);
+                true
+            });
         }
     }
 
     /// Runs `work` unless another thread is tending the segment, in which case it gives `false`.
     fn tend(&self, work: impl FnOnce() -> bool) -> bool {
-        // ORDERING: Acquire pairs with the Release below, so that `kind` matches the kernel's advice.
+        // ORDERING: Acquire pairs with the Release below, so that `huge` matches the kernel's advice.
         if self.tended.swap(true, Acquire) {
             return false;
         }
@@ -110,8 +86,7 @@ impl Pages {
     /// Gives free pages back. It returns `false` if another thread got in the way.
     pub fn purge(&self, segment: Segment) -> bool {
         self.tend(|| {
-            let all = 0..SEGMENT / sys::page_size();
-            if self.kind.load(Relaxed) == HUGE {
+            if self.huge.load(Relaxed) {
                 let used = segment.carved_bytes().div_ceil(sys::page_size());
                 let free: usize = self.free_runs(segment).map(|run| run.len()).sum();
                 if free == 0 || free * 4 < used {
@@ -119,12 +94,8 @@ impl Pages {
                 }
                 // The part that was never used is in memory too.
                 segment.stop_carving();
-                if self.discard(segment, all.clone()) {
-                    return true;
-                }
-                self.set_kind(segment.start(), SPLIT);
+                self.set_huge(segment, false);
             }
-            self.regrown.store(0, Relaxed);
             let runs = self.free_runs(segment);
             runs.filter(|run| !self.discard(segment, run.clone()))
                 .count()

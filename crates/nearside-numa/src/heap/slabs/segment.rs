@@ -76,12 +76,10 @@ pub(super) struct Segment {
 
 impl Segment {
     /// Sets up one of the chunk's unused segments, if it has any.
-    pub fn create(chunk: &'static Chunk, class: Class, huge: bool) -> Option<Segment> {
+    pub fn create(chunk: &'static Chunk, class: Class) -> Option<Segment> {
         let number = chunk.assign()?;
         let header = chunk.header(number);
-        if huge {
-            header.pages.start_huge(chunk.address(number, 0));
-        }
+
         // ORDERING: Release pairs with the Acquire in `at`.
         header.class.store(class.index() as u32 + 1, Release);
         Self::at(chunk, number)
