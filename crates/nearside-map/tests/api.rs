@@ -255,6 +255,11 @@ fn an_impossible_capacity_is_an_error_and_loses_nothing() {
     not(nearside_sanitize)
 ))]
 fn a_capacity_beyond_the_machine_is_refused_at_once() {
+    // A kernel that is told to grant every request would grant this one too.
+    if std::fs::read_to_string("/proc/sys/vm/overcommit_memory").map_or(true, |it| it.trim() == "1")
+    {
+        return;
+    }
     let result = HashMap::<u64, u64>::new().try_reserve(1 << 41);
     assert!(
         matches!(result, Err(TryReserveError::OutOfMemory { .. })),
