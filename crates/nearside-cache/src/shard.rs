@@ -6,7 +6,7 @@
 
 use std::ptr;
 
-use nearside_map::raw::prefetch_to_write;
+use nearside_numa::raw::prefetch_to_write;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
 use nearside_sync::{CachePadded, Mutex, MutexGuard};

@@ -72,6 +72,6 @@ pub use word::{Word, WordMap};
 #[doc(hidden)]
 pub mod raw {
     pub use crate::hash::spread;
-    pub use crate::hint::prefetch_to_write;
+
     pub use crate::table::{Fresh, Iter, Occupied, RawTable, Spot, Vacant};
 }

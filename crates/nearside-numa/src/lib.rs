@@ -37,6 +37,7 @@ mod per_node;
 mod pin;
 mod placed;
 mod placement;
+mod prefetch;
 mod region;
 mod replicate;
 mod seat;
@@ -59,6 +60,7 @@ pub mod raw {
     #[cfg(loom)]
     pub use crate::heap::{bitmap::Bitmap, depot::Depot, listing::Listing};
     pub use crate::placed::Placed;
+    pub use crate::prefetch::{prefetch, prefetch_to_write};
     pub use crate::region::{AllocError, Region};
     pub use crate::replicate::{clone_on, replicate};
 }

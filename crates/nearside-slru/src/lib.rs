@@ -33,7 +33,7 @@ mod memory;
 mod patience;
 mod policy;
 mod pool;
-mod prefetch;
+
 mod slab;
 mod stats;
 mod store;

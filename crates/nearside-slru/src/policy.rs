@@ -10,11 +10,11 @@
 
 use std::cell::Cell;
 
+use nearside_numa::raw::prefetch;
 use nearside_sync::atomic::{AtomicU32, Ordering};
 use nearside_sync::unmodelled::AtomicU8;
 
 use crate::frames::{FrameId, Frames};
-use crate::prefetch::prefetch_line;
 
 /// How many turns of the protected queue a page can earn.
 const MOST_USES: u8 = 2;
@@ -344,7 +344,7 @@ impl Policy {
     pub(crate) fn look_ahead(&self, frames: &Frames) -> Option<u64> {
         let next = &frames[self.queue(Probation).front?];
         if let Some(behind) = next.standing.next.get() {
-            prefetch_line(&frames[behind]);
+            prefetch(&frames[behind]);
         }
         Some(next.page())
     }

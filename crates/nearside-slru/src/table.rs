@@ -13,11 +13,11 @@
 //! Progress: searches are wait-free. Model: `loom_hit_against_evict`.
 
 use nearside_numa::Homes;
+use nearside_numa::raw::prefetch;
 use nearside_sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::frames::{Found, FrameId, Frames};
 use crate::hash::Spread;
-use crate::prefetch::prefetch_line;
 use crate::slab::Slab;
 
 /// A search without the lock can be led from chain to chain, so it gives up after this many steps.
@@ -69,7 +69,7 @@ impl Table {
 
     #[inline]
     pub(crate) fn prefetch_line(&self, page: u64) {
-        prefetch_line(self.line(page));
+        prefetch(self.line(page));
     }
 
     #[inline]

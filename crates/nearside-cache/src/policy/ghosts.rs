@@ -3,7 +3,7 @@
 //! It only advises the policy, so a forgotten or mistaken ghost costs a little hit ratio and
 //! nothing else.
 
-use nearside_map::raw::prefetch_to_write;
+use nearside_numa::raw::prefetch_to_write;
 
 use super::slot::Address;
 

@@ -9,7 +9,7 @@
 
 use std::ptr::NonNull;
 
-use nearside_map::raw::prefetch_to_write;
+use nearside_numa::raw::prefetch_to_write;
 use nearside_rcu::Guard;
 
 use crate::entry::Entry;

@@ -38,17 +38,7 @@ impl Seats {
     /// Asks for the line of `seat`, to write it later.
     #[inline(always)]
     pub(super) fn prefetch(&self, seat: usize) {
-        let _address = std::ptr::from_ref(&self[seat]);
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
-        // SAFETY: it is only a hint, which every x86-64 processor that lacks it ignores.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        }
-        #[cfg(all(target_arch = "aarch64", not(miri)))]
-        // SAFETY: it is only a hint.
-        unsafe {
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        }
+        nearside_numa::raw::prefetch_to_write(&self[seat]);
     }
 }
 

@@ -12,6 +12,7 @@ use std::ptr::NonNull;
 
 use super::segment;
 use crate::heap::class::Class;
+use crate::prefetch::prefetch_to_write;
 
 /// An idle thread keeps this many objects of a class from `trim`, each perhaps on its own page.
 const CAPACITY: usize = 64;
@@ -76,7 +77,7 @@ impl Magazine {
         self.len = len;
         // SAFETY: `len` is below `CAPACITY` (M1).
         unsafe {
-            prefetch_for_write(*self.slots.get_unchecked(len));
+            prefetch_to_write(self.slots.get_unchecked(len).as_ptr());
             Some(*self.slots.get_unchecked(AHEAD + len))
         }
     }
@@ -120,7 +121,8 @@ impl Magazine {
     /// Prefetches the first objects to be popped, which no earlier `pop` has.
     pub fn warm_up(&self) {
         let top = self.slots[self.len..][..AHEAD].iter();
-        top.rev().copied().for_each(prefetch_for_write);
+        top.rev()
+            .for_each(|object| prefetch_to_write(object.as_ptr()));
     }
 
     /// Lets prefetching run on into `below`, which is likely to be opened when this one is empty.
@@ -132,20 +134,5 @@ impl Magazine {
 impl Drop for Magazine {
     fn drop(&mut self) {
         self.unload();
-    }
-}
-
-#[inline]
-fn prefetch_for_write(address: NonNull<u8>) {
-    let _address = address.addr().get();
-    // SAFETY: a prefetch never faults and changes no memory. The x86-64 processors that lack this
-    // one treat it as no operation.
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    unsafe {
-        use std::arch::asm;
-        #[cfg(target_arch = "x86_64")]
-        asm!("prefetchw [{}]", in(reg) _address, options(nostack, nomem, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, nomem, preserves_flags));
     }
 }
