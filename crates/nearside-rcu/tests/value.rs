@@ -188,6 +188,9 @@ fn zero_sized_and_over_aligned_values_work() {
     wide.store(Wide(2));
     assert_eq!(unit.compare_and_swap(&old_unit, ()), Err(()));
     assert_eq!((old_wide.0, wide.load().0, pending()), (1, 2, 2));
+    drop((old_unit, old_wide));
+    flush().unwrap();
+    assert_eq!(pending(), 0);
 }
 
 #[test]

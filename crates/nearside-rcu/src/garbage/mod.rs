@@ -41,10 +41,10 @@ pub(crate) unsafe fn destroy(objects: Vec<Retired>) {
         // Here a panic is how a model fails.
         return run();
     }
-    while let Err(payload) = catch_unwind(AssertUnwindSafe(&mut run)) {
+    while let Err(mut payload) = catch_unwind(AssertUnwindSafe(&mut run)) {
         // The payload's own destructor may panic too.
-        if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
-            mem::forget(again);
+        while let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+            payload = again;
         }
     }
 }
