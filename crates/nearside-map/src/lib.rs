@@ -32,7 +32,7 @@
 //! - Operations on one key are linearizable, and whoever sees a write also sees what its thread
 //!   did before. As with acquire and release atomics, there is no one order across different keys
 //!   without a `fence(SeqCst)`. Calls that visit many keys are not atomic.
-//! - A map is made of shards of about a thousand entries that grow and split on their own, so no
+//! - A map is made of shards of up to about 1,300 entries that grow and split on their own, so no
 //!   operation pays for a whole large table.
 //! - An iterator yields each key that stays in the map exactly once, whatever else is going on.
 //! - A panic in `Hash`, `Eq`, `Drop` or a closure leaves the map whole. But growing hashes the
