@@ -1,0 +1,1 @@
+//! Weakens each memory ordering in turn, and reports which loom model notices.

@@ -1,0 +1,1 @@
+//! A model of scaling that counts the cache lines which threads share.

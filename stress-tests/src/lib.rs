@@ -1,0 +1,1 @@
+//! Checks of nearside's promises on real threads.
