@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`rounds`] | Times contenders in interleaved rounds and compares them |
-//! | [`table`] | Prints aligned tables |
+//! | [`report`], [`table`] | Show results as text, JSON and HTML |
 //! | [`keys`] | Generates uniform and Zipf keys ahead of the timing |
 //! | [`memory`] | Meters the heap |
 //! | [`trace`] | Reads cache traces |
@@ -15,5 +15,6 @@ pub mod keys;
 pub mod memory;
 pub mod replay;
 pub mod rounds;
-pub mod table;
 pub mod trace;
+
+pub use nearside_report::{self as report, table};

@@ -1,7 +1,7 @@
 //! Plain aligned tables, and the formats of the figures in them.
 //!
 //! ```
-//! use nearside_bench::table::{self, Table};
+//! use nearside_report::table::{self, Table};
 //!
 //! let mut report = Table::new(["cache", "lookups", "memory"]);
 //! report.row(["ours".to_owned(), table::rate(312e6), table::bytes(1536)]);
@@ -20,7 +20,8 @@ use std::io::{self, Write};
 pub struct Table {
     header: Vec<String>,
     rows: Vec<Vec<String>>,
-    left: usize,
+    /// Whether each column is aligned left. Those past the end are not.
+    left: Vec<bool>,
 }
 
 impl Table {
@@ -29,13 +30,17 @@ impl Table {
         Self {
             header: cells(header),
             rows: Vec::new(),
-            left: 1,
+            left: vec![true],
         }
     }
 
     /// Aligns the first `columns` columns left.
-    pub fn left_aligned(mut self, columns: usize) -> Self {
-        self.left = columns;
+    pub fn left_aligned(self, columns: usize) -> Self {
+        self.left_aligned_where(vec![true; columns])
+    }
+
+    pub(crate) fn left_aligned_where(mut self, left: impl IntoIterator<Item = bool>) -> Self {
+        self.left = left.into_iter().collect();
         self
     }
 
@@ -88,7 +93,7 @@ impl fmt::Display for Table {
         for row in [&self.header, &rule].into_iter().chain(&self.rows) {
             let mut line = String::new();
             for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
-                line += &if column < self.left {
+                line += &if self.left.get(column) == Some(&true) {
                     format!("{cell:<width$}  ")
                 } else {
                     format!("{cell:>width$}  ")
@@ -103,12 +108,25 @@ impl fmt::Display for Table {
 /// Operations a second to three digits, such as `31.2 M/s`.
 pub fn rate(per_second: f64) -> String {
     let (value, unit) = scale(per_second, 1000.0, &["/s", "k/s", "M/s", "G/s"]);
-    let digits = match value {
+    format!("{} {unit}", number(value))
+}
+
+/// A time to three digits, such as `2.40 us`.
+pub fn nanos(nanos: f64) -> String {
+    let (value, unit) = scale(nanos, 1000.0, &["ns", "us", "ms", "s"]);
+    format!("{} {unit}", number(value))
+}
+
+/// A number to three digits, such as `2.10` or `312`. Only zero is written as zero.
+pub fn number(value: f64) -> String {
+    let digits = match value.abs() {
+        0.0 => 0,
+        small @ ..0.095 => 1 - small.log10().floor() as isize,
         ..9.995 => 2,
         ..99.95 => 1,
         _ => 0,
-    };
-    format!("{value:.digits$} {unit}")
+    } as usize;
+    format!("{value:.digits$}")
 }
 
 /// A size such as `1.5 MiB`.
@@ -130,6 +148,15 @@ pub fn count(count: usize) -> String {
         ..1000 => count.to_string(),
         _ => format!("{},{:03}", self::count(count / 1000), count % 1000),
     }
+}
+
+/// A count with its noun, such as `1 thread` or `1,000 keys`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 fn scale(mut value: f64, step: f64, units: &[&'static str]) -> (f64, &'static str) {
