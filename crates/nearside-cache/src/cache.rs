@@ -17,7 +17,8 @@ use crate::entry::Kind;
 use crate::error::{BudgetError, LoadError};
 use crate::iter::{EntryRef, Iter};
 use crate::load::{Loaded, Miss, Request};
-use crate::reference::{Lookup, Ref};
+use crate::lookup::Lookup;
+use crate::reference::Ref;
 use crate::rules::Wishes;
 use crate::shard::Core;
 use crate::stats::Stats;
@@ -223,7 +224,7 @@ where
     /// let version = cache
     ///     .request("schema")
     ///     .reject_if(|version| version < Some(&2))
-    ///     .load_within(std::time::Duration::from_secs(1), || Ok::<_, String>(Some(2)))?;
+    ///     .load_timeout(std::time::Duration::from_secs(1), || Ok::<_, String>(Some(2)))?;
     /// assert_eq!(version.as_deref(), Some(&2));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

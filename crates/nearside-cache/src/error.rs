@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nearside_numa::PlacementError;
 
 /// Why a cache could not be built.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
     /// The cache was given no budget.
@@ -14,6 +14,7 @@ pub enum BuildError {
     NoBudget,
     /// Two settings exclude each other.
     #[error("`{setting}` contradicts `{other}`: choose one")]
+    #[non_exhaustive]
     Conflict {
         /// One of the settings.
         setting: &'static str,
@@ -22,6 +23,7 @@ pub enum BuildError {
     },
     /// A setting means nothing without another.
     #[error("`{setting}` needs `{needs}`")]
+    #[non_exhaustive]
     Incomplete {
         /// The setting that was given.
         setting: &'static str,
@@ -42,6 +44,7 @@ pub enum BuildError {
 pub enum BudgetError {
     /// The budget counts entries and was given bytes, or the other way round.
     #[error("`{setting}` cannot be set on a cache that was built with `{built_with}`")]
+    #[non_exhaustive]
     WrongUnit {
         /// The setting that was to change.
         setting: &'static str,
@@ -50,6 +53,7 @@ pub enum BudgetError {
     },
     /// The pinned entries would not fit.
     #[error("`{setting}` cannot be less than {pinned}, which pinned entries take")]
+    #[non_exhaustive]
     BelowPinned {
         /// The setting that was to change.
         setting: &'static str,

@@ -4,6 +4,8 @@ use std::hash::Hash;
 
 use equivalent::Equivalent;
 
+use self::sealed::StandsFor;
+
 /// A tuple of two to six borrowed parts that stands for a tuple of owned ones.
 ///
 /// `(&str, u32)` cannot stand for `(String, u32)` by itself, because `Borrow` does not reach
@@ -28,12 +30,20 @@ use equivalent::Equivalent;
 pub struct Parts<T>(pub T);
 
 /// A member of [`Parts`] that stands for an owned `K`, and hashes as that does.
-pub trait Part<K>: Hash {
-    /// Whether this is the part `owned`.
-    fn stands_for(&self, owned: &K) -> bool;
+///
+/// The trait is sealed. Give a part of your own type by reference.
+pub trait Part<K>: Hash + StandsFor<K> {}
+
+impl<K, P: Hash + StandsFor<K>> Part<K> for P {}
+
+mod sealed {
+    pub trait StandsFor<K> {
+        /// Whether this is the part `owned`.
+        fn stands_for(&self, owned: &K) -> bool;
+    }
 }
 
-impl<K, Q: Hash + Equivalent<K> + ?Sized> Part<K> for &Q {
+impl<K, Q: Hash + Equivalent<K> + ?Sized> StandsFor<K> for &Q {
     #[inline]
     fn stands_for(&self, owned: &K) -> bool {
         Q::equivalent(self, owned)
@@ -42,7 +52,7 @@ impl<K, Q: Hash + Equivalent<K> + ?Sized> Part<K> for &Q {
 
 macro_rules! parts_by_value {
     ($($ty:ty)+) => {$(
-        impl Part<$ty> for $ty {
+        impl StandsFor<$ty> for $ty {
             #[inline]
             fn stands_for(&self, owned: &$ty) -> bool {
                 self == owned

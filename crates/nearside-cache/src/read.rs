@@ -8,7 +8,8 @@
 use equivalent::Equivalent;
 
 use crate::entry::{Entry, Kind};
-use crate::reference::{Lookup, Ref};
+use crate::lookup::Lookup;
+use crate::reference::Ref;
 use crate::shard::Core;
 use crate::stats::Outcome;
 use crate::store::{Held, Shared};

@@ -86,7 +86,7 @@ impl<P> Builder<P> {
     }
 
     /// Sets how long a call waits for a conflicting guard to be dropped, before it fails with
-    /// [`Error::Timeout`](crate::Error::Timeout). The default is one minute. Waiting for the
+    /// [`Error::TimedOut`](crate::Error::TimedOut). The default is one minute. Waiting for the
     /// page's own I/O has no limit.
     pub fn guard_timeout(mut self, limit: Duration) -> Self {
         self.settings.guard_timeout = limit;

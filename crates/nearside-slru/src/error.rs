@@ -13,13 +13,16 @@ use nearside_numa::PlacementError;
 pub enum Error {
     /// The store could not read `page`. Nothing was cached. See [`Error::is_not_found`].
     #[error("could not read page {page}: {source}")]
+    #[non_exhaustive]
     Read { page: u64, source: io::Error },
     /// The store could not write `page`, which stays dirty.
     #[error("could not write page {page}: {source}")]
+    #[non_exhaustive]
     Write { page: u64, source: io::Error },
     /// The [`before_write`](crate::Builder::before_write) hook failed for `page` and its log
     /// position `lsn`. The page was not written and stays dirty.
     #[error("could not flush the log to {lsn} before writing page {page}: {source}")]
+    #[non_exhaustive]
     Hook {
         page: u64,
         lsn: u64,
@@ -28,41 +31,53 @@ pub enum Error {
     /// The store would never accept `page`, for instance because it is read-only. The page was
     /// not changed.
     #[error("page {page} cannot be changed: {source}")]
+    #[non_exhaustive]
     NotWritable { page: u64, source: io::Error },
     /// The store could not make its writes durable. Every later checkpoint fails too.
     #[error("could not sync the store: {source}")]
+    #[non_exhaustive]
     Sync { source: io::Error },
     /// An earlier sync failed with the message `cause`, so written pages may have been lost.
     #[error("an earlier sync failed, so written pages may be lost: {cause}")]
+    #[non_exhaustive]
     SyncFailedEarlier { cause: String },
     /// The store could not remove the pages below `cutoff`, or does not support truncation.
     #[error("could not truncate below page {cutoff}: {source}")]
+    #[non_exhaustive]
     Truncate { cutoff: u64, source: io::Error },
     /// Truncating below `cutoff` would remove `page`, which is kept resident. Nothing was removed.
     #[error("cannot truncate below page {cutoff}: page {page} is kept resident")]
+    #[non_exhaustive]
     KeptResident { page: u64, cutoff: u64 },
     /// `page` is below `cutoff`, where the pool was truncated.
     #[error("page {page} is gone: the pool was truncated below page {cutoff}")]
+    #[non_exhaustive]
     Truncated { page: u64, cutoff: u64 },
     /// The store could not list its pages, or does not support that.
     #[error("could not list the store's pages: {source}")]
+    #[non_exhaustive]
     List { source: io::Error },
     /// None of the pool's `frames` came free for `page` within
     /// [`frame_timeout`](crate::Builder::frame_timeout).
     #[error("no frame for page {page}: all {frames} frames are in use")]
+    #[non_exhaustive]
     NoFreeFrame { page: u64, frames: usize },
     /// A guard on `page` was held for longer than
     /// [`guard_timeout`](crate::Builder::guard_timeout).
     #[error("timed out waiting for a guard on page {page} to be dropped")]
-    Timeout { page: u64 },
+    #[non_exhaustive]
+    TimedOut { page: u64 },
     /// The call would wait for ever, because the calling thread holds `page` exclusively.
     #[error("page {page} is held exclusively by the calling thread")]
+    #[non_exhaustive]
     Deadlock { page: u64 },
     /// A `try_` call would have had to do I/O or wait for `page`.
     #[error("page {page} is not available without blocking")]
+    #[non_exhaustive]
     WouldBlock { page: u64 },
     /// The `len` bytes at `offset` do not fit in `page`, which has `page_size` bytes.
     #[error("{len} bytes at offset {offset} are outside page {page}, which has {page_size} bytes")]
+    #[non_exhaustive]
     OutOfBounds {
         page: u64,
         offset: usize,
@@ -71,6 +86,7 @@ pub enum Error {
     },
     /// There is no word `index` in `page`, which has `words` of them.
     #[error("word {index} is outside page {page}, which has {words} words")]
+    #[non_exhaustive]
     WordOutOfBounds {
         page: u64,
         index: usize,
@@ -104,7 +120,7 @@ impl From<Error> for io::Error {
             Error::SyncFailedEarlier { .. } => Kind::Other,
             Error::KeptResident { .. } | Error::NoFreeFrame { .. } => Kind::ResourceBusy,
             Error::Truncated { .. } => Kind::NotFound,
-            Error::Timeout { .. } => Kind::TimedOut,
+            Error::TimedOut { .. } => Kind::TimedOut,
             Error::Deadlock { .. } => Kind::Deadlock,
             Error::WouldBlock { .. } => Kind::WouldBlock,
             Error::OutOfBounds { .. } | Error::WordOutOfBounds { .. } => Kind::InvalidInput,
@@ -114,7 +130,7 @@ impl From<Error> for io::Error {
 }
 
 /// Why a pool could not be built.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
     /// The number of frames is out of range.
@@ -128,6 +144,7 @@ pub enum BuildError {
     Placement(#[from] PlacementError),
     /// The memory could not be allocated.
     #[error("could not allocate {frames} frames of {page_size} bytes")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The number of frames asked for.
         frames: usize,

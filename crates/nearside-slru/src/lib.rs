@@ -33,7 +33,6 @@ mod memory;
 mod patience;
 mod policy;
 mod pool;
-
 mod slab;
 mod stats;
 mod store;
@@ -43,7 +42,7 @@ mod word_pool;
 pub use builder::Builder;
 pub use error::{BuildError, Error};
 pub use guard::{PageMut, PageRef};
-pub use nearside_numa::{Homes, Placement, PlacementError};
+pub use nearside_numa::{Binding, Home, Homes, Placement, PlacementError};
 pub use pool::Pool;
 pub use stats::Stats;
 pub use store::{MemoryStore, PageStore};

@@ -26,3 +26,10 @@ pub struct Stats {
     /// Pages with changes that the store has not taken yet.
     pub dirty: usize,
 }
+
+impl Stats {
+    /// The share of accesses that found their page resident. It is 0 before the first.
+    pub fn hit_ratio(&self) -> f64 {
+        self.hits as f64 / (self.hits + self.misses).max(1) as f64
+    }
+}

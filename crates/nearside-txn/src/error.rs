@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::Status;
+use crate::{PoolBuildError, PoolError, Status};
 
 /// An error from [`Transactions`](crate::Transactions) or a [`CommitLog`](crate::CommitLog).
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ pub enum Error {
         /// The id that was asked for.
         id: u64,
         /// What is missing.
-        source: nearside_slru::Error,
+        source: PoolError,
     },
     /// The id's status has been discarded.
     #[error("the status of transaction {id} has been truncated; the log begins at {oldest}")]
@@ -134,11 +134,11 @@ pub enum Error {
     },
     /// The buffer pool cannot be built with these settings.
     #[error(transparent)]
-    Settings(#[from] nearside_slru::BuildError),
+    Settings(#[from] PoolBuildError),
     /// The buffer pool failed: it could not open, read, write or sync the segments, or the
     /// write-ahead hook failed.
     #[error(transparent)]
-    Pool(#[from] nearside_slru::Error),
+    Pool(#[from] PoolError),
 }
 
 impl Error {

@@ -41,6 +41,7 @@ mod waiters;
 pub use builder::Builder;
 pub use error::Error;
 pub use log::{CommitLog, Status};
+pub use nearside_slru::{BuildError as PoolBuildError, Error as PoolError};
 pub use recovery::Recovery;
 pub use snapshot::Snapshot;
 pub use transactions::Transactions;

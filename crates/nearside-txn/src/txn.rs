@@ -144,7 +144,7 @@ impl Txn {
     /// The transaction has then aborted.
     #[inline]
     pub fn commit(self) -> Result<(), Error> {
-        self.commit_with(None)
+        self.decide(None)
     }
 
     /// Commits, like [`commit`](Self::commit), with the position of the commit record in your
@@ -156,12 +156,12 @@ impl Txn {
     /// Those of [`commit`](Self::commit). Your log then has a commit record for a transaction
     /// that others saw abort, so stop and recover.
     #[inline]
-    pub fn commit_at(self, lsn: u64) -> Result<(), Error> {
-        self.commit_with(Some(lsn))
+    pub fn commit_with_lsn(self, lsn: u64) -> Result<(), Error> {
+        self.decide(Some(lsn))
     }
 
     #[inline]
-    fn commit_with(mut self, lsn: Option<u64>) -> Result<(), Error> {
+    fn decide(mut self, lsn: Option<u64>) -> Result<(), Error> {
         let Engine { running, log, .. } = self.hold.handle().get();
         running.prefetch(self.id);
         self.ending = Ending::FailedCommit;

@@ -72,8 +72,8 @@ fn recovery_aborts_nothing_until_it_is_finished() {
     let txns = builder.open(&directory).unwrap();
     let [first, second, lost] = [(); 3].map(|()| txns.begin().unwrap());
     let ids = [first.id(), second.id(), lost.id()];
-    first.commit_at(41).unwrap();
-    second.commit_at(42).unwrap();
+    first.commit_with_lsn(41).unwrap();
+    second.commit_with_lsn(42).unwrap();
     let image = crash_image(directory.path());
     txns.checkpoint().unwrap();
     assert_eq!(flushed.load(SeqCst), 42);

@@ -82,7 +82,7 @@ where
         self,
         loader: impl FnOnce() -> Result<Option<V>, E>,
     ) -> Result<Option<Ref<'c, V>>, LoadError<E>> {
-        self.load_within(Duration::MAX, loader)
+        self.load_timeout(Duration::MAX, loader)
     }
 
     /// Like [`load`](Self::load), but waits for other callers' loads for `limit` at most, in real
@@ -90,7 +90,7 @@ where
     ///
     /// # Errors
     /// Also [`LoadError::TimedOut`].
-    pub fn load_within<E: Send + Sync + 'static>(
+    pub fn load_timeout<E: Send + Sync + 'static>(
         self,
         limit: Duration,
         loader: impl FnOnce() -> Result<Option<V>, E>,

@@ -98,7 +98,7 @@ fn a_waiter_gives_up_at_its_deadline() {
         until(|| cache.stats().loads == 1);
         let late = cache
             .request(&1)
-            .load_within(Duration::from_millis(5), || ok(0));
+            .load_timeout(Duration::from_millis(5), || ok(0));
         assert_eq!(late, Err(LoadError::TimedOut));
         resume.send(7).unwrap();
     });

@@ -64,7 +64,7 @@ impl Wait {
     /// Asks to wait for a guard on `page`, and returns the time waited so far.
     pub(super) fn for_guard(&mut self, page: u64, limit: Duration) -> Result<Duration, Error> {
         match self.0.as_mut().ok_or(Error::WouldBlock { page })?.waited() {
-            waited if waited >= limit => Err(Error::Timeout { page }),
+            waited if waited >= limit => Err(Error::TimedOut { page }),
             waited => Ok(waited),
         }
     }

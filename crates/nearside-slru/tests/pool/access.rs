@@ -205,17 +205,20 @@ fn a_thread_that_would_wait_for_itself_gets_an_error() {
         pool.write(1).map(drop),
         pool.checkpoint(),
     ] {
-        assert!(matches!(result, Err(Error::Deadlock { page: 1 })));
+        assert!(matches!(result, Err(Error::Deadlock { page: 1, .. })));
     }
     assert_eq!(stored(pool.store(), 2), Some(2));
     let elsewhere = scope(|scope| scope.spawn(|| pool.read(1).map(drop)).join());
     assert!(matches!(
         elsewhere.unwrap(),
-        Err(Error::Timeout { page: 1 })
+        Err(Error::TimedOut { page: 1, .. })
     ));
 
     let shared = exclusive.downgrade();
-    assert!(matches!(pool.write(1), Err(Error::Timeout { page: 1 })));
+    assert!(matches!(
+        pool.write(1),
+        Err(Error::TimedOut { page: 1, .. })
+    ));
     pool.checkpoint().unwrap();
     drop(shared);
     put(&pool, 1, 1);
@@ -230,7 +233,7 @@ fn a_leaked_guard_does_not_hang_close() {
     scope(|scope| drop(scope.spawn(|| std::mem::forget(pool.write(1).unwrap()))));
     assert!(matches!(
         pool.close(),
-        Err(Error::Timeout { page: 1 } | Error::Deadlock { page: 1 })
+        Err(Error::TimedOut { page: 1, .. } | Error::Deadlock { page: 1, .. })
     ));
 }
 

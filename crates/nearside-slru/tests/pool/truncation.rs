@@ -33,7 +33,11 @@ fn a_full_disk_can_be_truncated() {
     ] {
         assert!(matches!(
             result,
-            Err(Error::Truncated { page: 2, cutoff: 3 })
+            Err(Error::Truncated {
+                page: 2,
+                cutoff: 3,
+                ..
+            })
         ));
     }
     assert_eq!(pool.pages().unwrap(), [3..=3]);

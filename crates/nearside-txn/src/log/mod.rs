@@ -37,7 +37,7 @@ pub(crate) use status::{FIRST_ID, IDS_PER_PAGE};
 use store::Store;
 use trees::Trees;
 
-use crate::{Builder, Error};
+use crate::{Builder, Error, PoolError};
 
 /// The status of each transaction, in the format of PostgreSQL's `pg_xact`.
 ///
@@ -191,10 +191,10 @@ impl CommitLog {
 
     /// What it means that the pool failed on the page of `id`.
     #[cold]
-    fn explain(&self, id: u64, source: nearside_slru::Error) -> Error {
+    fn explain(&self, id: u64, source: PoolError) -> Error {
         match (self.check_kept(id), source) {
             (Err(truncated), _) => truncated,
-            (_, nearside_slru::Error::Truncated { cutoff, .. }) => Error::Truncated {
+            (_, PoolError::Truncated { cutoff, .. }) => Error::Truncated {
                 id,
                 oldest: cutoff * IDS_PER_PAGE,
             },

@@ -7,10 +7,10 @@ use nearside_sync::atomic::Ordering;
 
 use super::control::{Control, Kind};
 use super::{CommitLog, FIRST_ID, IDS_PER_PAGE, locate};
-use crate::Error;
+use crate::{Error, PoolError};
 
-fn is_cut_short(error: &nearside_slru::Error) -> bool {
-    matches!(error, nearside_slru::Error::Read { source, .. }
+fn is_cut_short(error: &PoolError) -> bool {
+    matches!(error, PoolError::Read { source, .. }
         if source.kind() == ErrorKind::UnexpectedEof)
 }
 
@@ -48,7 +48,7 @@ impl CommitLog {
     }
 
     /// Zeroes a page whose first write a crash cut short. No checkpoint had covered it (L3).
-    fn replace_torn(&self, page: u64) -> Result<(), nearside_slru::Error> {
+    fn replace_torn(&self, page: u64) -> Result<(), PoolError> {
         let _alone = self.upkeep.lock();
         match self.pool.load(page, 0) {
             Err(error) if is_cut_short(&error) => self.pool.create(page),
