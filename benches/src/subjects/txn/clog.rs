@@ -1,0 +1,89 @@
+//! The baselines' commit log: banks of page buffers, each with a lock and a linear search.
+//!
+//! It does no I/O. A new page takes over the buffer of the oldest, which no workload asks for.
+
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+
+const PAGE_BYTES: usize = 8192;
+/// The transactions whose status one page holds.
+pub const IDS_PER_PAGE: u32 = 4 * PAGE_BYTES as u32;
+const COMMITTED: u8 = 1;
+
+struct Bank {
+    numbers: Vec<u32>,
+    last_used: Vec<AtomicU32>,
+    dirty: Vec<bool>,
+    pages: Vec<[u8; PAGE_BYTES]>,
+    clock: AtomicU32,
+}
+
+impl Bank {
+    /// Finds the buffer of `id`, and writes its recency only if another was used since.
+    #[inline]
+    fn find(&self, id: u32) -> usize {
+        let found = self.numbers.iter().position(|&it| it == id / IDS_PER_PAGE);
+        let buffer = found.expect("the page is resident");
+        let now = self.clock.load(Relaxed);
+        if self.last_used[buffer].load(Relaxed) != now {
+            self.clock.store(now.wrapping_add(1), Relaxed);
+            self.last_used[buffer].store(now.wrapping_add(1), Relaxed);
+        }
+        buffer
+    }
+}
+
+/// A commit log of PostgreSQL's design. It panics when asked for a page that is not resident.
+pub struct Clog<const BANKS: usize>([CachePadded<RwLock<Bank>>; BANKS]);
+
+impl<const BANKS: usize> Clog<BANKS> {
+    /// A log that has its first page.
+    pub fn new(buffers_per_bank: usize) -> Self {
+        let log = Self(std::array::from_fn(|_| {
+            CachePadded::new(RwLock::new(Bank {
+                numbers: vec![u32::MAX; buffers_per_bank],
+                last_used: (0..buffers_per_bank).map(|_| AtomicU32::new(0)).collect(),
+                dirty: vec![false; buffers_per_bank],
+                pages: vec![[0; PAGE_BYTES]; buffers_per_bank],
+                clock: AtomicU32::new(0),
+            }))
+        }));
+        log.zero_page(0);
+        log
+    }
+
+    #[inline]
+    fn bank(&self, id: u32) -> &RwLock<Bank> {
+        &self.0[(id / IDS_PER_PAGE) as usize % BANKS]
+    }
+
+    /// Adds the page that starts at `first_id`.
+    pub fn zero_page(&self, first_id: u32) {
+        let mut bank = self.bank(first_id).write().unwrap();
+        let page = first_id / IDS_PER_PAGE;
+        let buffer = page as usize / BANKS % bank.pages.len();
+        bank.numbers[buffer] = page;
+        bank.pages[buffer].fill(0);
+    }
+
+    /// Records a commit.
+    #[inline]
+    pub fn commit(&self, id: u32) {
+        let mut bank = self.bank(id).write().unwrap();
+        let buffer = bank.find(id);
+        bank.pages[buffer][(id % IDS_PER_PAGE / 4) as usize] |= COMMITTED << (id % 4 * 2);
+        if !bank.dirty[buffer] {
+            bank.dirty[buffer] = true;
+        }
+    }
+
+    /// Whether a commit has been recorded.
+    #[inline]
+    pub fn is_committed(&self, id: u32) -> bool {
+        let bank = self.bank(id).read().unwrap();
+        let byte = bank.pages[bank.find(id)][(id % IDS_PER_PAGE / 4) as usize];
+        byte >> (id % 4 * 2) & 3 == COMMITTED
+    }
+}
