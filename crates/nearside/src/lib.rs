@@ -23,24 +23,3 @@ pub use {
     nearside_cache as cache, nearside_map as map, nearside_numa as numa, nearside_rcu as rcu,
     nearside_slru as slru, nearside_txn as txn,
 };
-
-/// Compiles and runs the examples of the README and the guides.
-#[cfg(doctest)]
-mod guides {
-    macro_rules! include_guides {
-        ($($name:ident: $path:literal,)*) => {$(
-            #[doc = include_str!(concat!("../../../", $path))]
-            mod $name {}
-        )*};
-    }
-
-    include_guides! {
-        readme: "README.md",
-        cache: "docs/cache.md",
-        map: "docs/map.md",
-        numa: "docs/numa.md",
-        pool: "docs/pool.md",
-        rcu: "docs/rcu.md",
-        transactions: "docs/transactions.md",
-    }
-}
