@@ -48,7 +48,10 @@ fn a_file_gets_a_row_for_each_cache_and_plain_progress() {
     }
     assert!(run.stdout.contains("4 events, 2 keys"));
     assert!(run.stdout.contains("16 connections on 2 threads"));
-    assert!(run.stderr.contains(":1: skipped as a title or a header"));
+    assert!(
+        run.stderr
+            .contains(":1: skipped \"key\" as a title or a header")
+    );
     assert!(!run.stderr.contains(['\r', '\x1b']), "{:?}", run.stderr);
 }
 

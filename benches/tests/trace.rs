@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use nearside_bench::trace::{Action, Event, Format, Trace, embedded, public};
+use nearside_bench::trace::{Action, Event, Format, Hints, Trace, embedded, public};
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 const CLEAN: &str = "G 46647875868 112\nN 7\nI 7\nG 7 20\n";
@@ -13,6 +13,19 @@ fn read(bytes: impl AsRef<[u8]>) -> Trace {
 
 fn keys(bytes: impl AsRef<[u8]>) -> Vec<u64> {
     read(bytes).keys().collect()
+}
+
+fn keys_with(text: &str, hints: &Hints) -> Result<Vec<u64>, String> {
+    let trace = Trace::read("t", text.as_bytes(), Some(hints));
+    Ok(trace.map_err(|error| error.to_string())?.keys().collect())
+}
+
+fn column(text: &str, chosen: &str) -> Result<Vec<u64>, String> {
+    let hints = Hints {
+        column: chosen.parse().ok(),
+        ..Hints::default()
+    };
+    keys_with(text, &hints)
 }
 
 #[track_caller]
@@ -110,8 +123,122 @@ fn lists_of_keys_and_block_ranges_become_lookups() {
 }
 
 #[test]
+fn text_keys_may_be_anything() {
+    let phrases = Hints::from(Format::Keys);
+    let text = "Issue #1\nIssue #2\n\"Issue #1\" # again\na, b\n";
+    assert_eq!(keys_with(text, &phrases), Ok(vec![0, 1, 0, 2]));
+    assert_eq!(
+        keys("Hot pages, May\nPage URL\n/a\n/b,c\n/a\n/a\n"),
+        [0, 1, 0, 0]
+    );
+    assert_eq!(keys("G users 9\nN typo\nI users\nG users 12\n"), [0, 1, 0]);
+    let as_text = Hints {
+        text_keys: true,
+        ..Hints::default()
+    };
+    assert_eq!(keys_with("7\n07\nx\n7\n", &as_text), Ok(vec![0, 1, 2, 0]));
+    let whole = Hints {
+        skip: Some(0),
+        ..Hints::default()
+    };
+    assert_eq!(keys_with("name\nage\nname\n", &whole), Ok(vec![0, 1, 0]));
+}
+
+const TABLE: &str = "time,page,bytes\n1,/a,10\n2,/b,20\n3,/a,10\n";
+
+#[test]
+fn a_table_gives_its_chosen_column_however_it_is_written() {
+    let untidy = [
+        TABLE.to_owned(),
+        TABLE.replace(',', "\t"),
+        TABLE.replace(',', "   "),
+        TABLE.replace(',', " | "),
+        TABLE.replace(',', ";").replace("0\n", "0,5\n"),
+        TABLE.replace("/a", "\"/a, \"\"b\"\"\""),
+        TABLE
+            .replace(",/", ", \"/")
+            .replace(",10", "\",10")
+            .replace(",20", "\",20"),
+        TABLE.replace("20", "\"two\n\n# lines\n\""),
+        TABLE.replace('\n', ",,\r\n,,,,\r\n# so\r\n"),
+        TABLE.replace("page", " PAGE "),
+        TABLE.replace(",10", ""),
+        TABLE.replace("3,", "time,page,bytes\n3,"),
+        format!("\u{feff}Traffic in May,,\n,,\n{TABLE}"),
+        format!("sep=,\n{TABLE}"),
+        format!("# {TABLE}"),
+        " time | page\n------+------\n 1 | /a\n 2 | /b\n 3 | /a\n(3 rows)\n".to_owned(),
+    ];
+    for text in untidy {
+        assert_eq!(column(&text, "page"), Ok(vec![0, 1, 0]), "{text:?}");
+        assert_eq!(column(&text, "2"), Ok(vec![0, 1, 0]), "{text:?}");
+    }
+    assert_eq!(column(TABLE, "bytes"), Ok(vec![10, 20, 10]));
+    assert_eq!(column("1,/a\n2,/b\n", "2"), Ok(vec![0, 1]));
+    assert_eq!(column("url\na b\na c\na b\n", "url"), Ok(vec![0, 1, 0]));
+    assert_eq!(keys(TABLE.replace("page", "Key")), [0, 1, 0]);
+}
+
+#[test]
+fn a_doubtful_or_broken_table_is_refused() {
+    let broken = [
+        (TABLE.to_owned(), "url", "t:1: no column is named \"url\""),
+        (TABLE.to_owned(), "4", "t:1: there is no column 4"),
+        (TABLE.to_owned(), "0", "t:1: there is no column 0"),
+        (
+            TABLE.replace("bytes", "page"),
+            "page",
+            "t:1: columns 2 and 3",
+        ),
+        (TABLE.replace("/b", ""), "page", "t:3: the key is missing"),
+        (
+            TABLE.replace("/b", "#REF!"),
+            "page",
+            "t:3: the key \"#REF!\"",
+        ),
+        (
+            TABLE.replace("/b", "/b,c"),
+            "page",
+            "t:3: \"2,/b,c,20\" has 4",
+        ),
+        (TABLE.replace("2,/b", "/b"), "page", "t:3: \"/b,20\" has 2"),
+        (
+            TABLE.replace("/b", "\"/b"),
+            "page",
+            "t:3: a quote is opened",
+        ),
+        (
+            TABLE.replace(",10", ",\"10"),
+            "page",
+            "t:2: text follows a closing",
+        ),
+        (
+            "a;b,c\nd;e,f\n".to_owned(),
+            "2",
+            "t:1: either semicolons or commas",
+        ),
+    ];
+    for (text, chosen, start) in broken {
+        let message = column(&text, chosen).unwrap_err();
+        assert!(message.starts_with(start), "{text:?}: {message}");
+    }
+}
+
+#[test]
 fn skipped_headings_are_reported() {
-    assert_eq!(read("My trace\n\nkey\n1\n2\n").headings, [1, 3]);
+    assert_eq!(
+        read("My trace\n\nkey\n1\n# a\n2\nkey\n# b\n").notes,
+        [
+            r#"t:1: skipped "My trace" as a title or a header"#,
+            r#"t:3: skipped "key" as a title or a header"#,
+            r#"t:7: skipped "key" as a header or a footer"#,
+            r##"t:5: skipped "# a" as a comment, and 1 more like it"##,
+        ]
+    );
+    assert_eq!(
+        read("animal\ncat\ndog\ncat\n").notes,
+        [r#"t:1: read "animal" as data; if it is a header, pass `--skip 1`"#]
+    );
 }
 
 #[test]
@@ -123,7 +250,7 @@ fn four_numbers_are_a_block_range_only_on_evidence() {
         234
     );
     assert_eq!(
-        Trace::read("t", grouped, Some(Format::Lis))
+        Trace::read("t", grouped, Some(&Format::Lis.into()))
             .unwrap()
             .events
             .len(),
@@ -146,12 +273,16 @@ fn broken_text_is_refused_with_its_line_and_cause() {
         ("G 1 1.000\n", "t:1:", "not a whole number"),
         ("G 4.66E+10 5\n", "t:1:", "scientific notation"),
         ("N 18446744073709551616\n", "t:1:", "64 bits"),
-        ("12x4\n1\n2\n", "t:1:", "--format text"),
-        ("1\n2\noops\n3\n", "t:3:", "--format text"),
-        ("1\n2\n3,000\n", "t:3:", "one key"),
+        ("12x4\n1\n2\n", "t:1:", "--text-keys"),
+        ("1\n2\noops\n3\n", "t:3:", "--text-keys"),
+        ("1\n2\n3,000\n", "t:3:", "\"3,000\" is not a whole"),
         ("1\n#N/A\n3\n", "t:2:", "\"#N/A\""),
         ("1.5\n2.5\n", "t:1:", "not a whole number"),
-        ("Export\ntime,key\n1,5\n2,6\n", "t:3:", "no known format"),
+        (
+            "Export\ntime,who\n1,5\n2,6\n",
+            "t:2:",
+            "1 \"time\", 2 \"who\"",
+        ),
         ("1 1 0 0\n18446744073709551615 2 0 0\n", "t:2:", "64 bits"),
         ("N 1\nN \u{1b}[2J\n", "t:2:", "\"\\u{1b}[2J\""),
     ];
@@ -162,7 +293,7 @@ fn broken_text_is_refused_with_its_line_and_cause() {
 
 #[test]
 fn a_changed_answer_without_an_invalidation_is_the_traces_fault() {
-    let cause = "key 7 is absent here but a row of 20 bytes on line 4, with no `I 7`";
+    let cause = "key \"7\" is absent here but a row of 20 bytes on line 4, with no `I`";
     assert_refused(format!("{CLEAN}\nN 7\n").as_bytes(), "t:6:", cause);
     assert_refused(
         format!("{CLEAN}G 7 21\n").as_bytes(),
@@ -184,7 +315,7 @@ fn damaged_and_foreign_files_are_refused() {
 
 #[test]
 fn limits_are_refused_at_once() {
-    assert_refused(io::repeat(b'1'), "t:1:", "at most 4,096 bytes");
+    assert_refused(io::repeat(b'1'), "t:1:", "at most 65,536 bytes");
     assert_refused(
         &b"0 9999999999999 0 0\n"[..],
         "t:1:",

@@ -17,7 +17,7 @@ pub struct EmbeddedTrace {
 impl EmbeddedTrace {
     /// Decompresses and parses it.
     pub fn load(&self) -> Trace {
-        Trace::read(self.name, self.compressed, Some(Format::Catalog))
+        Trace::read(self.name, self.compressed, Some(&Format::Catalog.into()))
             .expect("the embedded traces are well formed")
     }
 }

@@ -1,9 +1,16 @@
-//! From text to numbered lines of bounded length, without blanks and comments.
+//! From text to numbered lines of bounded length, without the blank ones.
 
 use std::io::{self, BufRead};
 
 use super::{Fault, MAX_EVENTS, MAX_LINE_BYTES, fields};
 use crate::table::count;
+
+#[derive(Clone, Default)]
+pub(super) struct Line {
+    /// Counted from 1.
+    pub(super) number: usize,
+    pub(super) text: String,
+}
 
 pub(super) struct Lines<R> {
     text: R,
@@ -23,24 +30,32 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// Puts the next line that has content in `line`, and returns its number.
-    pub(super) fn next(&mut self, line: &mut String) -> Result<Option<usize>, Fault> {
+    /// Puts the next line that is not blank in `line`. Returns false at the end of the text.
+    pub(super) fn next(&mut self, line: &mut Line) -> Result<bool, Fault> {
         while self.read_raw()? {
             if self.number > MAX_EVENTS {
-                let cause = format!("a trace may have at most {} lines", count(MAX_EVENTS));
+                let cause = format!(
+                    "a trace may have at most {} lines; replay its start, with `head`",
+                    count(MAX_EVENTS)
+                );
                 return Err(Fault::at(self.number, cause));
             }
-            line.clear();
-            match str::from_utf8(&self.raw) {
-                Ok(text) => line.push_str(fields::content(text)),
+            // Joining files with `cat` leaves byte-order marks inside the result.
+            let raw = self.raw.strip_prefix("\u{feff}".as_bytes());
+            let raw = raw.unwrap_or(&self.raw);
+            line.number = self.number;
+            line.text.clear();
+            match str::from_utf8(raw) {
+                Ok(text) => line.text.push_str(text),
                 // Escaping keeps keys in a legacy encoding distinct.
-                Err(_) => line.push_str(fields::content(&escape_invalid(&self.raw))),
+                Err(_) => line.text.push_str(&escape_invalid(raw)),
             }
-            if !line.is_empty() {
-                return Ok(Some(self.number));
+            // A lone quote may end a field that began on an earlier line.
+            if !fields::is_blank(&line.text) || line.text.matches('"').count() % 2 == 1 {
+                return Ok(true);
             }
         }
-        Ok(None)
+        Ok(false)
     }
 
     /// Reads up to the next LF, CRLF or CR. Returns false at the end of the text.

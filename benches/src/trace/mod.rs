@@ -3,14 +3,15 @@
 //! | [`Format`] | A line |
 //! |---|---|
 //! | `Catalog` | `G KEY BYTES` (a row), `N KEY` (no such row) or `I KEY` (an invalidation) |
-//! | `Keys` | One whole number |
-//! | `Text` | One word |
+//! | `Keys` | One key |
 //! | `Lis` | ARC's four columns: first block, block count and two that are ignored |
+//! | `Csv` | A row of a table, one of whose columns has the key |
 //!
 //! Compression (gzip, zstd), encoding (UTF-8, or UTF-16 with a byte-order mark) and format are
-//! told from the content. Line endings, blank lines, `#` comments, separators (spaces, tabs,
-//! commas, semicolons, bars), quotes and leading title or header lines make no difference.
-//! Anything else is an [`Error`] that names the file, the line and the cause.
+//! told from the content, and so is whether keys are numbers or text. Line endings, blank lines,
+//! `#` comments, separators, quotes and leading titles or headers make no difference. Anything
+//! else is an [`Error`] that names the file, the line and the cause. [`Hints`] settle what the
+//! content leaves open.
 //!
 //! ```
 //! use nearside_bench::trace::{Action, Trace};
@@ -23,10 +24,13 @@
 //!
 //! [`embedded`] holds four catalog traces. [`public`] loads the published traces on which hit ratios are compared.
 
+mod columns;
 mod decode;
 mod detect;
 pub mod embedded;
+mod events;
 mod fields;
+mod hints;
 mod lines;
 mod parse;
 pub mod public;
@@ -36,36 +40,16 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+pub use hints::{Column, Format, Hints, Separator};
+
 /// The longest line, in bytes.
-pub const MAX_LINE_BYTES: usize = 4096;
+pub const MAX_LINE_BYTES: usize = 1 << 16;
 /// The most events in a trace, and the most lines. Each event takes 16 bytes of memory.
 pub const MAX_EVENTS: usize = 50_000_000;
 /// The largest row.
 pub const MAX_ROW_BYTES: u32 = 1 << 20;
-
-/// How a trace is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    /// `G KEY BYTES`, `N KEY` or `I KEY` on each line
-    Catalog,
-    /// One whole number on each line
-    Keys,
-    /// One word on each line
-    Text,
-    /// ARC's columns: first block, block count and two that are ignored
-    Lis,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Catalog => "catalog events",
-            Self::Keys => "numeric keys",
-            Self::Text => "text keys",
-            Self::Lis => "ARC block ranges",
-        })
-    }
-}
+/// The most text that the distinct keys may have together, in bytes.
+pub const MAX_KEY_TEXT_BYTES: usize = 1 << 30;
 
 /// What happens to a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,34 +88,35 @@ pub struct Event {
 pub struct Trace {
     /// What to call it in messages.
     pub name: String,
-    /// How it was written.
-    pub format: Format,
+    /// How it was read, as in `text keys from column 2 ("url")`.
+    pub description: String,
     /// Its events, in order.
     pub events: Vec<Event>,
-    /// The numbers of the leading lines that were skipped as a title or a header.
-    pub headings: Vec<usize>,
+    /// What was skipped, or may have been misread. Each starts with its file and line.
+    pub notes: Vec<String>,
 }
 
 impl Trace {
     /// Reads the file at `path`, or standard input if that is `-`.
     ///
-    /// Without a `format`, it is told from the first lines.
-    pub fn open(path: impl AsRef<Path>, format: Option<Format>) -> Result<Self, Error> {
+    /// Without `hints`, everything is told from the first lines.
+    pub fn open(path: impl AsRef<Path>, hints: Option<&Hints>) -> Result<Self, Error> {
         let path = path.as_ref();
         if path == Path::new("-") {
-            return Self::read("standard input", io::stdin().lock(), format);
+            return Self::read("standard input", io::stdin().lock(), hints);
         }
         let name = path.display().to_string();
         match File::open(path) {
-            Ok(file) => Self::read(&name, file, format),
+            Ok(file) => Self::read(&name, file, hints),
             Err(error) => Err(Fault::whole(format!("cannot open it: {error}")).in_file(&name)),
         }
     }
 
     /// Reads a trace from `source`, and calls it `name`.
-    pub fn read(name: &str, source: impl Read, format: Option<Format>) -> Result<Self, Error> {
+    pub fn read(name: &str, source: impl Read, hints: Option<&Hints>) -> Result<Self, Error> {
+        let none = Hints::default();
         decode::text(source)
-            .and_then(|text| parse::trace(name, lines::Lines::new(text), format))
+            .and_then(|text| parse::trace(name, lines::Lines::new(text), hints.unwrap_or(&none)))
             .map_err(|fault| fault.in_file(name))
     }
 

@@ -1,165 +1,255 @@
-//! From lines to events.
+//! Takes a file's lines to a trace: looks at the first, then reads them all.
 
 use std::io::BufRead;
 
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
-
-use super::fields::{Fields, number, quote};
-use super::lines::Lines;
-use super::{Action, Event, Fault, Format, MAX_EVENTS, MAX_ROW_BYTES, Trace, detect};
+use super::columns::{Layout, Rows};
+use super::events::Events;
+use super::fields::{content, is_comment, quote, unquote};
+use super::lines::{Line, Lines};
+use super::{Fault, Format, Hints, Trace, detect};
 use crate::table::count;
+
+/// How many lines are looked at before any is read, not counting comments.
+const SAMPLE_LINES: usize = 64;
+/// The same, counting them.
+const MAX_SAMPLE_LINES: usize = 1024;
 
 pub(super) fn trace(
     name: &str,
     mut lines: Lines<impl BufRead>,
-    format: Option<Format>,
+    hints: &Hints,
 ) -> Result<Trace, Fault> {
-    let mut line = String::new();
-    let mut sample = Vec::new();
-    while sample.len() < detect::SAMPLE_LINES
-        && let Some(number) = lines.next(&mut line)?
-    {
-        sample.push((number, line.clone()));
+    let mut skipped = Skipped::default();
+    let sample = sample(&mut lines, hints, &mut skipped)?;
+    let mut parser = Parser::new(name, &sample, hints, skipped)?;
+    sample.iter().try_for_each(|line| parser.line(line))?;
+    let mut line = Line::default();
+    while lines.next(&mut line)? {
+        parser.line(&line)?;
     }
-    if sample.is_empty() {
-        return Err(Fault::whole("it has no events"));
-    }
-    let format = format.map_or_else(|| detect::format(name, &sample), Ok)?;
-    let (headings, first) = sample.split_at(detect::headings(format, &sample));
+    parser.finish(name, hints)
+}
 
-    let mut parser = Parser {
-        format,
-        events: Vec::new(),
-        answers: HashMap::new(),
-        words: HashMap::new(),
-    };
-    let mut feed = |number, line: &str| {
-        // Files joined end to end repeat their header.
-        if headings.iter().any(|(_, heading)| heading == line) && format != Format::Text {
-            return Ok(());
+/// The first lines. Of the comments and skipped lines before them, it keeps only the last, which
+/// may name the columns.
+fn sample(
+    lines: &mut Lines<impl BufRead>,
+    hints: &Hints,
+    skipped: &mut Skipped,
+) -> Result<Vec<Line>, Fault> {
+    let (mut sample, mut line, mut data) = (Vec::<Line>::new(), Line::default(), 0);
+    while data < SAMPLE_LINES && sample.len() < MAX_SAMPLE_LINES && lines.next(&mut line)? {
+        let is_data = is_data(&line, hints);
+        if data == 0
+            && !is_data
+            && let Some(earlier) = sample.pop()
+            && is_comment(&earlier.text)
+        {
+            skipped.comments.add(&earlier);
         }
-        parser
-            .line(number, line)
-            .map_err(|cause| Fault::at(number, cause))
-    };
-    for (number, line) in first {
-        feed(*number, line)?;
+        data += usize::from(is_data);
+        sample.push(line.clone());
     }
-    while let Some(number) = lines.next(&mut line)? {
-        feed(number, &line)?;
+    match data {
+        0 => Err(Fault::whole("it has no events")),
+        _ => Ok(sample),
+    }
+}
+
+fn is_data(line: &Line, hints: &Hints) -> bool {
+    line.number > hints.skip.unwrap_or(0) && !is_comment(&line.text)
+}
+
+/// Lines of one kind.
+#[derive(Default)]
+struct Tally {
+    first: Option<Line>,
+    lines: usize,
+}
+
+impl Tally {
+    fn add(&mut self, line: &Line) {
+        self.first.get_or_insert_with(|| line.clone());
+        self.lines += 1;
     }
 
-    let trace = Trace {
-        name: name.to_owned(),
-        format,
-        events: parser.events,
-        headings: headings.iter().map(|(number, _)| *number).collect(),
-    };
-    if trace.keys().next().is_none() {
-        return Err(Fault::whole("it has no lookups"));
+    fn note(&self, kind: &str) -> Option<Fault> {
+        let first = self.first.as_ref()?;
+        let more = match self.lines - 1 {
+            0 => String::new(),
+            more => format!(", and {} more like it", count(more)),
+        };
+        let cause = format!("skipped {} as {kind}{more}", quote(&first.text));
+        Some(Fault::at(first.number, cause))
     }
-    Ok(trace)
+}
+
+/// The lines that gave no event.
+#[derive(Default)]
+struct Skipped {
+    comments: Tally,
+    headings: Vec<Line>,
+    repeats: Tally,
+}
+
+enum Grammar {
+    Catalog,
+    Keys,
+    Lis,
+    Table(Layout, Rows),
 }
 
 struct Parser {
-    format: Format,
-    events: Vec<Event>,
-    /// Each catalog key's answer since its last invalidation, and the line that first gave it.
-    answers: HashMap<u64, (Action, usize)>,
-    /// The number given to each text key.
-    words: HashMap<String, u64>,
+    grammar: Grammar,
+    events: Events,
+    /// The line of the last title or header, or 0.
+    last_heading: usize,
+    skipped: Skipped,
+    first_event: Option<Line>,
 }
 
 impl Parser {
-    fn line(&mut self, line_number: usize, line: &str) -> Result<(), String> {
-        let fields = Fields::of(line);
-        let expected = |shape| Err(format!("expected {shape}, but found {}", quote(line)));
-        match (self.format, fields.as_slice()) {
-            (Format::Catalog, &[letter, key, ref rest @ ..]) => {
-                let action = match (letter, rest) {
-                    ("G" | "g", [bytes]) => Action::Row(row_size(bytes)?),
-                    ("G" | "g", _) => return expected("`G KEY BYTES`"),
-                    ("N" | "n", []) => Action::NoRow,
-                    ("N" | "n", _) => return expected("`N KEY`"),
-                    ("I" | "i", []) => Action::Invalidate,
-                    ("I" | "i", _) => return expected("`I KEY`"),
-                    _ => return expected("`G KEY BYTES`, `N KEY` or `I KEY`"),
-                };
-                let key = number(key, "key")?;
-                self.catalog_event(line_number, Event { key, action })
+    fn new(name: &str, sample: &[Line], hints: &Hints, skipped: Skipped) -> Result<Self, Fault> {
+        let data: Vec<_> = sample.iter().filter(|line| is_data(line, hints)).collect();
+        let format = match (
+            hints.format,
+            hints.column.is_some() || hints.separator.is_some(),
+        ) {
+            (None | Some(Format::Csv), true) => Format::Csv,
+            (Some(_), true) => {
+                let cause = "`--column` and `--separator` go only with `--format csv`";
+                return Err(Fault::whole(cause));
             }
-            (Format::Catalog, _) => expected("`G KEY BYTES`, `N KEY` or `I KEY`"),
-            (Format::Keys, &[key]) => {
-                // Programs without unsigned integers write half of all hashes as negative.
-                let key = number(key, "key")
-                    .or_else(|cause| key.parse().map(i64::cast_unsigned).map_err(|_| cause))
-                    .map_err(|cause| format!("{cause}; if keys are words, pass `--format text`"))?;
-                self.lookups(key, 1)
+            (Some(format), false) => format,
+            (None, false) => detect::format(name, &data)?,
+        };
+        let grammar = match format {
+            Format::Catalog => Grammar::Catalog,
+            Format::Keys => Grammar::Keys,
+            Format::Lis => Grammar::Lis,
+            Format::Csv => {
+                let layout = Layout::detect(sample, hints)?;
+                let rows = Rows::new(layout.separator);
+                Grammar::Table(layout, rows)
             }
-            (Format::Text, &[word]) => {
-                let unused = self.words.len() as u64;
-                let key = *self.words.entry_ref(word).or_insert(unused);
-                self.lookups(key, 1)
-            }
-            (Format::Keys | Format::Text, _) => expected("one key, with no separator in it"),
-            (Format::Lis, &[first, blocks, _, _]) => self.lookups(
-                number(first, "first block")?,
-                number(blocks, "block count")?,
-            ),
-            (Format::Lis, _) => expected("four columns: first block, block count and two more"),
-        }
+        };
+        let (text_keys, last_heading) = if let Grammar::Table(layout, _) = &grammar {
+            (layout.text_keys, layout.last_heading)
+        } else {
+            let is_text = detect::has_text_keys(format, &data);
+            let last = data[..detect::headings(format, is_text, &data)].last();
+            let last = hints.skip.or(last.map(|line| line.number));
+            (is_text || hints.text_keys, last.unwrap_or(0))
+        };
+        Ok(Self {
+            grammar,
+            events: Events::new(text_keys),
+            last_heading,
+            skipped,
+            first_event: None,
+        })
     }
 
-    /// Adds lookups of `keys` consecutive keys.
-    fn lookups(&mut self, first: u64, keys: u64) -> Result<(), String> {
-        if keys > (MAX_EVENTS - self.events.len()) as u64 {
-            return Err(format!(
-                "a trace may have at most {} events",
-                count(MAX_EVENTS)
-            ));
+    fn line(&mut self, line: &Line) -> Result<(), Fault> {
+        let row = match &mut self.grammar {
+            Grammar::Table(_, rows) if line.number > self.last_heading => rows.push(line)?,
+            _ => Some(std::borrow::Cow::Borrowed(line)),
+        };
+        let Some(line) = row.as_deref() else {
+            return Ok(());
+        };
+        let Skipped {
+            comments,
+            headings,
+            repeats,
+        } = &mut self.skipped;
+        let follows_header = line.number == self.last_heading + 1 && !headings.is_empty();
+        if is_comment(&line.text) {
+            comments.add(line);
+        } else if line.number <= self.last_heading || (follows_header && is_rule(&line.text)) {
+            headings.push(line.clone());
+        } else if headings.iter().any(|it| it.text == line.text) || is_row_count(&line.text) {
+            // Files joined end to end repeat their header.
+            repeats.add(line);
+        } else {
+            self.first_event.get_or_insert_with(|| line.clone());
+            self.event(line).map_err(|it| Fault::at(line.number, it))?;
         }
-        if first.checked_add(keys.saturating_sub(1)).is_none() {
-            return Err("the last block does not fit in 64 bits".to_owned());
-        }
-        let action = Action::Row(0);
-        self.events.extend((0..keys).map(|step| Event {
-            key: first + step,
-            action,
-        }));
         Ok(())
     }
 
-    fn catalog_event(&mut self, line: usize, event: Event) -> Result<(), String> {
-        match (event.action, self.answers.entry(event.key)) {
-            (Action::Invalidate, Entry::Occupied(known)) => _ = known.remove(),
-            (Action::Invalidate, Entry::Vacant(_)) => {}
-            (answer, Entry::Vacant(unknown)) => _ = unknown.insert((answer, line)),
-            (answer, Entry::Occupied(known)) => {
-                let (earlier, earlier_line) = *known.get();
-                if answer != earlier {
-                    return Err(format!(
-                        "the trace contradicts itself: key {key} is {answer} here but {earlier} \
-                         on line {earlier_line}, with no `I {key}` between them",
-                        key = event.key,
-                    ));
-                }
-            }
+    fn event(&mut self, Line { number, text }: &Line) -> Result<(), String> {
+        let events = &mut self.events;
+        match &self.grammar {
+            Grammar::Catalog => events.catalog(*number, content(text, events.text_keys)),
+            Grammar::Keys => events.lookup(&unquote(content(text, events.text_keys))),
+            Grammar::Lis => events.block_range(content(text, false)),
+            Grammar::Table(layout, _) => events.lookup(&layout.key(text)?),
         }
-        self.events.push(event);
-        Ok(())
+    }
+
+    fn finish(self, name: &str, hints: &Hints) -> Result<Trace, Fault> {
+        let mut notes = Vec::new();
+        if hints.skip.is_none() {
+            notes.extend(self.skipped.headings.iter().map(|line| {
+                let cause = format!("skipped {} as a title or a header", quote(&line.text));
+                Fault::at(line.number, cause)
+            }));
+            notes.extend(self.doubtful_start());
+        }
+        notes.extend(self.skipped.repeats.note("a header or a footer"));
+        notes.extend(self.skipped.comments.note("a comment"));
+
+        let kind = if self.events.text_keys {
+            "text"
+        } else {
+            "numeric"
+        };
+        let description = match self.grammar {
+            Grammar::Catalog => "catalog events".to_owned(),
+            Grammar::Keys => format!("{kind} keys"),
+            Grammar::Lis => "ARC block ranges".to_owned(),
+            Grammar::Table(layout, rows) => {
+                rows.finish()?;
+                format!("{kind} keys from {}", layout.describe())
+            }
+        };
+        let trace = Trace {
+            name: name.to_owned(),
+            description,
+            events: self.events.list,
+            notes: Vec::from_iter(notes.into_iter().map(|it| it.in_file(name).to_string())),
+        };
+        if trace.keys().next().is_none() {
+            return Err(Fault::whole("it has no lookups"));
+        }
+        Ok(trace)
+    }
+
+    /// A first line of plain words, whose key never comes again, may be a header.
+    fn doubtful_start(&self) -> Option<Fault> {
+        let line = self.first_event.as_ref()?;
+        let (first, rest) = self.events.list.split_first()?;
+        let is_doubtful = self.events.text_keys
+            && self.last_heading == 0
+            && !matches!(self.grammar, Grammar::Catalog)
+            && !line.text.contains(|c: char| c.is_ascii_digit() || c == '/')
+            && rest.iter().all(|event| event.key != first.key);
+        is_doubtful.then(|| {
+            let (text, number) = (quote(&line.text), line.number);
+            let cause = format!("read {text} as data; if it is a header, pass `--skip {number}`");
+            Fault::at(number, cause)
+        })
     }
 }
 
-fn row_size(field: &str) -> Result<u32, String> {
-    let bytes = number(field, "row size")?;
-    u32::try_from(bytes)
-        .ok()
-        .filter(|&bytes| bytes <= MAX_ROW_BYTES)
-        .ok_or_else(|| {
-            format!(
-                "a row may have at most {} bytes, not {bytes}",
-                count(MAX_ROW_BYTES as usize)
-            )
-        })
+/// Whether the line is the rule that database clients draw under a header.
+fn is_rule(line: &str) -> bool {
+    line.contains("---") && line.chars().all(|c| "-+|: \t".contains(c))
+}
+
+/// Whether the line is the footer that database clients print, such as `(12 rows)`.
+fn is_row_count(line: &str) -> bool {
+    let inside = line.strip_prefix('(').and_then(|it| it.split_once(' '));
+    matches!(inside, Some((rows, "row)" | "rows)")) if rows.parse::<u64>().is_ok())
 }

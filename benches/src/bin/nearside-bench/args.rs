@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use nearside_bench::replay::Settings;
 use nearside_bench::rounds::available_threads;
 use nearside_bench::table;
-use nearside_bench::trace::{Format, MAX_EVENTS, MAX_LINE_BYTES, MAX_ROW_BYTES};
+use nearside_bench::trace::{Hints, MAX_EVENTS, MAX_LINE_BYTES, MAX_ROW_BYTES};
 
 const DEFAULT_CONNECTIONS: usize = 16;
 
@@ -53,9 +53,8 @@ pub enum Command {
         /// The trace, plain or compressed with gzip or zstd; `-` reads standard input
         file: PathBuf,
 
-        /// How the trace is written [default: told from its first lines]
-        #[arg(long)]
-        format: Option<Format>,
+        #[command(flatten)]
+        hints: Hints,
     },
 }
 

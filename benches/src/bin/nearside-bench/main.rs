@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use nearside_bench::replay::{self, Comparison, Report, Settings, caches};
-use nearside_bench::trace::{Format, Trace, embedded};
+use nearside_bench::trace::{Hints, Trace, embedded};
 
 use args::{Args, Command};
 use status::Status;
@@ -22,7 +22,7 @@ fn main() -> ExitCode {
     }
     let report = match command {
         None => replay_embedded(settings, &status),
-        Some(Command::Replay { file, format }) => replay_file(&file, format, settings, &status),
+        Some(Command::Replay { file, hints }) => replay_file(&file, &hints, settings, &status),
     };
     status.clear();
     match report.and_then(|report| print(&report)) {
@@ -55,7 +55,7 @@ fn replay_embedded(settings: Settings, status: &Status) -> Result<Report, Box<dy
 
 fn replay_file(
     file: &Path,
-    format: Option<Format>,
+    hints: &Hints,
     settings: Settings,
     status: &Status,
 ) -> Result<Report, Box<dyn Error>> {
@@ -64,17 +64,12 @@ fn replay_file(
         name => name.unwrap_or(file.as_os_str()).to_string_lossy(),
     };
     status.begin(&name);
-    let trace = Trace::open(file, format)?;
-    for line in &trace.headings {
-        status.note(&format!(
-            "{}:{line}: skipped as a title or a header",
-            trace.name
-        ));
-    }
+    let trace = Trace::open(file, Some(hints))?;
+    trace.notes.iter().for_each(|note| status.note(note));
     let mut report = Report::new(settings);
     report.add(
         &name,
-        &trace.format.to_string(),
+        &trace.description,
         compare(&trace, &settings, status)?,
     );
     Ok(report)
