@@ -71,7 +71,7 @@ pub use key::{Part, Parts};
 pub use load::Request;
 pub use lookup::Lookup;
 pub use nearside_map::{DefaultHasher, RandomState};
-pub use nearside_numa::{Binding, Home, Homes, Placement, PlacementError};
+pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use nearside_rcu::FlushError;
 pub use reference::Ref;
 pub use stats::Stats;

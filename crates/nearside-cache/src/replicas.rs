@@ -14,6 +14,7 @@
 //! Progress: a reader never waits. If the shard is locked, it leaves the copying to a later hit.
 //! Model: `loom_replicated_write_against_reads_on_two_nodes`.
 
+use std::convert::Infallible;
 use std::ptr;
 
 use equivalent::Equivalent;
@@ -34,7 +35,9 @@ pub(crate) struct Replicas<K, V> {
 
 impl<K: Shared, V: Shared> Replicas<K, V> {
     pub(crate) fn new(copier: Copier<K, V>) -> Self {
-        let tables = PerNode::new(|home| Table::new(Homes::from(home)));
+        let Ok(tables) = PerNode::on(Homes::default(), |home| {
+            Ok::<_, Infallible>(Table::new(home.into()))
+        });
         Self { tables, copier }
     }
 
@@ -47,8 +50,12 @@ impl<K: Shared, V: Shared> Replicas<K, V> {
     }
 
     pub(crate) fn masters(&self, hash: u64) -> &Table<K, V> {
-        let home = self.tables.homes().of_hash(hash);
-        let table = self.tables.iter().find(|(other, _)| *other == home);
+        let homes = self.tables.homes();
+        let home = homes.of_hash(hash);
+        let table = homes
+            .iter()
+            .zip(self.tables())
+            .find(|(other, _)| *other == home);
         table.expect("each home has a table").1
     }
 

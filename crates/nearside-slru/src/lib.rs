@@ -42,7 +42,7 @@ mod word_pool;
 pub use builder::Builder;
 pub use error::{BuildError, Error};
 pub use guard::{PageMut, PageRef};
-pub use nearside_numa::{Binding, Home, Homes, Placement, PlacementError};
+pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use pool::Pool;
 pub use stats::Stats;
 pub use store::{MemoryStore, PageStore};
