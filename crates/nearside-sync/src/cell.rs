@@ -29,13 +29,19 @@ impl<T> UnsafeCell<T> {
 impl<T: ?Sized> UnsafeCell<T> {
     /// Lends a pointer for reading.
     #[inline]
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        #[cfg(nearside_lines)]
+        crate::lines::read(self);
         read(self.0.get())
     }
 
     /// Lends a pointer for writing.
     #[inline]
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        #[cfg(nearside_lines)]
+        crate::lines::write(self);
         write(self.0.get())
     }
 }

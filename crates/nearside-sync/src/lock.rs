@@ -10,7 +10,7 @@ use crate::const_unless_loom;
 use crate::imp::sync;
 pub use crate::imp::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
 
-fn unless_busy<G>(attempt: TryLockResult<G>) -> Option<G> {
+pub(crate) fn unless_busy<G>(attempt: TryLockResult<G>) -> Option<G> {
     match attempt {
         Ok(guard) => Some(guard),
         Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
@@ -32,12 +32,14 @@ impl<T> Mutex<T> {
 
     /// Waits for the lock.
     #[inline]
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes the lock if it is free.
     #[inline]
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         unless_busy(self.0.try_lock())
     }
@@ -62,12 +64,14 @@ impl<T> RwLock<T> {
 
     /// Waits for shared access.
     #[inline]
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits for exclusive access.
     #[inline]
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
@@ -86,12 +90,14 @@ impl Condvar {
     }
 
     /// Unlocks, waits for a notification or a spurious wake-up, and locks again.
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
         self.0.wait(guard).unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Like [`wait`](Self::wait), for `limit` at most. The flag tells whether the time ran out,
     /// which under loom it never does.
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn wait_timeout<'a, T>(
         &self,
         guard: MutexGuard<'a, T>,
@@ -105,11 +111,13 @@ impl Condvar {
     }
 
     /// Wakes one waiter.
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn notify_one(&self) {
         self.0.notify_one();
     }
 
     /// Wakes every waiter.
+    #[cfg_attr(nearside_lines, track_caller)]
     pub fn notify_all(&self) {
         self.0.notify_all();
     }

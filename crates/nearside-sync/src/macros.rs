@@ -18,10 +18,15 @@ macro_rules! const_unless_loom {
 #[macro_export]
 macro_rules! thread_local {
     ($($(#[$attr:meta])* $vis:vis static $name:ident: $ty:ty = const $init:block;)+) => {$(
-        #[cfg(not(loom))]
+        #[cfg(not(any(loom, nearside_lines)))]
         $crate::imp::thread_local!($(#[$attr])* $vis static $name: $ty = const $init);
         #[cfg(loom)]
         $crate::imp::thread_local!(#[allow(unused_braces)] $(#[$attr])* $vis static $name: $ty = $init);
+        #[cfg(nearside_lines)]
+        $(#[$attr])* $vis static $name: $crate::lines::LocalKey<$ty> = {
+            ::std::thread_local!(static REAL: $ty = const $init);
+            $crate::lines::LocalKey::new(|| const $init, &REAL)
+        };
     )+};
 }
 
