@@ -38,7 +38,8 @@
 //! - A panic in `Hash`, `Eq`, `Drop` or a closure leaves the map whole. But growing hashes the
 //!   stored keys again, so one whose `Hash` always panics makes writes to its shard panic too.
 //!
-//! Replaced and removed entries are dropped later, on any thread: see [`nearside_rcu`].
+//! Replaced and removed entries are dropped later, on any thread: see [`nearside_rcu`]. [`flush`]
+//! drops them now.
 
 mod builder;
 mod count;
@@ -62,8 +63,8 @@ pub use equivalent::Equivalent;
 pub use error::{BuildError, TryReserveError};
 pub use hash::{DefaultHasher, RandomState};
 pub use map::{Compute, HashMap, HashMapRef, OccupiedError, Operation};
-pub use nearside_numa::{Homes, Placement};
-pub use nearside_rcu::Ref;
+pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
+pub use nearside_rcu::{FlushError, Ref, flush};
 pub use replicated::{ReplicatedMap, ReplicatedMapRef};
 pub use set::{HashSet, HashSetRef};
 pub use word::{Word, WordMap};
@@ -72,6 +73,5 @@ pub use word::{Word, WordMap};
 #[doc(hidden)]
 pub mod raw {
     pub use crate::hash::spread;
-
-    pub use crate::table::{Fresh, Iter, Occupied, RawTable, Spot, Vacant};
+    pub use crate::table::{RawTable, Spot};
 }

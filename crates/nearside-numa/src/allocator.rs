@@ -21,8 +21,8 @@ use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::{AtomicBool, AtomicUsize};
 
 use crate::heap::{self, CHUNK, OWN_MEMORY};
+use crate::homes::Home;
 use crate::mapping;
-use crate::placement::Home;
 
 /// A process may have about 65,000 mappings in all, and fails in many ways beyond that.
 const MOST_MAPPINGS: usize = 16_384;

@@ -1,13 +1,12 @@
-//! Placed bytes behind a safe API, and asking where bytes are.
+//! Placed bytes behind a safe API.
 
 use std::alloc::Layout;
 use std::ops::{Deref, DerefMut};
-use std::{fmt, io, slice};
+use std::{fmt, slice};
 
-use crate::machine::Machine;
-use crate::placement::{Homes, Placement, PlacementError};
-use crate::region::{AllocError, Region};
-use crate::sys;
+use crate::homes::Homes;
+use crate::placement::{Placement, PlacementError};
+use crate::region::Region;
 
 /// Why a [`Buffer`] could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,15 +15,28 @@ pub enum BufferError {
     /// The placement is impossible.
     #[error(transparent)]
     Placement(#[from] PlacementError),
-    /// There is not enough memory.
-    #[error(transparent)]
-    Alloc(#[from] AllocError),
+    /// The system refused the memory.
+    #[error("the system refused {bytes} bytes for a buffer")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// How much was asked for.
+        bytes: usize,
+    },
 }
 
 /// Bytes on one node or interleaved page by page, whichever thread writes them first.
 ///
 /// A buffer has whole pages to itself, and takes memory only as they are written. It asks for
 /// transparent huge pages from 2 MiB on one node, and from 16 MiB a node when interleaved.
+///
+/// ```
+/// use nearside_numa::{Buffer, Placement};
+///
+/// let mut buffer = Buffer::zeroed(8192, Placement::Interleaved)?;
+/// buffer[..5].copy_from_slice(b"hello");
+/// assert_eq!(&buffer[..6], b"hello\0");
+/// # Ok::<(), nearside_numa::BufferError>(())
+/// ```
 pub struct Buffer {
     region: Region,
     homes: Homes,
@@ -37,8 +49,9 @@ impl Buffer {
     /// If the node does not exist, or the system has no memory for them.
     pub fn zeroed(len: usize, placement: Placement) -> Result<Buffer, BufferError> {
         let homes = Homes::resolve(placement)?;
-        let layout = Layout::array::<u8>(len).map_err(|_| AllocError { bytes: len })?;
-        let region = Region::mapped(layout, homes)?;
+        let layout = Layout::array::<u8>(len).ok();
+        let region = layout.and_then(|layout| Region::mapped(layout, homes).ok());
+        let region = region.ok_or(BufferError::OutOfMemory { bytes: len })?;
         Ok(Self { region, homes })
     }
 
@@ -85,20 +98,4 @@ impl fmt::Debug for Buffer {
             .field("homes", &self.homes)
             .finish()
     }
-}
-
-/// Asks the kernel which node holds the byte at `address`. This is a system call, for tests and
-/// diagnosis, and it always speaks of the real machine.
-///
-/// The answer is `None` if the page was never written, is swapped out or is not mapped. The address
-/// is not dereferenced. If the system cannot be asked and only one node has memory, the answer is
-/// that node.
-///
-/// # Errors
-/// If there are several nodes and the system refuses to tell, as some containers do.
-pub fn node_of_address<T: ?Sized>(address: *const T) -> io::Result<Option<u32>> {
-    sys::node_of_page(address.addr()).or_else(|error| match Machine::real().homes[..] {
-        [only] => Ok(Some(only)),
-        _ => Err(error),
-    })
 }

@@ -28,9 +28,11 @@
 // Models leave out the slabs, which are the only users of some of the rest.
 #![cfg_attr(loom, allow(dead_code))]
 
+mod address;
 mod allocator;
 mod buffer;
 mod heap;
+mod homes;
 mod machine;
 mod mapping;
 mod per_node;
@@ -44,12 +46,13 @@ mod seat;
 mod sys;
 mod topology;
 
+pub use address::node_of_address;
 pub use allocator::NodeAllocator;
-pub use buffer::{Buffer, BufferError, node_of_address};
+pub use buffer::{Buffer, BufferError};
+pub use homes::{Binding, Homes};
 pub use per_node::PerNode;
 pub use pin::{PinError, pin_to_cpu, pin_to_node};
-pub use placement::{Binding, Home, Homes, Placement, PlacementError};
-pub use region::AllocError;
+pub use placement::{Placement, PlacementError};
 pub use seat::{Entered, current_node};
 pub use topology::{Node, Topology, TopologyBuilder, TopologyError};
 
@@ -59,8 +62,9 @@ pub mod raw {
     pub use crate::heap::{alloc, free, heap_bytes, trim, usable_size};
     #[cfg(loom)]
     pub use crate::heap::{bitmap::Bitmap, depot::Depot, listing::Listing};
+    pub use crate::homes::Home;
     pub use crate::placed::Placed;
     pub use crate::prefetch::{prefetch, prefetch_to_write};
-    pub use crate::region::{AllocError, Region};
+    pub use crate::region::Region;
     pub use crate::replicate::{clone_on, replicate};
 }

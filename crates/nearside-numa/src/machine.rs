@@ -11,7 +11,7 @@ use std::ptr;
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use nearside_sync::unmodelled::{AtomicBool, AtomicPtr, OnceLock};
 
-use crate::placement::Binding;
+use crate::homes::Binding;
 use crate::seat::{self, Spot};
 use crate::sys::{self, Policy};
 use crate::topology::{Node, Topology};

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicUsize;
 
-use crate::placement::Homes;
+use crate::homes::Homes;
 use crate::sys::{self, HUGE_PAGE};
 
 /// Interleaving deals whole pages, so huge ones are even only if each node gets about this many.

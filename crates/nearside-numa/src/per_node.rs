@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::homes::{Home, Homes};
 use crate::placed::Placed;
-use crate::placement::{Home, Homes};
 
 /// One `T` for each node that serves a CPU, in that node's memory and on cache lines of its own.
 ///
@@ -12,9 +12,9 @@ use crate::placement::{Home, Homes};
 /// ```
 /// use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 ///
-/// let hits = nearside_numa::PerNode::new(|_home| AtomicU64::new(0));
+/// let hits = nearside_numa::PerNode::new(|_node| AtomicU64::new(0));
 /// hits.local().fetch_add(1, Relaxed);
-/// assert_eq!(hits.iter().map(|(_home, count)| count.load(Relaxed)).sum::<u64>(), 1);
+/// assert_eq!(hits.values().map(|count| count.load(Relaxed)).sum::<u64>(), 1);
 /// ```
 pub struct PerNode<T> {
     homes: Homes,
@@ -24,21 +24,21 @@ pub struct PerNode<T> {
 }
 
 impl<T> PerNode<T> {
-    /// Calls `make` for each of [`Homes::default`], on the calling thread.
-    pub fn new(mut make: impl FnMut(Home) -> T) -> Self {
-        let made = Self::try_new(|home| Ok::<_, std::convert::Infallible>(make(home)));
-        made.unwrap_or_else(|never| match never {})
+    /// Calls `make` with the id of each node of [`Homes::default`], on the calling thread.
+    pub fn new(mut make: impl FnMut(u32) -> T) -> Self {
+        let Ok(made) = Self::try_new(|node| Ok::<_, std::convert::Infallible>(make(node)));
+        made
     }
 
     /// Like [`new`](Self::new), for values that can fail.
     ///
     /// # Errors
     /// The first error of `make`. The values made so far are dropped.
-    pub fn try_new<E>(make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
-        Self::on(Homes::default(), make)
+    pub fn try_new<E>(mut make: impl FnMut(u32) -> Result<T, E>) -> Result<Self, E> {
+        Self::on(Homes::default(), |home| make(home.node()))
     }
 
-    /// Like [`try_new`](Self::try_new), for other homes than the default ones.
+    /// Like [`try_new`](Self::try_new), on any homes. It is for the other nearside crates.
     #[doc(hidden)]
     pub fn on<E>(homes: Homes, mut make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
         let mut values = homes.iter().map(|home| Ok(Placed::new(make(home)?, home)));
@@ -77,16 +77,21 @@ impl<T> PerNode<T> {
         self.homes
     }
 
-    /// Each value with its home, in the order of the node ids.
-    pub fn iter(&self) -> impl Iterator<Item = (Home, &T)> + Clone {
+    /// The values, in the order of their nodes' ids.
+    pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
         let values = std::iter::once(&self.first).chain(&self.rest);
-        self.homes.iter().zip(values.map(Placed::get))
+        values.map(Placed::get)
+    }
+
+    /// Each value with its node's id, in the order of the ids.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> + Clone {
+        self.homes.nodes().zip(self.values())
     }
 
     /// Like [`iter`](Self::iter), for changing the values.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Home, &mut T)> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
         let values = std::iter::once(&mut self.first).chain(&mut self.rest);
-        self.homes.iter().zip(values.map(Placed::get_mut))
+        self.homes.nodes().zip(values.map(Placed::get_mut))
     }
 }
 
@@ -105,7 +110,6 @@ impl<T: Clone> Clone for PerNode<T> {
 
 impl<T: fmt::Debug> fmt::Debug for PerNode<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let by_node = self.iter().map(|(home, value)| (home.node(), value));
-        f.debug_map().entries(by_node).finish()
+        f.debug_map().entries(self.iter()).finish()
     }
 }

@@ -13,7 +13,7 @@ use crate::{Node, seat, sys};
 pub enum PinError {
     /// The node does not exist.
     #[error(transparent)]
-    NoSuchNode(#[from] PlacementError),
+    Placement(#[from] PlacementError),
     /// This node has no CPU, or none inside the process's cpuset.
     #[error("node {0} has no CPU that this process may use")]
     NoCpus(u32),
@@ -37,6 +37,15 @@ pub enum PinError {
 /// Keeps the calling thread on the CPUs of `node`. It is there when this returns, and threads that
 /// it starts later inherit the limit. On a [made-up topology](crate::Topology::enter) the move is
 /// made up too.
+///
+/// ```
+/// use nearside_numa::{current_node, pin_to_node};
+///
+/// let node = current_node();
+/// pin_to_node(node)?;
+/// assert_eq!(current_node(), node);
+/// # Ok::<(), nearside_numa::PinError>(())
+/// ```
 ///
 /// # Errors
 /// If the node does not exist or has no usable CPU, or if the operating system refuses.

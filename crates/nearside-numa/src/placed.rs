@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use nearside_sync::CachePadded;
 
 use crate::heap;
-use crate::placement::Home;
+use crate::homes::Home;
 
 /// A box on a home. The pointer is to an initialised value that nothing else owns.
 #[derive(Debug)]

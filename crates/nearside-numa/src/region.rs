@@ -3,8 +3,8 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
+use crate::homes::{Binding, Homes};
 use crate::mapping;
-use crate::placement::{Binding, Homes};
 
 /// Smaller blocks are not worth a system call, unless it puts them on the right node.
 const MAP_FROM: usize = 64 << 10;
@@ -14,7 +14,7 @@ const BIND_FROM: usize = 4 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot allocate {bytes} bytes")]
 pub struct AllocError {
-    pub(crate) bytes: usize,
+    bytes: usize,
 }
 
 /// One zeroed block on the given homes.

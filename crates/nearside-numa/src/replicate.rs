@@ -1,7 +1,7 @@
 //! Making the copies of a value for its replicas.
 
 use crate::allocator::{allocating_on, has_placed};
-use crate::placement::{Home, Homes};
+use crate::homes::{Home, Homes};
 
 /// A clone of `value`, whose heap data a [`NodeAllocator`](crate::NodeAllocator) puts on `home`.
 pub fn clone_on<T: Clone>(value: &T, home: Home) -> T {

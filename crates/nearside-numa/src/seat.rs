@@ -154,8 +154,8 @@ impl Drop for Entered {
 /// The id of the node whose CPU runs the calling thread. It takes a few loads and no system call.
 ///
 /// A move to another node shows at once with glibc 2.35 or later on x86-64 and AArch64, and
-/// otherwise within 64 calls. The node may have no memory: [`Home::current`](crate::Home::current)
-/// gives the nearest that has.
+/// otherwise within 64 calls. The node may have no memory:
+/// [`Node::nearest_memory`](crate::Node::nearest_memory) gives the nearest that has.
 #[inline]
 pub fn current_node() -> u32 {
     current().node.into()

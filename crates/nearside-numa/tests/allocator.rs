@@ -8,8 +8,8 @@ use std::panic::{catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
-use nearside_numa::raw::{self, clone_on, heap_bytes, replicate};
-use nearside_numa::{Home, Homes, NodeAllocator, Topology};
+use nearside_numa::raw::{self, Home, clone_on, heap_bytes, replicate};
+use nearside_numa::{Homes, NodeAllocator, Topology};
 
 #[global_allocator]
 static ALLOCATOR: NodeAllocator<Watching> = NodeAllocator::new(Watching);

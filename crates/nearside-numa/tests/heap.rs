@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use nearside_numa::raw::{self, Region};
-use nearside_numa::{Home, Homes, Topology};
+use nearside_numa::raw::{self, Home, Region};
+use nearside_numa::{Homes, Topology};
 
 /// An object filled with one byte, which is checked when it is dropped.
 struct Filled(NonNull<u8>, Layout, u8);

@@ -5,7 +5,7 @@
 
 use std::alloc::Layout;
 
-use nearside_numa::{Home, raw};
+use nearside_numa::raw::{self, Home};
 
 #[test]
 fn running_out_is_reported_and_every_freed_object_is_found_again() {

@@ -10,8 +10,8 @@ use std::ptr::NonNull;
 use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use nearside_numa::raw::{self, Region};
-use nearside_numa::{Home, Homes};
+use nearside_numa::Homes;
+use nearside_numa::raw::{self, Home, Region};
 
 const MIB: usize = 1 << 20;
 

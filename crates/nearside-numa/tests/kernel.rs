@@ -6,9 +6,9 @@
 
 use std::path::Path;
 
+use nearside_numa::raw::Home;
 use nearside_numa::{
-    Buffer, Home, Homes, Placement, Topology, current_node, node_of_address, pin_to_cpu,
-    pin_to_node,
+    Buffer, Homes, Placement, Topology, current_node, node_of_address, pin_to_cpu, pin_to_node,
 };
 
 /// The calling thread's CPU and node.
@@ -87,7 +87,8 @@ fn a_page_has_no_node_until_it_is_written() {
     assert_eq!(node_of_address(&buffer[0]).unwrap(), nowhere);
     buffer[0] = 1;
     assert_eq!(node_of_address(&buffer[0]).unwrap(), node);
-    assert!(nowhere.is_none() || Home::all().len() == 1);
+    let nodes = Topology::current().nodes().iter();
+    assert!(nowhere.is_none() || nodes.filter(|node| node.has_memory()).count() == 1);
 }
 
 /// Whether the mapping that holds `address` has asked for huge pages.

@@ -5,7 +5,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64", not(nearside_portable)))]
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-use nearside_numa::{Binding, Buffer, Home, Homes, PerNode, Placement, node_of_address};
+use nearside_numa::{Binding, Buffer, Homes, Node, PerNode, Placement, Topology, node_of_address};
 
 /// Makes these system calls fail in the calling thread.
 fn refuse(calls: &[libc::c_long]) {
@@ -50,7 +50,9 @@ fn memory_still_works_and_the_refusal_is_reported() {
         libc::SYS_get_mempolicy,
         libc::SYS_move_pages,
     ]);
-    let several = Home::all().len() > 1;
+    let nodes = Topology::current().nodes().iter();
+    let with_memory = Vec::from_iter(nodes.filter(|node| node.has_memory()).map(Node::id));
+    let several = with_memory.len() > 1;
     let expected = if several {
         Binding::Refused
     } else {
@@ -58,7 +60,7 @@ fn memory_still_works_and_the_refusal_is_reported() {
     };
     assert_eq!(Homes::default().binding(), expected);
 
-    for node in Home::all().map(Home::node) {
+    for node in with_memory {
         let mut buffer = Buffer::zeroed(1 << 20, Placement::Node(node)).unwrap();
         buffer.fill(7);
         assert_eq!(buffer.homes().binding(), expected);
@@ -68,8 +70,8 @@ fn memory_still_works_and_the_refusal_is_reported() {
         );
     }
     assert!(
-        PerNode::new(Home::node)
+        PerNode::new(|node| node)
             .iter()
-            .all(|(home, &node)| home.node() == node)
+            .all(|(node, &value)| node == value)
     );
 }

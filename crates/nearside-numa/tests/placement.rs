@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 use nearside_numa::raw::{self, Region};
 use nearside_numa::{
-    Buffer, Home, Homes, PerNode, Placement, Topology, current_node, node_of_address, pin_to_node,
+    Buffer, Homes, PerNode, Placement, Topology, current_node, node_of_address, pin_to_node,
 };
 
 const ENTRY: Layout = Layout::new::<[u64; 2]>();
@@ -78,6 +78,12 @@ impl Drop for Objects {
     }
 }
 
+fn each_node_with_memory() -> impl Iterator<Item = Homes> {
+    let nodes = Topology::current().nodes().iter();
+    let with_memory = nodes.filter(|node| node.has_memory());
+    with_memory.map(|node| Homes::resolve(Placement::Node(node.id())).unwrap())
+}
+
 #[test]
 fn entries_are_where_they_were_asked_for() {
     stay_put();
@@ -100,7 +106,7 @@ fn reused_and_trimmed_memory_stays_on_its_node() {
         if trim {
             raw::trim();
         }
-        for homes in Home::all().map(Homes::from) {
+        for homes in each_node_with_memory() {
             assert_on(homes, "reused", Objects::new(layout, 2000, homes).sample());
         }
     }
@@ -109,7 +115,7 @@ fn reused_and_trimmed_memory_stays_on_its_node() {
 #[test]
 fn tables_are_where_they_were_asked_for() {
     stay_put();
-    for homes in Home::all().map(Homes::from) {
+    for homes in each_node_with_memory() {
         for power in [7, 12, 15, 16, 22] {
             let layout = Layout::from_size_align((1 << power) + 128, 128).unwrap();
             assert_on(homes, "tables", Objects::new(layout, 3, homes).sample());
@@ -143,7 +149,7 @@ fn buffers_and_regions_are_where_they_were_asked_for() {
 #[test]
 fn a_pinned_thread_finds_its_value_on_the_nearest_memory() {
     stay_put();
-    let values = PerNode::new(Home::node);
+    let values = PerNode::new(|node| node);
     let nodes = Topology::current().nodes().iter();
     for node in nodes.filter(|node| !node.cpus().is_empty()) {
         pin_to_node(node.id()).unwrap();

@@ -4,9 +4,10 @@ use std::fs;
 use std::sync::Arc;
 use std::thread;
 
+use nearside_numa::raw::Home;
 use nearside_numa::{
-    Binding, Buffer, BufferError, Home, Homes, PerNode, PinError, Placement, PlacementError,
-    Topology, TopologyBuilder, current_node, pin_to_cpu, pin_to_node,
+    Binding, Buffer, BufferError, Homes, PerNode, PinError, Placement, PlacementError, Topology,
+    TopologyBuilder, current_node, pin_to_cpu, pin_to_node,
 };
 use tempfile::TempDir;
 
@@ -138,7 +139,6 @@ fn placements_fall_back_or_say_what_exists() {
         [0, 2, 8].map(|id| nodes(Placement::Node(id))),
         [[0], [5], [8]]
     );
-    assert!(Home::all().map(Home::node).eq([0, 5, 8]));
     assert_eq!(Homes::default().binding(), Binding::MadeUp);
 
     let error = Homes::resolve(Placement::Node(1)).unwrap_err();
@@ -152,7 +152,10 @@ fn placements_fall_back_or_say_what_exists() {
     assert_eq!(buffer(1, Placement::Node(1)), BufferError::Placement(error));
     assert!(matches!(
         buffer(usize::MAX, Placement::Node(0)),
-        BufferError::Alloc(_)
+        BufferError::OutOfMemory {
+            bytes: usize::MAX,
+            ..
+        }
     ));
     assert!(Buffer::zeroed(0, Placement::Node(8)).unwrap().is_empty());
 }
@@ -193,7 +196,7 @@ fn every_cpu_of_a_random_machine_has_a_value_on_the_nearest_memory() {
         }
         let machine = machine.build().unwrap();
         let _entered = machine.enter(41).unwrap();
-        let values = PerNode::new(Home::node);
+        let values = PerNode::new(|node| node);
         for node in machine.nodes() {
             let with_memory = machine.nodes().iter().filter(|other| other.has_memory());
             let nearest = with_memory
@@ -218,7 +221,7 @@ fn a_made_up_machine_holds_one_thread_until_it_leaves() {
     let real = Topology::current();
     let outer = odd().enter(0).unwrap();
     pin_to_node(5).unwrap();
-    let values = PerNode::new(Home::node);
+    let values = PerNode::new(|node| node);
     {
         let other = Topology::builder().node(7, [0]).build().unwrap();
         let _inner = other.enter(7).unwrap();
@@ -248,7 +251,7 @@ fn a_failed_pin_says_why_and_moves_nothing() {
 fn per_node_values_are_reached_cloned_and_dropped() {
     let _entered = odd().enter(0).unwrap();
     let life = Arc::new(());
-    let mut values = PerNode::new(|home| (home.node(), life.clone()));
+    let mut values = PerNode::new(|node| (node, life.clone()));
     values.iter_mut().for_each(|(_, value)| value.0 += 100);
     let copy = values.clone();
     let got = [0, 2, 5, 8, 9].map(|node| copy.get(node).map(|value| value.0));
@@ -257,7 +260,7 @@ fn per_node_values_are_reached_cloned_and_dropped() {
     assert_eq!(Arc::strong_count(&life), 5);
     drop((values, copy));
 
-    let only_first = |home: Home| (home.node() == 0).then(|| life.clone()).ok_or(home.node());
+    let only_first = |node| (node == 0).then(|| life.clone()).ok_or(node);
     assert_eq!(PerNode::try_new(only_first).unwrap_err(), 5);
     assert_eq!(Arc::strong_count(&life), 1);
 }

@@ -44,7 +44,7 @@ pub enum FlushError {
     ///
     /// [`use_fences`]: crate::use_fences
     #[error("membarrier has stopped working; allow it, or set NEARSIDE_MEMBARRIER=off: {0}")]
-    Membarrier(io::Error),
+    Membarrier(#[source] io::Error),
 }
 
 /// Drops everything that any thread retired before this call, except what a [`Ref`] still holds
@@ -53,6 +53,20 @@ pub enum FlushError {
 /// It waits for the guards that are open, and for deferred destructors that other threads are
 /// running: do not call it while holding a lock that they need. What those destructors retire in
 /// turn is left for later.
+///
+/// ```
+/// use nearside_rcu::{FlushError, Rcu, flush, pending, pin};
+///
+/// let setting = Rcu::new(1);
+/// let guard = pin();
+/// setting.store(2);
+/// assert!(matches!(flush(), Err(FlushError::GuardHeld)));
+///
+/// drop(guard);
+/// flush()?;
+/// assert_eq!(pending(), 0);
+/// # Ok::<(), FlushError>(())
+/// ```
 ///
 /// # Errors
 ///

@@ -31,6 +31,7 @@
 #[cfg(all(feature = "arc-swap", not(loom)))]
 mod access;
 mod barrier;
+mod contain;
 mod domain;
 mod flush;
 mod garbage;
@@ -51,6 +52,7 @@ mod retire;
 pub use barrier::{UseFencesError, use_fences, uses_membarrier};
 pub use flush::{FlushError, flush, flush_timeout};
 pub use guard::{Guard, pin};
+pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use projection::Projection;
 pub use rcu::Rcu;
 pub use reclaimer::{Reclaimer, reclaim};
@@ -62,6 +64,7 @@ pub use retire::{defer_drop, defer_drop_with_size, pending};
 #[doc(hidden)]
 pub mod raw {
     pub use crate::barrier::Barrier;
+    pub use crate::contain::contain;
     pub use crate::guard::index;
     pub use crate::reference::hold;
     pub use crate::retire::retire;

@@ -270,7 +270,7 @@ impl<T: Clone + Send + Sync + 'static> ReplicatedRcu<T> {
         };
         match &self.cells {
             Cells::One(cell) => replace(cell),
-            Cells::Many(cells) => cells.iter().for_each(|(_, cell)| replace(cell)),
+            Cells::Many(cells) => cells.values().for_each(replace),
         }
         if self.writers.rate.is_rare() {
             request(guard.record(), PROMPT_PASS);

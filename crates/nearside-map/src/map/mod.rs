@@ -186,7 +186,7 @@ impl<K: Hash, V, S: BuildHasher> HashMap<K, V, S> {
 
     /// Shrinks the tables to suit the entries. Other threads may go on using the map.
     ///
-    /// The old tables are retired, as removed entries are. [`nearside_rcu::flush`] frees both at
+    /// The old tables are retired, as removed entries are. [`flush`](crate::flush) frees both at
     /// once and returns the memory to the operating system.
     pub fn shrink_to_fit(&self) {
         self.table.shrink_to_fit(&self.rehash());

@@ -60,7 +60,7 @@ impl Locks {
         loop {
             places.clear();
             others.clear();
-            for (_, table) in replicas.iter() {
+            for table in replicas.values() {
                 let is_ours = |it: &Hashed<T>| {
                     let (has_hash, address) = (it.hash == hash, ptr::from_ref(it));
                     let matches = has_hash && eq(&it.entry);

@@ -1,5 +1,6 @@
 //! [`ReplicatedMap`], its pinned view and its iterator.
 
+mod iter;
 mod lock;
 mod tables;
 mod traits;
@@ -13,7 +14,7 @@ use nearside_numa::Homes;
 
 use crate::hash::spread;
 use crate::{Builder, RandomState, TryReserveError};
-pub use tables::Iter;
+pub use iter::Iter;
 use tables::Tables;
 pub use view::ReplicatedMapRef;
 

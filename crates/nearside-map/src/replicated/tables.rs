@@ -4,8 +4,6 @@
 //! machine with one node the map costs what a `HashMap` does.
 
 use std::cell::Cell;
-use std::fmt;
-use std::iter::FusedIterator;
 use std::ptr::NonNull;
 
 use nearside_numa::{Homes, PerNode};
@@ -15,7 +13,7 @@ use super::lock::Locks;
 use crate::TryReserveError;
 use crate::hint::cold;
 use crate::shards::Cursor;
-use crate::table::{self, RawTable};
+use crate::table::RawTable;
 
 /// An entry with its hash, which lets a shard be rebuilt without user code. The two share their
 /// address, by which a `Ref` knows them.
@@ -106,7 +104,7 @@ impl<T> Tables<T> {
     pub(super) fn allocated_bytes(&self) -> usize {
         match self {
             Self::One(table) => table.allocated_bytes(),
-            Self::Many(replicas, _) => replicas.iter().map(|(_, it)| it.allocated_bytes()).sum(),
+            Self::Many(replicas, _) => replicas.values().map(RawTable::allocated_bytes).sum(),
         }
     }
 
@@ -119,8 +117,8 @@ impl<T> Tables<T> {
         match self {
             Self::One(table) => table.try_reserve(additional, rehash),
             Self::Many(replicas, _) => replicas
-                .iter()
-                .try_for_each(|(_, replica)| replica.try_reserve(additional, &Hashed::hash)),
+                .values()
+                .try_for_each(|replica| replica.try_reserve(additional, &Hashed::hash)),
         }
     }
 
@@ -128,8 +126,8 @@ impl<T> Tables<T> {
         match self {
             Self::One(table) => table.shrink_to_fit(rehash),
             Self::Many(replicas, _) => replicas
-                .iter()
-                .for_each(|(_, replica)| replica.shrink_to_fit(&Hashed::hash)),
+                .values()
+                .for_each(|replica| replica.shrink_to_fit(&Hashed::hash)),
         }
     }
 }
@@ -182,43 +180,5 @@ impl<'map, T> Local<'map, T> {
                 .map(|entries| entries.for_each(|it| visit(&it.entry))),
         }
         .is_some()
-    }
-}
-
-/// The entries of a pinned replica. See [`ReplicatedMapRef::iter`](super::ReplicatedMapRef::iter).
-pub struct Iter<'g, K, V>(Walk<'g, (K, V)>);
-
-enum Walk<'g, T> {
-    Only(table::Iter<'g, T>),
-    Replica(table::Iter<'g, Hashed<T>>),
-}
-
-impl<'g, K, V> Iter<'g, K, V> {
-    pub(super) fn new(local: Local<'g, (K, V)>, guard: &'g Guard) -> Self {
-        Self(match local {
-            Local::Only(table) => Walk::Only(table.iter(guard)),
-            Local::Replica(table) => Walk::Replica(table.iter(guard)),
-        })
-    }
-}
-
-impl<'g, K, V> Iterator for Iter<'g, K, V> {
-    type Item = (&'g K, &'g V);
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        let (key, value) = match &mut self.0 {
-            Walk::Only(entries) => entries.next()?,
-            Walk::Replica(entries) => &entries.next()?.entry,
-        };
-        Some((key, value))
-    }
-}
-
-impl<K, V> FusedIterator for Iter<'_, K, V> {}
-
-impl<K, V> fmt::Debug for Iter<'_, K, V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Iter").finish_non_exhaustive()
     }
 }

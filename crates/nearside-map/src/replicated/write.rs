@@ -175,9 +175,9 @@ where
         expect: Expect<'_, (K, V)>,
     ) -> Outcome<'g, (K, V)> {
         let mut copies: Vec<_> = replicas
-            .iter()
+            .values()
             .zip(replicate(entry, replicas.homes()))
-            .map(|((_, table), entry)| table.allocate(hash, Hashed { entry, hash }))
+            .map(|(table, entry)| table.allocate(hash, Hashed { entry, hash }))
             .collect();
 
         let locked = locks.lock(replicas, hash, |it| it.0 == copies[0].entry.0, &self.guard);

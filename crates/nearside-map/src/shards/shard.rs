@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use nearside_numa::{Home, Homes, raw};
+use nearside_numa::Homes;
+use nearside_numa::raw::{self, Home};
 use nearside_sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::error::TryReserveError;

@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::{array, iter};
 
-use nearside_numa::Home;
+use nearside_numa::raw::Home;
 use nearside_sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use crate::error::TryReserveError;

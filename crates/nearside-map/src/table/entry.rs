@@ -4,7 +4,7 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::ptr::NonNull;
 
 use nearside_numa::raw;
@@ -66,7 +66,7 @@ impl<T> Fresh<T> {
     };
 
     /// What an entry takes from the heap.
-    pub const BYTES: usize = raw::usable_size(Self::LAYOUT);
+    pub(crate) const BYTES: usize = raw::usable_size(Self::LAYOUT);
 
     /// # Safety
     /// `entry` came from `into_raw`, and the caller owns it.
@@ -82,7 +82,7 @@ impl<T> Fresh<T> {
 
     /// Frees the entry and returns its value.
     #[inline]
-    pub fn into_inner(self) -> T {
+    pub(crate) fn into_inner(self) -> T {
         let memory = Memory(self.into_raw());
         // SAFETY: we own the value, and it is not dropped in place.
         unsafe { memory.0.read() }
@@ -105,14 +105,6 @@ impl<T> Deref for Fresh<T> {
     fn deref(&self) -> &T {
         // SAFETY: we own the value.
         unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T> DerefMut for Fresh<T> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: we own the value.
-        unsafe { self.0.as_mut() }
     }
 }
 

@@ -38,7 +38,7 @@ impl<T> RawTable<T> {
 
     /// Like [`find`](Self::find), in a guard of its own.
     #[inline(always)]
-    pub fn find_ref(&self, hash: u64, eq: impl FnMut(&T) -> bool) -> Option<Ref<'_, T>> {
+    pub(crate) fn find_ref(&self, hash: u64, eq: impl FnMut(&T) -> bool) -> Option<Ref<'_, T>> {
         let guard = pin();
         let entry = self.find(hash, eq, &guard)?;
         // SAFETY: we have just found it.
@@ -50,7 +50,7 @@ impl<T> RawTable<T> {
     /// # Safety
     /// `entry` is a whole entry that this table lent under `guard`.
     #[inline(always)]
-    pub unsafe fn hold<'t>(&'t self, entry: &T, guard: &Guard) -> Ref<'t, T> {
+    pub(crate) unsafe fn hold<'t>(&'t self, entry: &T, guard: &Guard) -> Ref<'t, T> {
         // SAFETY: the caller's promise. While the table is borrowed, an entry is freed only by
         // retiring its address (T3).
         unsafe { raw::hold(guard, NonNull::from(entry)) }

@@ -31,9 +31,9 @@ use nearside_rcu::pin;
 use crate::error::TryReserveError;
 use crate::shards::Shards;
 use bucket::Pointers;
-pub use entry::Fresh;
-pub use iter::Iter;
-pub use write::{Occupied, Spot, Vacant};
+pub(crate) use entry::Fresh;
+pub(crate) use iter::Iter;
+pub use write::Spot;
 
 /// A concurrent set of `T`s that the caller hashes and compares. Every `hash` has been through
 /// [`spread`](crate::raw::spread).
@@ -67,7 +67,7 @@ impl<T> RawTable<T> {
     ///
     /// # Errors
     /// If that is impossible.
-    pub fn with_capacity(capacity: usize, homes: Homes) -> Result<Self, TryReserveError> {
+    pub(crate) fn with_capacity(capacity: usize, homes: Homes) -> Result<Self, TryReserveError> {
         let table = Self::new(homes);
         table.shards.allocate(capacity)?;
         Ok(table)
@@ -94,12 +94,12 @@ impl<T> RawTable<T> {
     }
 
     /// About how many entries fit before shards grow.
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.shards.capacity(&pin())
     }
 
     /// The memory of the tables and the entries, without what the entries own.
-    pub fn allocated_bytes(&self) -> usize {
+    pub(crate) fn allocated_bytes(&self) -> usize {
         self.shards.bytes(&pin()) + self.len() * Fresh::<T>::BYTES
     }
 
@@ -107,7 +107,7 @@ impl<T> RawTable<T> {
     ///
     /// # Errors
     /// If that is impossible.
-    pub fn try_reserve(
+    pub(crate) fn try_reserve(
         &self,
         additional: usize,
         rehash: &impl Fn(&T) -> u64,

@@ -11,7 +11,7 @@ use std::array;
 use std::num::NonZero;
 use std::ptr::NonNull;
 
-use nearside_numa::{Home, raw};
+use nearside_numa::raw::{self, Home};
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
 use super::value::{Stored, ValueWord};

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod convert;
+mod iter;
 mod operations;
 mod table;
 mod traits;
@@ -16,8 +17,8 @@ use nearside_rcu::pin;
 use crate::hash::spread;
 use crate::{Builder, RandomState, TryReserveError};
 pub use convert::Word;
+pub use iter::Iter;
 use table::WordTable;
-pub use traits::Iter;
 
 /// A concurrent hash map for keys and values that fit 64 bits.
 ///
@@ -37,8 +38,11 @@ pub use traits::Iter;
 pub struct WordMap<K, V, S = RandomState> {
     table: WordTable,
     hasher: S,
-    entries: PhantomData<(K, V)>,
+    entries: Invariant<(K, V)>,
 }
+
+/// Holds `T`s. If it were covariant, a value could go in with one lifetime, and come out with a longer one.
+type Invariant<T> = PhantomData<(T, fn(T))>;
 
 impl<K, V> WordMap<K, V> {
     /// Makes an empty map. It allocates nothing until the first insert.

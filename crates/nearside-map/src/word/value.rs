@@ -18,7 +18,7 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::{self, NonNull};
 
-use nearside_numa::{Home, raw};
+use nearside_numa::raw::{self, Home};
 use nearside_rcu::Guard;
 use nearside_sync::atomic::{AtomicU64, Ordering};
 

@@ -27,7 +27,7 @@ use std::ptr::NonNull;
 
 use class::Class;
 
-use crate::placement::Home;
+use crate::homes::Home;
 use crate::{mapping, region, sys};
 
 pub(crate) const OWN_MEMORY: bool = sys::NATIVE && !cfg!(any(loom, nearside_sanitize));

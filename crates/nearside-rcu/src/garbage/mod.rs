@@ -9,8 +9,8 @@ mod shelf;
 
 use std::collections::HashSet;
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::contain::contain;
 pub(crate) use ring::Ring;
 pub(crate) use shelf::Shelf;
 
@@ -37,16 +37,7 @@ pub(crate) unsafe fn destroy(objects: Vec<Retired>) {
             unsafe { (retired.destructor)(retired.object) };
         }
     };
-    if cfg!(loom) {
-        // Here a panic is how a model fails.
-        return run();
-    }
-    while let Err(mut payload) = catch_unwind(AssertUnwindSafe(&mut run)) {
-        // The payload's own destructor may panic too.
-        while let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
-            payload = again;
-        }
-    }
+    while !contain(&mut run) {}
 }
 
 /// Objects that are free to go once the grace period of `stamp` has ended.
