@@ -20,7 +20,10 @@ pub fn prefetch<T>(address: *const T) {
 /// Like [`prefetch`], but takes the line from other cores at once. A load followed by an exchange
 /// would otherwise go to them twice.
 #[inline(always)]
+#[cfg_attr(nearside_lines, track_caller)]
 pub fn prefetch_to_write<T>(address: *const T) {
+    #[cfg(nearside_lines)]
+    nearside_sync::lines::touch(nearside_sync::lines::Access::Write, address, 1);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults and changes no state; processors that lack this one skip it.
     unsafe {

@@ -92,6 +92,10 @@ pub(crate) fn light() {
 
 /// The reclaimer's side. After an error, readers have not been fenced.
 pub(crate) fn heavy() -> std::io::Result<()> {
+    #[cfg(nearside_lines)]
+    if let Some(model) = nearside_sync::lines::observer() {
+        model.fence_all_cpus();
+    }
     if uses_membarrier() {
         // The kernel puts a full fence before and after its work on the calling core too.
         sys::fence_all_cores()

@@ -1,10 +1,11 @@
 //! When to reclaim. A heavy fence interrupts every running thread and takes microseconds, so
 //! garbage is batched, but only up to a count, a size and an age.
 
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use nearside_sync::atomic::Ordering;
 use nearside_sync::cell::Cell;
+use nearside_sync::host;
 use nearside_sync::unmodelled::AtomicU64;
 
 use crate::domain::domain;
@@ -27,7 +28,7 @@ impl Pace {
     pub(crate) fn new() -> Self {
         Self {
             bytes: Cell::new(0),
-            since: Cell::new(Instant::now()),
+            since: Cell::new(host::now()),
         }
     }
 
@@ -44,12 +45,12 @@ impl Pace {
 
     /// Never under loom, whose executions must repeat.
     pub(crate) fn is_old(&self) -> bool {
-        !cfg!(loom) && self.since.get().elapsed() >= BATCH_AGE
+        !cfg!(loom) && host::now() - self.since.get() >= BATCH_AGE
     }
 
     pub(crate) fn restart(&self) {
         self.bytes.set(0);
-        self.since.set(Instant::now());
+        self.since.set(host::now());
     }
 }
 
@@ -79,9 +80,9 @@ impl WriteRate {
         let interval = RARE_INTERVAL_MICROS * (1 + records / RECORDS_PER_INTERVAL) as u64;
         let allowance = RARE_BURST * interval;
         // The wall clock fits a word without a shared origin, which would take a lock to set.
-        let now = match UNIX_EPOCH.elapsed() {
-            Ok(time) if !cfg!(loom) => time.as_micros() as u64,
-            _ => 0,
+        let now = match cfg!(loom) {
+            true => 0,
+            false => host::wall_time().as_micros() as u64,
         };
         let debt = match self.paid_at.load(Ordering::Relaxed).saturating_sub(now) {
             // Only a clock that was set back leaves this much.

@@ -74,6 +74,8 @@ impl Words {
             _mm_castsi128_ps, _mm_cmpeq_epi32, _mm_movemask_ps, _mm_packs_epi32, _mm_set1_epi32,
             _mm_set1_epi64x,
         };
+        #[cfg(nearside_lines)]
+        nearside_sync::lines::touch(nearside_sync::lines::Access::Read, &self.keys, 1);
         // SAFETY: SSE2 is part of x86-64, and the keys are aligned to 64 bytes. Processors do not
         // tear the aligned words of such a load, so the block does what four relaxed loads would.
         // It is assembly because an intrinsic's load would be a plain one, and so a data race.

@@ -68,7 +68,14 @@ pub fn alloc(layout: Layout, home: Home) -> Option<NonNull<u8>> {
         Source::Nothing => Some(region::dangling(layout)),
         // SAFETY: the size is not zero.
         Source::Global => NonNull::new(unsafe { std::alloc::alloc(layout) }),
+        #[cfg(not(nearside_lines))]
         Source::Slab(class) => slabs::alloc(class, home.index()),
+        // The caller fills the object with plain writes, which the scaling model would miss.
+        #[cfg(nearside_lines)]
+        Source::Slab(class) => slabs::alloc(class, home.index()).inspect(|object| {
+            use nearside_sync::lines::{Access, touch};
+            touch(Access::Write, object.as_ptr(), layout.size());
+        }),
         Source::Mapping => mapping::map(layout, home.into()),
     }
 }
