@@ -39,7 +39,7 @@ pub(crate) fn budget_setting(kind: Kind, unit: Unit) -> &'static str {
 /// Enough shards for the CPUs, but none so small that its policy would have little to go on.
 fn default_shards(unit: Unit, limit: usize) -> usize {
     static CPUS: OnceLock<usize> = OnceLock::new();
-    let cpus = CPUS.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let cpus = CPUS.get_or_init(nearside_sync::host::cpus);
     let smallest = match unit {
         Unit::Entries => 256,
         Unit::Bytes => 256 << 10,

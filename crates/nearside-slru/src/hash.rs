@@ -25,7 +25,7 @@ impl Spread {
             bits: places.trailing_zeros(),
             mask: places - 1,
             // Every execution of a model must take the same steps.
-            seed: if cfg!(loom) {
+            seed: if cfg!(any(loom, nearside_lines)) {
                 GOLDEN
             } else {
                 RandomState::new().hash_one(places)

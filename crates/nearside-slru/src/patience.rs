@@ -18,7 +18,7 @@ impl Patience {
     /// The time since the first call. Call it once for each pause.
     pub(crate) fn waited(&mut self) -> Duration {
         if !cfg!(loom) {
-            let now = Instant::now();
+            let now = nearside_sync::host::now();
             if let Some(last) = self.last.replace(now) {
                 self.waited += (now - last).min(LONGEST_PAUSE);
             }

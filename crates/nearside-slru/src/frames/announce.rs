@@ -149,12 +149,20 @@ fn check_cpu() {
 mod cpu {
     /// Counts CPUs outside the process's affinity too, since their numbers leave gaps.
     pub(super) fn count() -> usize {
+        #[cfg(nearside_lines)]
+        if let Some(model) = nearside_sync::lines::observer() {
+            return model.cpus();
+        }
         // SAFETY: `sysconf` has no preconditions.
         let configured = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) };
         usize::try_from(configured).unwrap_or(1)
     }
 
     pub(super) fn current() -> u32 {
+        #[cfg(nearside_lines)]
+        if let Some(model) = nearside_sync::lines::observer() {
+            return model.cpu() as u32;
+        }
         // SAFETY: `sched_getcpu` has no preconditions.
         u32::try_from(unsafe { libc::sched_getcpu() }).unwrap_or(0)
     }
@@ -165,9 +173,9 @@ mod cpu {
 #[cfg(not(all(target_os = "linux", not(loom), not(miri))))]
 mod cpu {
     pub(super) fn count() -> usize {
-        match std::thread::available_parallelism() {
-            Ok(cpus) if !cfg!(loom) => 4 * cpus.get(),
-            _ => 1,
+        match cfg!(loom) {
+            true => 1,
+            false => 4 * nearside_sync::host::cpus(),
         }
     }
 

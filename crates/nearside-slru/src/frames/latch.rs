@@ -328,7 +328,7 @@ impl Frames {
             // So let readers in for a moment. Turns grow, so that slow readers cannot starve us.
             self.change((id, frame), EXCLUSIVE, 0);
             drained?;
-            std::thread::sleep(STAND_BACK);
+            nearside_sync::host::sleep(STAND_BACK);
             turn = turn.saturating_mul(2);
         }
         Ok(None)
