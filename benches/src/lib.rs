@@ -6,6 +6,8 @@
 //! | [`report`], [`table`] | Show results as text, JSON and HTML |
 //! | [`keys`] | Generates uniform and Zipf keys ahead of the timing |
 //! | [`memory`] | Meters the heap |
+//! | [`subjects`] | Defines the peers and the baselines |
+//! | [`sweep`] | Times every structure from one thread to all |
 //! | [`trace`] | Reads cache traces |
 //! | [`replay`] | Replays a trace through several caches, and checks their answers |
 //!
@@ -15,6 +17,8 @@ pub mod keys;
 pub mod memory;
 pub mod replay;
 pub mod rounds;
+pub mod subjects;
+pub mod sweep;
 pub mod trace;
 
 pub use nearside_report::{self as report, table};

@@ -15,6 +15,7 @@
 //! ```
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
@@ -91,7 +92,12 @@ impl Meter {
 
     /// The growth so far, or 0 if the heap has shrunk.
     pub fn bytes(&self) -> usize {
-        usize::try_from(level() - self.baseline).unwrap_or(0)
+        usize::try_from(self.change()).unwrap_or(0)
+    }
+
+    /// The growth so far, which is negative if the heap has shrunk.
+    pub fn change(&self) -> isize {
+        level() - self.baseline
     }
 }
 
@@ -110,4 +116,24 @@ pub fn measure<T>(build: impl FnOnce() -> T) -> (T, usize) {
     let meter = Meter::start();
     let built = build();
     (built, meter.bytes())
+}
+
+/// The bytes that the process could take without swapping or passing its cgroup's limit.
+/// `None` where Linux's files are missing.
+pub fn available() -> Option<usize> {
+    let field = |file: &str, name: &str| {
+        let text = fs::read_to_string(file).ok()?;
+        let line = text.lines().find_map(|line| line.strip_prefix(name))?;
+        Some(line.trim().to_owned())
+    };
+    let free = field("/proc/meminfo", "MemAvailable:")?;
+    let free = free.strip_suffix(" kB")?.parse::<usize>().ok()? << 10;
+    let group = field("/proc/self/cgroup", "0::").unwrap_or_default();
+    let limits = std::path::Path::new(&group)
+        .ancestors()
+        .filter_map(|group| {
+            let limit = field(&format!("/sys/fs/cgroup{}/memory.max", group.display()), "")?;
+            limit.parse().ok()
+        });
+    Some(limits.fold(free, usize::min))
 }

@@ -11,7 +11,6 @@
 
 mod ratios;
 mod speed;
-mod subjects;
 mod temp_tables;
 
 use std::path::PathBuf;

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::Target;
+use nearside_bench::subjects::caches::{Subject, moka, nearside, quick};
 use nearside_bench::table::{self, Table};
 use nearside_bench::trace::{self, public};
-
-use crate::subjects::{Subject, moka, nearside, quick};
 
 const CACHES: [&str; 4] = ["nearside", "quick_cache", "moka", "LRU"];
 

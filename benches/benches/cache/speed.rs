@@ -5,11 +5,9 @@ use std::hint::black_box;
 use foldhash::fast::RandomState;
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{Options, Outcome, Race, Ratio, Target};
+use nearside_bench::subjects::caches::{Nearside, Quick, Subject, moka, nearside, quick};
 use nearside_bench::table::{self, Table};
-
 use nearside_numa::Homes;
-
-use crate::subjects::{Nearside, Quick, Subject, moka, nearside, quick};
 
 const UNIVERSE: usize = 100_000;
 const BATCH: usize = 64;

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 use nearside_bench::keys::Keys;
-use nearside_bench::replay::{Budget, caches};
 use nearside_bench::rounds::Race;
+use nearside_bench::subjects::caches;
 use nearside_bench::trace::{Action, Trace};
 use nearside_cache::Lookup;
 
-const BUDGET: Budget = Budget {
-    entries: 65_536,
-    negative: 16_384,
-};
+const ENTRIES: usize = 65_536;
+/// The part of them that nearside keeps for negative entries.
+const NEGATIVE: usize = 16_384;
 pub const BATCH: usize = 1024;
 pub const FROZEN: &str = "read-only hashbrown";
 const MISSED: &str = "every key was inserted and the cache is far from full";
@@ -57,29 +56,27 @@ pub struct Filled<L: Value, C: Value + Clone> {
     /// Never written, so it shows what the machine itself allows.
     frozen: HashMap<u64, Option<L>, RandomState>,
     quick: [(&'static str, caches::Quick<Option<C>>); 3],
-    moka: moka::sync::Cache<u64, Option<C>, RandomState>,
-    segmented: moka::sync::SegmentedCache<u64, Option<C>, RandomState>,
+    moka: caches::Moka<Option<C>>,
+    segmented: caches::Segmented<Option<C>>,
 }
 
 impl<L: Value, C: Value + Clone> Filled<L, C> {
     pub fn new(trace: &Trace) -> Self {
-        let plain = moka::sync::Cache::builder().max_capacity(BUDGET.entries as u64);
+        let ours = nearside_cache::Cache::<u64, L>::builder().max_entries(ENTRIES - NEGATIVE);
+        let ours = ours.max_negative_entries(NEGATIVE).build();
         let mut filled = Self {
-            nearside: caches::nearside(BUDGET),
+            nearside: ours.expect("it has a budget"),
             frozen: HashMap::default(),
             quick: [
-                ("quick_cache", caches::quick_cache(BUDGET, None)),
-                (
-                    "quick_cache, 64 shards",
-                    caches::quick_cache(BUDGET, Some(64)),
-                ),
+                ("quick_cache", caches::quick(ENTRIES, None)),
+                ("quick_cache, 64 shards", caches::quick(ENTRIES, Some(64))),
                 (
                     "quick_cache, 1024 shards",
-                    caches::quick_cache(BUDGET, Some(1024)),
+                    caches::quick(ENTRIES, Some(1024)),
                 ),
             ],
-            moka: plain.build_with_hasher(RandomState::default()),
-            segmented: caches::moka(BUDGET, 16),
+            moka: caches::moka(ENTRIES),
+            segmented: caches::segmented(ENTRIES, 16),
         };
         let answers: HashMap<_, _> = trace
             .events

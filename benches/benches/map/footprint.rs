@@ -4,9 +4,8 @@ use std::time::Instant;
 
 use nearside_bench::memory::Meter;
 use nearside_bench::rounds::{Options, Target};
+use nearside_bench::subjects::maps::{Dashmap, Map, Ours, Papaya, Words};
 use nearside_bench::table::Table;
-
-use crate::maps::{Dashmap, Map, Ours, Papaya, Words};
 
 const MILLION: u64 = 1_000_000;
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{Options, Outcome, Race, Target, geometric_mean};
+use nearside_bench::subjects::maps::{
+    Dashmap, Hasher, Map, Ours, PEERS, Papaya, SccIndex, SccMap, ShardedDashmap, Words,
+};
 use nearside_bench::table::{self, Table};
 
 use crate::THREADS;
-use crate::maps::{
-    Dashmap, Hasher, Map, Ours, PEERS, Papaya, SccIndex, SccMap, ShardedDashmap, Words,
-};
 
 const SIZES: [(&str, usize); 3] = [("1k", 1_000), ("100k", 100_000), ("4M", 4_000_000)];
 const WRITE_PERCENTS: [u32; 4] = [0, 2, 10, 50];

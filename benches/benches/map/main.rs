@@ -4,7 +4,6 @@
 
 mod footprint;
 mod grid;
-mod maps;
 mod workloads;
 
 use nearside_bench::rounds::Options;

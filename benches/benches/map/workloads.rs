@@ -5,16 +5,28 @@ use std::time::Instant;
 
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{Options, Outcome, Race, Ratio, Target, geometric_mean};
+use nearside_bench::subjects::maps::{self, Dashmap, Map, Ours, PEERS, Words};
 use nearside_bench::table::{self, Table};
 
 use crate::THREADS;
 use crate::grid::{BATCH, add_mixed, add_stream, with_writes};
-use crate::maps::{Dashmap, Map, Ours, PEERS, Words, for_each_map};
 
 const KEYS: u32 = 100_000;
 const STREAM: usize = 1 << 20;
 const GROWN_KEYS: u64 = 1_000_000;
 const CHURN_RESIDENTS: u64 = 10_000;
+
+/// Calls the generic function `$add` for `HashMap` and each peer.
+macro_rules! for_each_map {
+    ($add:ident::<$key:ty>($($argument:expr),*)) => {
+        $add::<maps::Ours<$key>>($($argument),*);
+        $add::<maps::Papaya<$key>>($($argument),*);
+        $add::<maps::Dashmap<$key>>($($argument),*);
+        $add::<maps::ShardedDashmap<$key>>($($argument),*);
+        $add::<maps::SccMap<$key>>($($argument),*);
+        $add::<maps::SccIndex<$key>>($($argument),*);
+    };
+}
 
 fn add_strings<'a, M: Map<String> + 'a>(
     race: &mut Race<'a>,

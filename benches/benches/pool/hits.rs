@@ -4,13 +4,9 @@ use std::hint::black_box;
 
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{Options, Race, Target};
+use nearside_bench::subjects::pool::{self, Banked, Blank, Guarded, Pages};
 use nearside_bench::table::{self, Table};
-use nearside_numa::{Buffer, Placement};
 use nearside_slru::{Pool, WordPool};
-use page_db::{BufferPool, PageFileOptions, PageId, PageSize};
-
-use crate::banked::Banked;
-use crate::{Blank, PAGE_SIZE};
 
 const FRAMES: usize = 1024;
 /// The words of a page that are used. `page-db` keeps a header in each page.
@@ -42,17 +38,6 @@ const WORKLOADS: [(&str, Way, u64, Option<[f64; 2]>); 6] = [
     ("words/100%", Way::Words, 100, None),
 ];
 
-#[inline]
-fn word_at(bytes: &[u8], offset: usize) -> u64 {
-    u64::from_le_bytes(bytes[offset..offset + 8].try_into().unwrap())
-}
-
-#[inline]
-fn increment(bytes: &mut [u8], offset: usize) {
-    let next = word_at(bytes, offset).wrapping_add(1);
-    bytes[offset..offset + 8].copy_from_slice(&next.to_le_bytes());
-}
-
 /// Each key is a word of a page, and a number below 128 that decides whether it is written.
 struct Accesses {
     keys: Keys,
@@ -61,13 +46,7 @@ struct Accesses {
 }
 
 impl Accesses {
-    fn enter<'a>(
-        &'a self,
-        race: &mut Race<'a>,
-        name: &str,
-        read: impl Fn(u64, usize) -> u64 + Copy + Sync + 'a,
-        write: impl Fn(u64, usize) + Copy + Sync + 'a,
-    ) {
+    fn enter<'a>(&'a self, race: &mut Race<'a>, name: &str, pool: &'a impl Pages) {
         race.add(name, move |thread| {
             let mut keys = self.keys.cursor(thread);
             let (word_mask, writes) = (self.word_mask, self.writes_in_128);
@@ -77,9 +56,9 @@ impl Accesses {
                 // Each page's words start at another line, or all would share a few cache sets.
                 let offset = ((page * 8 + ((key / 128) & word_mask)) % WORDS * 8) as usize;
                 if key % 128 < writes {
-                    write(page, offset);
+                    pool.increment(page, offset);
                 } else {
-                    black_box(read(page, offset));
+                    black_box(pool.read(page, offset));
                 }
             }
         });
@@ -87,22 +66,13 @@ impl Accesses {
 }
 
 pub fn run(options: &Options) {
-    let pool = &Pool::builder().frames(FRAMES).build(Blank).unwrap();
+    let ours = &Guarded(Pool::builder().frames(FRAMES).build(Blank).unwrap());
     let words = &WordPool::builder().frames(FRAMES).build(Blank).unwrap();
-    let mut memory = Buffer::zeroed(FRAMES * PAGE_SIZE, Placement::Interleaved).unwrap();
-    let banked = &Banked::new(&mut memory);
+    let banked = &Banked::with_frames(FRAMES).unwrap();
     let dir = tempfile::tempdir().unwrap();
-    let file = PageFileOptions::new().page_size(PageSize::new(PAGE_SIZE).unwrap());
-    let file = file
-        .direct_io(false)
-        .open(dir.path().join("pages"))
-        .unwrap();
-    let page_db = &BufferPool::new(file, FRAMES);
-    for page in 0..1000 {
-        pool.create(page).unwrap();
-        words.create(page).unwrap();
-        banked.write(page, |bytes| bytes.fill(0));
-        page_db.new_page(PageId::new(page)).unwrap();
+    let page_db = &pool::page_db(dir.path(), FRAMES).unwrap();
+    for pool in [ours as &dyn Pages, words, banked, page_db] {
+        (0..1000).for_each(|page| pool.create(page));
     }
 
     let mut report = Table::new([
@@ -126,40 +96,13 @@ pub fn run(options: &Options) {
                 writes_in_128: (writes * 128).div_ceil(100),
             };
             let race = &mut Race::new(threads, options);
-            let write = |page, offset| increment(&mut pool.write(page).unwrap(), offset);
-            let read_at = |page, offset| {
-                let mut bytes = [0; 8];
-                pool.read_at(page, offset, &mut bytes).unwrap();
-                u64::from_le_bytes(bytes)
-            };
-            let guard = |page, offset| word_at(&pool.read(page).unwrap(), offset);
             match way {
-                Way::ReadAt => accesses.enter(race, "nearside", read_at, write),
-                Way::Guard => accesses.enter(race, "nearside", guard, write),
-                Way::Words => accesses.enter(
-                    race,
-                    "nearside",
-                    |page, offset| words.load(page, offset / 8).unwrap(),
-                    |page, offset| {
-                        _ = words
-                            .update(page, offset / 8, |word| Some(word + 1))
-                            .unwrap()
-                    },
-                ),
+                Way::ReadAt => accesses.enter(race, "nearside", &ours.0),
+                Way::Guard => accesses.enter(race, "nearside", ours),
+                Way::Words => accesses.enter(race, "nearside", words),
             }
-            accesses.enter(
-                race,
-                "banked",
-                |page, offset| banked.read(page, |bytes| word_at(bytes, offset)),
-                |page, offset| banked.write(page, |bytes| increment(bytes, offset)),
-            );
-            let fetch = |page| page_db.fetch(PageId::new(page)).unwrap();
-            accesses.enter(
-                race,
-                "page-db",
-                move |page, offset| word_at(fetch(page).read().payload(), offset),
-                move |page, offset| increment(fetch(page).write().payload_mut(), offset),
-            );
+            accesses.enter(race, "banked", banked);
+            accesses.enter(race, "page-db", page_db);
 
             let outcome = race.run();
             let (_, ratio) = outcome.ratio_to_best("nearside");

@@ -3,37 +3,15 @@
 //! Cells: `read_at/`, `read/`, `mixed/`, `words/`, `miss/`, `hit-ratio`, `scan` and `overhead`.
 //! `hit-ratio` needs the published traces, in the directory that `NEARSIDE_TRACES` names.
 
-mod banked;
 mod hits;
 mod misses;
 mod replacement;
 
-use std::io;
-
 use nearside_bench::memory;
 use nearside_bench::rounds::{Options, Target};
+use nearside_bench::subjects::pool::Blank;
 use nearside_bench::table::{self, Table};
-use nearside_slru::{PageStore, Pool};
-
-const PAGE_SIZE: usize = 8192;
-
-/// A store in which every page exists and costs nothing.
-struct Blank;
-
-impl PageStore for Blank {
-    fn read(&self, _: u64, buf: &mut [u8]) -> io::Result<()> {
-        buf.fill(1);
-        Ok(())
-    }
-
-    fn write(&self, _: u64, _: &[u8]) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        Ok(())
-    }
-}
+use nearside_slru::Pool;
 
 /// Everything that a full pool allocates beyond its pages.
 fn overhead() {

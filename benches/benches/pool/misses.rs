@@ -14,11 +14,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use nearside_bench::rounds::{Options, Race, Target};
+use nearside_bench::subjects::pool::PAGE_SIZE;
 use nearside_bench::table::{self, Table};
 use nearside_numa::{Buffer, Placement};
 use nearside_slru::{PageStore, Pool, SegmentStore};
-
-use crate::PAGE_SIZE;
 
 const SEGMENTS: u64 = 256;
 const FILE_PAGES: u64 = SEGMENTS * 32;

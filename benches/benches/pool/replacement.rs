@@ -1,11 +1,10 @@
 //! What the pool keeps: hit ratios on published traces, and a hot set across a scan.
 
 use nearside_bench::rounds::Target;
+use nearside_bench::subjects::pool::Blank;
 use nearside_bench::table::{self, Table};
 use nearside_bench::trace::public;
 use nearside_slru::Pool;
-
-use crate::Blank;
 
 fn pool(frames: usize) -> Pool<Blank> {
     let builder = Pool::builder().frames(frames).page_size(8);

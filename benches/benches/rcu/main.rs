@@ -1,52 +1,56 @@
 //! `Rcu<T>` against arc-swap and smr-swap: `cargo bench --bench rcu`.
 
 use std::hint::black_box;
-use std::sync::{Arc, Mutex};
 
-use arc_swap::ArcSwap;
 use nearside_bench::memory::Meter;
 use nearside_bench::rounds::{Options, Race, Target};
+use nearside_bench::subjects::values::{Cached, Published, Smr, Swapped};
 use nearside_bench::table::{self, Table};
 use nearside_rcu::Rcu;
-use smr_swap::SmrSwap;
 
 /// Loads in one call, so that the harness's loop is a small part of a nanosecond's work.
 const BATCH: u64 = 256;
 
-#[inline(always)]
-fn batch(mut load: impl FnMut() -> u64) -> u64 {
-    black_box((0..BATCH).fold(0, |sum: u64, _| sum.wrapping_add(load())));
-    BATCH
+fn add_loads<'a, P: Published>(race: &mut Race<'a>, name: &str, cell: &'a P) {
+    race.add_batched(name, |_| {
+        let mut load = cell.reader();
+        move || {
+            black_box((0..BATCH).fold(0, |sum: u64, _| sum.wrapping_add(load())));
+            BATCH
+        }
+    });
 }
 
 fn loads(threads: usize, options: &Options, report: &mut Table) {
-    let (ours, arc_swap) = (&Rcu::new(1u64), &ArcSwap::from_pointee(1u64));
-    let smr_swap = &Mutex::new(SmrSwap::new_read_preferred(1u64));
+    let cells = (Rcu::new(1), Swapped::new(1), Cached::new(1), Smr::new(1));
     let mut race = Race::new(threads, options);
-    race.add_batched("nearside", |_| || batch(|| *ours.load()));
-    race.add_batched("arc-swap", |_| || batch(|| **arc_swap.load()));
-    race.add_batched("smr-swap", |_| {
-        let reader = smr_swap.lock().unwrap().local_reader();
-        move || batch(|| *reader.load())
-    });
+    add_loads(&mut race, "nearside", &cells.0);
+    add_loads(&mut race, Swapped::NAME, &cells.1);
+    add_loads(&mut race, Cached::NAME, &cells.2);
+    add_loads(&mut race, Smr::NAME, &cells.3);
     let outcome = race.run();
-    for (peer, target) in [("arc-swap", 5.0), ("smr-swap", 1.0)] {
+    let targets = [
+        (Swapped::NAME, Some(5.0)),
+        (Cached::NAME, None),
+        (Smr::NAME, Some(1.0)),
+    ];
+    for (peer, target) in targets {
         let ratio = outcome.ratio("nearside", peer);
         report.row([
             format!("load/{threads}"),
             peer.to_owned(),
             table::rate(outcome.rate("nearside")),
             ratio.to_string(),
-            Target::AtLeast(target).verdict(ratio.median),
+            target.map_or_else(String::new, |it| Target::AtLeast(it).verdict(ratio.median)),
         ]);
     }
 }
 
 fn stores(options: &Options, report: &mut Table) {
-    let (ours, arc_swap) = (&Rcu::new(1u64), &ArcSwap::from_pointee(1u64));
+    let (ours, arc_swap) = (&Rcu::new(1u64), &Swapped::new(1));
     let mut race = Race::new(1, options);
     race.add("nearside", |_| || ours.store(2));
-    race.add("arc-swap", |_| || arc_swap.store(Arc::new(2)));
+    race.add("arc-swap", |_| || arc_swap.store(2));
     let outcome = race.run();
     let (rate, ratio) = (
         outcome.rate("nearside"),

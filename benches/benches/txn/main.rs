@@ -1,15 +1,12 @@
 //! `Transactions` against PostgreSQL's classic and current designs, on two threads.
 
-mod baselines;
-mod clog;
-mod manager;
 mod workloads;
 
 use nearside_bench::rounds::{Options, Outcome, Race, Ratio, Target};
+use nearside_bench::subjects::txn::{Classic, Current};
 use nearside_bench::table::{self, Table};
 use nearside_txn::Transactions;
 
-use baselines::{Classic, Current};
 use workloads::{THREADS, Workload, manager};
 
 const NAMES: [&str; 3] = ["nearside", "classic", "current"];

@@ -3,8 +3,7 @@
 use std::hint::black_box;
 
 use nearside_bench::rounds::Race;
-
-use crate::manager::Manager;
+use nearside_bench::subjects::txn::Manager;
 
 pub const THREADS: usize = 2;
 

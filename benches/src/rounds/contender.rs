@@ -8,7 +8,7 @@ use super::Length;
 use super::gate::{Abandoned, Gate};
 
 /// Reading the clock costs about 25 ns, so it is read about this rarely.
-const CLOCK_INTERVAL: Duration = Duration::from_micros(50);
+pub(super) const CLOCK_INTERVAL: Duration = Duration::from_micros(50);
 
 /// One thread's part of a turn.
 #[derive(Clone, Copy, Default)]
@@ -19,7 +19,7 @@ pub(super) struct Lap {
 }
 
 impl Lap {
-    fn since(start: Instant, operations: u64) -> Self {
+    pub(super) fn since(start: Instant, operations: u64) -> Self {
         let elapsed = start.elapsed();
         Self {
             operations,

@@ -47,12 +47,16 @@
 
 mod contender;
 mod gate;
+mod layout;
 mod options;
 mod outcome;
 mod race;
+mod sampled;
 mod workers;
 
+pub use layout::Layout;
 pub use options::Options;
 pub use outcome::{Outcome, Ratio, Target, geometric_mean};
 pub use race::{Length, Race};
-pub use workers::{available_threads, on_threads};
+pub use sampled::{Batch, Latencies};
+pub use workers::{available_threads, on_cpus, on_threads};

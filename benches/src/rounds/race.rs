@@ -8,7 +8,8 @@ use std::{fmt, thread};
 
 use super::contender::{Contender, Fresh, Lap, Repeated};
 use super::gate::{Abandoned, Gate};
-use super::{Options, Outcome, workers};
+use super::sampled::Sampled;
+use super::{Batch, Latencies, Layout, Options, Outcome, workers};
 
 /// How long a contender's turn lasts.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +39,7 @@ struct Post {
 /// to the last one's finish.
 pub struct Race<'a> {
     threads: usize,
+    cpus: Vec<u32>,
     rounds: usize,
     length: Length,
     entries: Vec<Entry<'a>>,
@@ -48,6 +50,7 @@ impl<'a> Race<'a> {
     pub fn new(threads: usize, options: &Options) -> Self {
         Self {
             threads,
+            cpus: Layout::current().packed(),
             rounds: options.rounds as usize,
             length: Length::Time(options.turn()),
             entries: Vec::new(),
@@ -70,6 +73,13 @@ impl<'a> Race<'a> {
     /// compare two threads with one.
     pub fn threads(&mut self, threads: usize) -> &mut Self {
         self.threads = threads;
+        self
+    }
+
+    /// Sets the CPU of each thread, in place of [`Layout::packed`]. If there are too few, no thread
+    /// is pinned.
+    pub fn cpus(&mut self, cpus: &[u32]) -> &mut Self {
+        self.cpus = cpus.to_vec();
         self
     }
 
@@ -99,6 +109,18 @@ impl<'a> Race<'a> {
     {
         let made = PhantomData;
         self.enter(name, Box::new(Repeated { make, made }))
+    }
+
+    /// Like [`add`](Self::add), and also times single operations, which go into `latencies` when
+    /// the race ends. Its turn takes [`Latencies::TURN`] times the race's [`Length::Time`].
+    pub fn add_sampled(
+        &mut self,
+        name: &str,
+        latencies: &'a Latencies,
+        make: impl Fn(usize) -> Batch<'a> + Sync + 'a,
+    ) -> &mut Self {
+        let make = Box::new(make);
+        self.enter(name, Box::new(Sampled { make, latencies }))
     }
 
     /// Adds a contender that needs a fresh subject for each turn, such as a map to grow.
@@ -145,6 +167,20 @@ impl<'a> Race<'a> {
 
     /// Like [`run`](Self::run), and between rounds tells `progress` what share of them is done.
     pub fn run_with_progress(&self, mut progress: impl FnMut(f64)) -> Outcome {
+        self.run_rounds(&mut progress, &mut || true)
+    }
+
+    /// Like [`run`](Self::run), but asks before each turn whether to go on. The outcome has the
+    /// rounds that every contender finished, which may be none.
+    pub fn run_while(&self, mut go_on: impl FnMut() -> bool) -> Outcome {
+        self.run_rounds(&mut |_| (), &mut go_on)
+    }
+
+    fn run_rounds(
+        &self,
+        progress: &mut dyn FnMut(f64),
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Outcome {
         assert!(self.rounds > 0, "a race needs at least one round");
         let threads = self.entries.iter().map(|entry| entry.threads).max();
         let threads = threads.expect("a race needs at least one contender");
@@ -158,7 +194,7 @@ impl<'a> Race<'a> {
         thread::scope(|scope| {
             // If this thread unwinds, dropping the posts sends the workers home.
             let mut posts = Vec::new();
-            let workers = workers::spawn(scope, threads, |thread| {
+            let workers = workers::spawn(scope, threads, &self.cpus, |thread| {
                 let ((turns, inbox), (outbox, laps)) = (mpsc::channel(), mpsc::channel());
                 posts.push(Post { turns, laps });
                 let gates = &gates;
@@ -169,6 +205,9 @@ impl<'a> Race<'a> {
                     let Entry {
                         contender, threads, ..
                     } = &self.entries[index];
+                    if !go_on() {
+                        break 'race;
+                    }
                     contender.set_up();
                     let Ok(laps) = turn(&posts[..*threads], index) else {
                         break 'race;
@@ -181,6 +220,8 @@ impl<'a> Race<'a> {
             drop(posts);
             workers::join(workers);
         });
+        let finished = rates.iter().map(Vec::len).min().unwrap_or(0);
+        rates.iter_mut().for_each(|rates| rates.truncate(finished));
         let names = self.entries.iter().map(|entry| entry.name.clone());
         Outcome::new(names.zip(rates).collect())
     }

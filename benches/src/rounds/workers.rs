@@ -2,7 +2,9 @@
 
 use std::{panic, thread};
 
-use nearside_numa::{Node, Topology, pin_to_cpu};
+use nearside_numa::pin_to_cpu;
+
+use super::Layout;
 
 /// How many threads this process can run at once.
 pub fn available_threads() -> usize {
@@ -13,24 +15,29 @@ pub fn available_threads() -> usize {
 ///
 /// Each index runs on the CPU that it would have in a [`Race`](super::Race). A panic is passed on.
 pub fn on_threads<T: Send>(threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let work = &work;
-    thread::scope(|scope| join(spawn(scope, threads, |thread| move || work(thread))))
+    run(threads, &Layout::current().packed(), work)
 }
 
-/// Starts `threads` workers, each on the job that `job` makes for its index.
+/// Like [`on_threads`], with one thread on each of `cpus`.
+pub fn on_cpus<T: Send>(cpus: &[u32], work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    run(cpus.len(), cpus, work)
+}
+
+fn run<T: Send>(threads: usize, cpus: &[u32], work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let work = &work;
+    thread::scope(|scope| join(spawn(scope, threads, cpus, |thread| move || work(thread))))
+}
+
+/// Starts `threads` workers on the first of `cpus`, each on the job that `job` makes for its index.
 pub(super) fn spawn<'scope, T: Send + 'scope, J: FnOnce() -> T + Send + 'scope>(
     scope: &'scope thread::Scope<'scope, '_>,
     threads: usize,
+    cpus: &[u32],
     mut job: impl FnMut(usize) -> J,
 ) -> Vec<thread::ScopedJoinHandle<'scope, T>> {
-    let cpus: Vec<_> = Topology::current()
-        .nodes()
-        .iter()
-        .flat_map(Node::cpus)
-        .collect();
     let spawn = |thread: usize| {
         // With more threads than CPUs, the scheduler balances them better than pins would.
-        let cpu = (threads <= cpus.len()).then(|| *cpus[thread]);
+        let cpu = (threads <= cpus.len()).then(|| cpus[thread]);
         let job = job(thread);
         scope.spawn(move || {
             // Where pinning is refused or unknown, timings are noisier but still valid.

@@ -9,10 +9,28 @@ pub mod caches;
 pub mod maps;
 pub mod pool;
 pub mod txn;
+pub mod values;
 
 /// Far more shards than the peers' default of four for each CPU: 32 for each, and 256 at least.
 pub fn many_shards() -> usize {
     (32 * crate::rounds::available_threads())
         .next_power_of_two()
         .max(256)
+}
+
+/// Frees the memory that nearside, scc and moka have put off freeing. It would otherwise count
+/// against whatever is metered next. Call it when no other thread is using them.
+pub fn collect_garbage() {
+    nearside_rcu::flush().expect("no guard is open");
+    // Each pass may advance an epoch, and frees a bounded amount.
+    let (meter, mut idle) = (crate::memory::Meter::start(), 0);
+    while idle < 16 {
+        let before = meter.change();
+        crossbeam_epoch::pin().flush();
+        let guard = scc::Guard::new();
+        guard.set_has_garbage();
+        guard.accelerate();
+        drop(guard);
+        idle = if meter.change() < before { 0 } else { idle + 1 };
+    }
 }

@@ -9,8 +9,10 @@ use std::sync::RwLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
+use nearside_numa::{Buffer, BufferError, Placement};
+use self_cell::{MutBorrow, self_cell};
 
-use super::PAGE_SIZE;
+use super::{PAGE_SIZE, Pages, increment, word_at};
 
 const SLOTS: usize = 16;
 const EMPTY: u64 = u64::MAX;
@@ -40,12 +42,46 @@ impl Bank<'_> {
     }
 }
 
-/// A pool of PostgreSQL 17's design, over borrowed memory.
-pub struct Banked<'a>(Vec<Bank<'a>>);
+self_cell! {
+    /// A pool of PostgreSQL 17's design.
+    pub struct Banked {
+        owner: MutBorrow<Buffer>,
+        #[not_covariant]
+        dependent: Banks,
+    }
+}
 
-impl<'a> Banked<'a> {
-    /// `memory` must make a number of banks that is a power of two.
-    pub fn new(memory: &'a mut [u8]) -> Self {
+impl Banked {
+    /// A pool of `frames` frames, which must be a power of two and 16 at least.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn with_frames(frames: usize) -> Result<Self, BufferError> {
+        let memory = MutBorrow::new(Buffer::zeroed(frames * PAGE_SIZE, Placement::Interleaved)?);
+        Ok(Self::new(memory, |memory| Banks::new(memory.borrow_mut())))
+    }
+}
+
+impl Pages for Banked {
+    fn create(&self, page: u64) {
+        self.with_dependent(|_, banks| banks.write(page, |bytes| bytes.fill(0)));
+    }
+
+    #[inline(always)]
+    fn read(&self, page: u64, offset: usize) -> u64 {
+        self.with_dependent(|_, banks| banks.read(page, |bytes| word_at(bytes, offset)))
+    }
+
+    #[inline(always)]
+    fn increment(&self, page: u64, offset: usize) {
+        self.with_dependent(|_, banks| banks.write(page, |bytes| increment(bytes, offset)));
+    }
+}
+
+struct Banks<'a>(Vec<Bank<'a>>);
+
+impl<'a> Banks<'a> {
+    fn new(memory: &'a mut [u8]) -> Self {
         let banks = memory.as_chunks_mut().0.chunks_exact_mut(SLOTS);
         assert!(banks.len().is_power_of_two());
         let bank = |bytes| Bank {
@@ -67,7 +103,7 @@ impl<'a> Banked<'a> {
 
     /// Panics unless the page is resident.
     #[inline]
-    pub(super) fn read<T>(&self, page: u64, read: impl FnOnce(&[u8]) -> T) -> T {
+    fn read<T>(&self, page: u64, read: impl FnOnce(&[u8]) -> T) -> T {
         let bank = self.bank(page);
         let slots = bank.slots.read().unwrap();
         let slot = slots.pages.iter().position(|&held| held == page).unwrap();
@@ -76,7 +112,7 @@ impl<'a> Banked<'a> {
     }
 
     #[inline]
-    pub(super) fn write(&self, page: u64, write: impl FnOnce(&mut [u8])) {
+    fn write(&self, page: u64, write: impl FnOnce(&mut [u8])) {
         let bank = self.bank(page);
         let mut slots = bank.slots.write().unwrap();
         let found = slots.pages.iter().position(|&held| held == page);

@@ -136,19 +136,3 @@ impl Pages for BufferPool {
         increment(page.write().payload_mut(), offset);
     }
 }
-
-impl Pages for Banked<'_> {
-    fn create(&self, page: u64) {
-        self.write(page, |bytes| bytes.fill(0));
-    }
-
-    #[inline(always)]
-    fn read(&self, page: u64, offset: usize) -> u64 {
-        self.read(page, |bytes| word_at(bytes, offset))
-    }
-
-    #[inline(always)]
-    fn increment(&self, page: u64, offset: usize) {
-        self.write(page, |bytes| increment(bytes, offset));
-    }
-}

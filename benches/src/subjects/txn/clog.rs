@@ -1,6 +1,7 @@
 //! The baselines' commit log: banks of page buffers, each with a lock and a linear search.
 //!
-//! It does no I/O. A new page takes over the buffer of the oldest, which no workload asks for.
+//! It does no I/O. A new page takes over the buffer of the oldest. A thread that has fallen so far
+//! behind finds its id committed, at no cost.
 
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -23,24 +24,25 @@ struct Bank {
 impl Bank {
     /// Finds the buffer of `id`, and writes its recency only if another was used since.
     #[inline]
-    fn find(&self, id: u32) -> usize {
+    fn find(&self, id: u32) -> Option<usize> {
         let found = self.numbers.iter().position(|&it| it == id / IDS_PER_PAGE);
-        let buffer = found.expect("the page is resident");
+        let buffer = found?;
         let now = self.clock.load(Relaxed);
         if self.last_used[buffer].load(Relaxed) != now {
             self.clock.store(now.wrapping_add(1), Relaxed);
             self.last_used[buffer].store(now.wrapping_add(1), Relaxed);
         }
-        buffer
+        found
     }
 }
 
-/// A commit log of PostgreSQL's design. It panics when asked for a page that is not resident.
+/// A commit log of PostgreSQL's design. The classic one has one bank.
 pub struct Clog<const BANKS: usize>([CachePadded<RwLock<Bank>>; BANKS]);
 
-impl<const BANKS: usize> Clog<BANKS> {
+impl<const BANKS: usize> Default for Clog<BANKS> {
     /// A log that has its first page.
-    pub fn new(buffers_per_bank: usize) -> Self {
+    fn default() -> Self {
+        let buffers_per_bank = if BANKS == 1 { 32 } else { 16 };
         let log = Self(std::array::from_fn(|_| {
             CachePadded::new(RwLock::new(Bank {
                 numbers: vec![u32::MAX; buffers_per_bank],
@@ -53,7 +55,9 @@ impl<const BANKS: usize> Clog<BANKS> {
         log.zero_page(0);
         log
     }
+}
 
+impl<const BANKS: usize> Clog<BANKS> {
     #[inline]
     fn bank(&self, id: u32) -> &RwLock<Bank> {
         &self.0[(id / IDS_PER_PAGE) as usize % BANKS]
@@ -72,7 +76,7 @@ impl<const BANKS: usize> Clog<BANKS> {
     #[inline]
     pub fn commit(&self, id: u32) {
         let mut bank = self.bank(id).write().unwrap();
-        let buffer = bank.find(id);
+        let Some(buffer) = bank.find(id) else { return };
         bank.pages[buffer][(id % IDS_PER_PAGE / 4) as usize] |= COMMITTED << (id % 4 * 2);
         if !bank.dirty[buffer] {
             bank.dirty[buffer] = true;
@@ -83,7 +87,10 @@ impl<const BANKS: usize> Clog<BANKS> {
     #[inline]
     pub fn is_committed(&self, id: u32) -> bool {
         let bank = self.bank(id).read().unwrap();
-        let byte = bank.pages[bank.find(id)][(id % IDS_PER_PAGE / 4) as usize];
+        let Some(buffer) = bank.find(id) else {
+            return true;
+        };
+        let byte = bank.pages[buffer][(id % IDS_PER_PAGE / 4) as usize];
         byte >> (id % 4 * 2) & 3 == COMMITTED
     }
 }

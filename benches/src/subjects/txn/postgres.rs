@@ -96,7 +96,7 @@ impl<const DENSE: bool, const BANKS: usize> Manager for Postgres<DENSE, BANKS> {
             completed: RwLock::new(Completed { latest, count }).into(),
             array: words.map(|_| AtomicU32::new(NONE)).collect(),
             xmins: lines.map(|_| AtomicU32::new(NONE).into()).collect(),
-            log: Clog::new(if DENSE { 16 } else { 32 }),
+            log: Clog::default(),
         }
     }
 
