@@ -118,7 +118,7 @@ pub fn measure<T>(build: impl FnOnce() -> T) -> (T, usize) {
     (built, meter.bytes())
 }
 
-/// The bytes that the process could take without swapping or passing its cgroup's limit.
+/// The bytes that the process could take without swapping or passing a limit on its memory.
 /// `None` where Linux's files are missing.
 pub fn available() -> Option<usize> {
     let field = |file: &str, name: &str| {
@@ -128,6 +128,8 @@ pub fn available() -> Option<usize> {
     };
     let free = field("/proc/meminfo", "MemAvailable:")?;
     let free = free.strip_suffix(" kB")?.parse::<usize>().ok()? << 10;
+    let space = field("/proc/self/limits", "Max address space");
+    let space = space.and_then(|limits| limits.split(' ').next()?.parse().ok());
     let group = field("/proc/self/cgroup", "0::").unwrap_or_default();
     let limits = std::path::Path::new(&group)
         .ancestors()
@@ -135,5 +137,5 @@ pub fn available() -> Option<usize> {
             let limit = field(&format!("/sys/fs/cgroup{}/memory.max", group.display()), "")?;
             limit.parse().ok()
         });
-    Some(limits.fold(free, usize::min))
+    Some(limits.chain(space).fold(free, usize::min))
 }

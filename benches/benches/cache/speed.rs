@@ -61,7 +61,7 @@ pub fn hits(options: &Options) {
     // With room to spare, no shard of a peer overflows.
     let (keys, room) = (zipf(), 2 * UNIVERSE);
     let (ours, quicks, moka) = (&nearside(room), &quick_caches(room), &moka(room));
-    let replicated = Nearside::builder().max_entries(room * Homes::default().iter().len());
+    let replicated = Nearside::builder().max_entries(room * Homes::default().nodes().len());
     let replicated = &replicated.replicated().build().expect("it has a budget");
     let quick_subjects = quicks.iter().map(|(_, cache)| cache as &dyn Subject);
     for cache in quick_subjects.chain([ours as &dyn Subject, replicated, moka]) {

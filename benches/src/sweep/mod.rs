@@ -147,7 +147,7 @@ fn refusal_to_pin(layout: &Layout) -> Option<String> {
 
 /// Refuses a size that the kernel would kill the process for. One family exists at a time.
 fn check_memory(families: &[Family]) -> Result<(), Error> {
-    let nodes = Homes::default().iter().len();
+    let nodes = Homes::default().nodes().len();
     let needed = families
         .iter()
         .map(|it| it.bytes + nodes * it.replica_bytes);

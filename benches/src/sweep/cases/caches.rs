@@ -66,7 +66,7 @@ fn family(size: Size, cases: Vec<Case>) -> Family {
     all.extend([
         Contender::ours("Cache, replicated", move |site| {
             // Each entry is charged once for each node.
-            let builder = Nearside::builder().max_entries(room * Homes::default().iter().len());
+            let builder = Nearside::builder().max_entries(room * Homes::default().nodes().len());
             fill(site, size, builder.replicated().build()?)
         }),
         Contender::peer("quick_cache", move |site| {
