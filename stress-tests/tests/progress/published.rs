@@ -1,0 +1,44 @@
+//! `Rcu`, `ReplicatedRcu` and reclaiming.
+
+use std::hint::black_box;
+
+use nearside::rcu::{Rcu, ReplicatedRcu, defer_drop, flush, pending, reclaim};
+use nearside_stress_tests::subjects::Published;
+use nearside_stress_tests::{Machine, Rng, Value, alone};
+
+use crate::{Renewed, finishes};
+
+fn any_call(cell: &impl Published, rng: &mut Rng) {
+    match rng.u8(..32) {
+        0 => _ = black_box((reclaim(), pending())),
+        1 => defer_drop(Value::new(0)),
+        2..12 => _ = black_box(cell.read(rng)),
+        _ => _ = cell.write(rng.u64(1..), rng),
+    }
+}
+
+fn trial<P: Published + Send + 'static>(machine: Machine, witness: fn(&P, &mut Rng)) {
+    // A new one is written rarely for a while, and so reclaims at each write.
+    let cell = Renewed::new(machine, P::empty);
+    let victim = |rng: &mut Rng| {
+        cell.age(1_000, rng);
+        if rng.u8(..) == 0 {
+            flush().unwrap();
+        }
+        any_call(&*cell.get(), rng);
+    };
+    finishes(machine, &victim, &|rng| witness(&cell.get(), rng));
+}
+
+#[test]
+#[cfg_attr(nearside_seize, ignore = "seize takes a lock to reclaim")]
+fn rcu_and_reclaiming_are_lock_free() {
+    let _alone = alone();
+    trial::<Rcu<Value>>(Machine::Real, any_call);
+}
+
+#[test]
+fn replicated_rcu_readers_wait_for_nobody() {
+    let _alone = alone();
+    trial::<ReplicatedRcu<Value>>(Machine::SEVERAL, |cell, rng| _ = black_box(cell.read(rng)));
+}
