@@ -9,7 +9,7 @@
 //! Progress: wait-free, given the allocator. Models: `rcu_refs`.
 
 use std::ptr::{self, NonNull};
-use std::{array, iter};
+use std::{array, iter, mem};
 
 use nearside_sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use nearside_sync::cell::UnsafeCell;
@@ -116,9 +116,11 @@ impl Block {
 pub(crate) struct Slots {
     fast: [Slot; FAST_SLOTS],
     newest: AtomicPtr<Block>,
-    /// Slots in the blocks that the owner knows to be empty.
-    spare: UnsafeCell<Vec<(NonNull<Block>, usize)>>,
+    /// Slots in the blocks that the owner has seen empty.
+    spare: UnsafeCell<Spare>,
 }
+
+type Spare = Vec<(NonNull<Block>, usize)>;
 
 impl Slots {
     pub(crate) fn new() -> Self {
@@ -159,16 +161,8 @@ impl Slots {
             slot.fill(address);
             return slot;
         }
-        let (block, index) = self.spare.with_mut(|spare| {
-            // SAFETY: only the owner touches `spare`, and nothing here calls user code.
-            let spare = unsafe { &mut *spare };
-            if spare.is_empty() {
-                self.restock(spare);
-            }
-            spare.pop().expect("restocking finds or makes a slot")
-        });
-        // SAFETY: H3.
-        let block = unsafe { block.as_ref() };
+        // SAFETY: the caller's promise.
+        let (block, index) = unsafe { self.take_spare() };
         block.slots[index].fill(address);
         // ORDERING: Release pairs with the Acquire of `fills` in `Block::scan`.
         block
@@ -177,10 +171,39 @@ impl Slots {
         &block.slots[index]
     }
 
+    /// Finds an empty slot in the blocks.
+    ///
+    /// Restocking calls the global allocator, which may take `Ref`s of its own. So the list is not
+    /// borrowed meanwhile, and a slot on it may have been filled since.
+    ///
+    /// # Safety
+    /// The caller owns the record.
+    unsafe fn take_spare(&self) -> (&Block, usize) {
+        // SAFETY: only the owner touches `spare`, and these two borrows call nothing.
+        let pop = || self.spare.with_mut(|spare| unsafe { (*spare).pop() });
+        // SAFETY: as above.
+        let replace = |new| {
+            self.spare
+                .with_mut(|old| mem::replace(unsafe { &mut *old }, new))
+        };
+        loop {
+            while let Some((block, index)) = pop() {
+                // SAFETY: H3.
+                let block = unsafe { block.as_ref() };
+                if block.slots[index].is_empty() {
+                    return (block, index);
+                }
+            }
+            let mut spare = replace(Vec::new());
+            self.restock(&mut spare);
+            replace(spare);
+        }
+    }
+
     /// Lists empty slots, from the smallest block up, until they are over a quarter of those
     /// looked at; failing that, doubles the supply. So each sweep is paid for by the `Ref`s that
     /// it serves.
-    fn restock(&self, spare: &mut Vec<(NonNull<Block>, usize)>) {
+    fn restock(&self, spare: &mut Spare) {
         let mut list_empty = |block: &Block| {
             let empty = (0..block.slots.len()).filter(|&index| block.slots[index].is_empty());
             spare.extend(empty.map(|index| (NonNull::from(block), index)));
@@ -197,14 +220,16 @@ impl Slots {
             slots: iter::repeat_with(Slot::new)
                 .take(total.max(FIRST_BLOCK))
                 .collect(),
-            older: self.newest.load(Ordering::Relaxed),
+            older: ptr::null_mut(),
             fills: AtomicU64::new(0),
             empty_at: AtomicU64::new(0),
         }));
-        // SAFETY: just allocated, and never freed while the record lives (H3).
-        list_empty(unsafe { &*block });
+        // SAFETY: it is not shared yet. It is linked only now, as allocating may have added a block.
+        unsafe { (*block).older = self.newest.load(Ordering::Relaxed) };
         // ORDERING: Release pairs with the Acquire in `blocks`.
         self.newest.store(block, Ordering::Release);
+        // SAFETY: it is never freed while the record lives (H3).
+        list_empty(unsafe { &*block });
     }
 
     fn blocks(&self) -> impl Iterator<Item = &Block> {

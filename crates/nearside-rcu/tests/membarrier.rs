@@ -8,26 +8,14 @@
 
 mod common;
 
-use std::process::Command;
-use std::{env, thread};
+use std::env;
 
-use common::{Census, park_after};
+use common::{Census, in_own_process, park_after};
 use nearside_rcu::{FlushError, Rcu, flush, pending, pin, use_fences, uses_membarrier};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-/// Runs the calling test again in a process of its own, with the given switch, and `body` there.
 fn in_child(switch: &str, body: fn()) {
-    if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
-        return body();
-    }
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap()])
-        .env("NEARSIDE_TEST_CHILD", "1")
-        .env("NEARSIDE_MEMBARRIER", switch)
-        .output()
-        .unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.contains("1 passed"), "{}\n{stdout}", output.status);
+    in_own_process(&[("NEARSIDE_MEMBARRIER", switch)], body);
 }
 
 fn filter_membarrier(action: SeccompAction) {

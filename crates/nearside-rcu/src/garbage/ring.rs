@@ -3,6 +3,7 @@
 //! # Invariants
 //! - Q1: only the record's owner pushes, and it empties the ring whenever `push` says so. So an
 //!   entry is overwritten only after the owner has seen `head` pass it.
+//!   It allocates nothing in between, because the global allocator may retire objects too.
 //! - Q2: the entries from `head` to `tail` belong to whoever moves `head` over them.
 //!
 //! Progress: `push` is wait-free and `take` lock-free. Model: `flush_takes_a_busy_writers_garbage`.
@@ -64,7 +65,6 @@ impl Ring {
 
     /// Moves everything into `garbage`.
     pub(crate) fn take(&self, garbage: &mut Garbage) {
-        let kept = garbage.fresh.len();
         loop {
             // ORDERING: Acquire pairs with the exchange below. An owner that finds its ring
             // emptied may then overwrite it, and a flush sees that the taker is at work.
@@ -76,25 +76,25 @@ impl Ring {
             }
             // More than `CAPACITY` means that `head` has moved, and the exchange will fail.
             let count = tail.wrapping_sub(head).min(CAPACITY);
-            garbage.fresh.extend((0..count).map(|offset| {
+            let mut copies = [[ptr::null_mut(); 2]; CAPACITY];
+            for (offset, copy) in copies[..count].iter_mut().enumerate() {
                 let entry = &self.entries[head.wrapping_add(offset) % CAPACITY];
-                let destructor = entry.destructor.load(Ordering::Relaxed);
-                Retired {
-                    object: entry.object.load(Ordering::Relaxed),
-                    // SAFETY: the entry is before `tail`, so it has been written, and only
-                    // destructors are stored there.
-                    destructor: unsafe { mem::transmute::<*mut (), Destructor>(destructor) },
-                }
-            }));
+                *copy = [&entry.object, &entry.destructor].map(|it| it.load(Ordering::Relaxed));
+            }
             // ORDERING: Release pairs with the Acquire of `head` above: our copying comes
             // before any overwriting (Q1). Later takers continue the release sequence.
             let claim =
                 self.head
                     .compare_exchange(head, tail, Ordering::Release, Ordering::Relaxed);
             if claim.is_ok() {
-                return;
+                let retired = |&[object, destructor]: &[*mut (); 2]| Retired {
+                    object,
+                    // SAFETY: the entry is before `tail`, so it has been written, and only
+                    // destructors are stored there.
+                    destructor: unsafe { mem::transmute::<*mut (), Destructor>(destructor) },
+                };
+                return garbage.fresh.extend(copies[..count].iter().map(retired));
             }
-            garbage.fresh.truncate(kept);
         }
     }
 }
