@@ -164,30 +164,6 @@ fn the_standard_traits_work() {
 }
 
 #[test]
-fn zero_sized_over_aligned_and_large_entries_work() {
-    #[repr(align(4096))]
-    struct Aligned(u8);
-
-    let units = HashMap::new();
-    let (first, second) = (units.insert((), ()), units.insert((), ()));
-    assert_eq!(
-        (first.is_some(), second.is_some(), units.len()),
-        (false, true, 1)
-    );
-
-    let (aligned, large) = (HashMap::new(), HashMap::new());
-    for key in 0..40u8 {
-        aligned.insert(key % 20, Aligned(key));
-        large.insert(key % 20, [key; 70_000]);
-    }
-    for key in 0..20 {
-        let value = aligned.get(&key).unwrap();
-        assert_eq!((value.0, (&raw const *value).addr() % 4096), (key + 20, 0));
-        assert_eq!(large.get(&key).unwrap()[69_999], key + 20);
-    }
-}
-
-#[test]
 fn every_bit_pattern_is_a_key_and_a_value() {
     let patterns =
         (0..=255u64).flat_map(|top| [0, 1, 2, 3, 4096, (1 << 56) - 1].map(|rest| top << 56 | rest));

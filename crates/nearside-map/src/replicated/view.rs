@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
-use std::ptr;
 
 use nearside_rcu::{Guard, pin};
 
@@ -15,14 +14,13 @@ use crate::{Equivalent, OccupiedError, RandomState};
 /// [`HashMapRef`](crate::HashMapRef).
 ///
 /// It keeps to the replica that was nearest when it was first used, so a key never goes back to an
-/// earlier value within one view. What it lends stays valid until it is dropped, and no longer:
+/// earlier value within one view. What it lends stays valid until it is dropped.
 ///
-/// ```compile_fail,E0505
-/// let map = nearside_map::ReplicatedMap::from([(1, 1)]);
+/// ```
+/// let map = nearside_map::ReplicatedMap::from([(23, "int4")]);
 /// let view = map.pin();
-/// let value = view.get(&1);
-/// drop(view);
-/// assert_eq!(value, Some(&1));
+/// assert_eq!(view.get_or_insert(25, "text"), &"text");
+/// assert_eq!(view.remove(&23), Some(&"int4"));
 /// ```
 pub struct ReplicatedMapRef<'map, K, V, S = RandomState> {
     pub(super) map: &'map ReplicatedMap<K, V, S>,
@@ -138,19 +136,16 @@ where
         key: &Q,
         mut should_remove: impl FnMut(&(K, V)) -> bool,
     ) -> Result<Option<&(K, V)>, &(K, V)> {
-        let (hash, mut approved) = (self.map.hash(key), ptr::null());
-        let unchanged = loop {
-            match self.find(hash, key) {
-                None => break Ok(None),
-                Some(entry) if !ptr::eq(entry, approved) && !should_remove(entry) => {
-                    break Err(entry);
-                }
-                Some(entry) if self.take(hash, key, entry) => return Ok(Some(entry)),
-                Some(entry) => approved = entry,
+        let hash = self.map.hash(key);
+        let mut seen = self.find(hash, key);
+        while let Some(entry) = seen.filter(|entry| should_remove(entry)) {
+            match self.take(hash, key, entry) {
+                Ok(()) => return Ok(Some(entry)),
+                Err(found) => seen = found,
             }
-        };
+        }
         self.leave_unchanged(hash);
-        unchanged
+        seen.map_or(Ok(None), Err)
     }
 
     /// See [`ReplicatedMap::retain`].

@@ -83,28 +83,36 @@ where
         }
     }
 
-    /// Removes `entry`, which is what the view found for `key`, unless it has gone since.
+    /// Removes `entry`, which is what the view found for `key`, or returns what a write finds in
+    /// its place. With a `Hash` and an `Eq` that disagree, a read might never find that.
     pub(super) fn take<Q: Equivalent<K> + ?Sized>(
         &self,
         hash: u64,
         key: &Q,
         entry: &(K, V),
-    ) -> bool {
+    ) -> Result<(), Option<&(K, V)>> {
         let expect = Expect::Just(Some(entry));
         match &self.map.tables {
-            Tables::One(table) => {
+            Tables::One(table) => loop {
                 let spot = self.locate(table, hash, key);
-                expect.is_met_by(occupant(&spot)) && try_remove(spot)
-            }
+                let found = occupant(&spot);
+                if !expect.is_met_by(found) {
+                    return Err(found);
+                }
+                if try_remove(spot) {
+                    return Ok(());
+                }
+            },
             Tables::Many(replicas, locks) => {
                 let locked = locks.lock(replicas, hash, |it| key.equivalent(&it.0), &self.guard);
-                let is_there = expect.is_met_by(self.ours(&locked).1);
-                if is_there {
-                    for place in &locked.places {
-                        while !try_remove(place.locate()) {}
-                    }
+                let (_, found) = self.ours(&locked);
+                if !expect.is_met_by(found) {
+                    return Err(found);
                 }
-                is_there
+                for place in &locked.places {
+                    while !try_remove(place.locate()) {}
+                }
+                Ok(())
             }
         }
     }

@@ -30,20 +30,24 @@ impl<'map, K, V> Iter<'map, K, V> {
             entries: PhantomData,
         }
     }
+
+    /// The next entry, as it is stored.
+    pub(super) fn next_words(&mut self) -> Option<(u64, u64)> {
+        while self.copied.is_empty() {
+            let guard = pin();
+            self.copied
+                .extend(self.table.next_shard(&mut self.cursor, &guard)?);
+        }
+        self.copied.pop()
+    }
 }
 
 impl<K: Word, V: Word> Iterator for Iter<'_, K, V> {
     type Item = (K, V);
 
     fn next(&mut self) -> Option<(K, V)> {
-        while self.copied.is_empty() {
-            let guard = pin();
-            self.copied
-                .extend(self.table.next_shard(&mut self.cursor, &guard)?);
-        }
-        self.copied
-            .pop()
-            .map(|(key, value)| (K::from_word(key), V::from_word(value)))
+        let (key, value) = self.next_words()?;
+        Some((K::from_word(key), V::from_word(value)))
     }
 }
 

@@ -48,11 +48,10 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     #[inline(always)]
     fn change(
         &self,
-        key: K,
+        key: u64,
         may_insert: bool,
         decide: impl FnMut(Option<u64>) -> Change,
     ) -> Option<u64> {
-        let key = key.to_word();
         self.table.change(
             (key, self.hash(key)),
             may_insert,
@@ -66,7 +65,7 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     #[inline(always)]
     pub fn insert(&self, key: K, value: V) -> Option<V> {
         let value = value.to_word();
-        self.change(key, true, |_| Change::Set(value))
+        self.change(key.to_word(), true, |_| Change::Set(value))
             .map(V::from_word)
     }
 
@@ -79,7 +78,7 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
         // Looking first leaves the line shared when the key is present.
         let current = self.get(key).or_else(|| {
             let set = Change::Set(value.to_word());
-            self.change(key, true, |old| old.map_or(set, |_| Change::Keep))
+            self.change(key.to_word(), true, |old| old.map_or(set, |_| Change::Keep))
                 .map(V::from_word)
         });
         current.map_or(Ok(()), Err)
@@ -108,7 +107,7 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     #[inline(always)]
     fn update_or(&self, key: K, mut update: impl FnMut(V) -> V, initial: Option<V>) -> Option<V> {
         let mut new = None;
-        let old = self.change(key, initial.is_some(), |old| {
+        let old = self.change(key.to_word(), initial.is_some(), |old| {
             new = old.map(|old| update(V::from_word(old))).or(initial);
             new.map_or(Change::Keep, |new| Change::Set(new.to_word()))
         });
@@ -135,25 +134,28 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
 
     #[inline(always)]
     fn change_if(&self, key: K, current: V, change: Change) -> Result<V, Option<V>> {
-        let expected = Some(current.to_word());
-        let found = self.change(key, false, |old| {
-            if old == expected {
-                change
-            } else {
-                Change::Keep
-            }
-        });
-        if found == expected {
-            Ok(current)
-        } else {
-            Err(found.map(V::from_word))
+        match self.change_word_if(key.to_word(), current.to_word(), change) {
+            Ok(()) => Ok(current),
+            Err(found) => Err(found.map(V::from_word)),
+        }
+    }
+
+    #[inline(always)]
+    fn change_word_if(&self, key: u64, current: u64, change: Change) -> Result<(), Option<u64>> {
+        let decide = |old| match old == Some(current) {
+            true => change,
+            false => Change::Keep,
+        };
+        match self.change(key, false, decide) {
+            found if found == Some(current) => Ok(()),
+            found => Err(found),
         }
     }
 
     /// Removes `key`, and returns its value.
     #[inline]
     pub fn remove(&self, key: K) -> Option<V> {
-        self.change(key, false, |_| Change::Remove)
+        self.change(key.to_word(), false, |_| Change::Remove)
             .map(V::from_word)
     }
 
@@ -170,11 +172,11 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     /// A key is removed only while it has a value that `keep` has refused, so `keep` may be asked
     /// again about a key that is written meanwhile. Keys inserted meanwhile may be missed.
     pub fn retain(&self, mut keep: impl FnMut(K, V) -> bool) {
-        for (key, mut value) in self {
-            while !keep(key, value)
-                && let Err(Some(newer)) = self.compare_and_remove(key, value)
-// A conversion that loses bits would never match.
-&& newer.to_word() != value.to_word()
+        // By the stored words, which a conversion that loses bits would not give back.
+        let mut entries = self.iter();
+        while let Some((key, mut value)) = entries.next_words() {
+            while !keep(K::from_word(key), V::from_word(value))
+                && let Err(Some(newer)) = self.change_word_if(key, value, Change::Remove)
             {
                 value = newer;
             }
@@ -183,7 +185,10 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
 
     /// Removes every entry, one by one, and keeps the tables. Keys inserted meanwhile may stay.
     pub fn clear(&self) {
-        self.iter().for_each(|(key, _)| _ = self.remove(key));
+        let mut entries = self.iter();
+        while let Some((key, _)) = entries.next_words() {
+            self.change(key, false, |_| Change::Remove);
+        }
     }
 }
 

@@ -6,6 +6,8 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
 
+use nearside_numa::{Entered, Topology};
+
 /// Hashes an integer key with a function of the test's choosing.
 #[derive(Clone, Copy, Debug)]
 pub struct HashWith(pub fn(u64) -> u64);
@@ -51,6 +53,10 @@ impl Census {
     /// How many are alive once the garbage is gone.
     pub fn settled(&self) -> isize {
         nearside_rcu::flush().unwrap();
+        self.alive()
+    }
+
+    pub fn alive(&self) -> isize {
         self.0.load(SeqCst)
     }
 }
@@ -92,4 +98,10 @@ pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut items = Vec::from_iter(items);
     items.sort_unstable();
     items
+}
+
+/// Puts the thread on `node` of a machine of `nodes`.
+pub fn enter(nodes: u32, node: u32) -> Entered {
+    let machine = (0..nodes).fold(Topology::builder(), |machine, id| machine.node(id, [id]));
+    machine.build().unwrap().enter(node).unwrap()
 }

@@ -1,20 +1,16 @@
 //! `ReplicatedMap`, on made-up machines of one node and of several.
 
 mod api;
+#[path = "../common/mod.rs"]
+mod common;
 mod races;
 mod user_code;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, Hasher};
 
+use common::enter;
 use nearside_map::ReplicatedMap;
-use nearside_numa::{Entered, Topology};
-
-/// Puts the thread on `node` of a machine of `nodes`.
-fn enter(nodes: u32, node: u32) -> Entered {
-    let machine = (0..nodes).fold(Topology::builder(), |machine, id| machine.node(id, [id]));
-    machine.build().unwrap().enter(node).unwrap()
-}
 
 /// What `read` gives on each node that has a replica.
 fn on_each_node<K, V, S, R>(map: &ReplicatedMap<K, V, S>, mut read: impl FnMut() -> R) -> Vec<R> {
