@@ -11,6 +11,7 @@ use nearside_sync::unmodelled::OnceLock;
 use crate::budget::{Budget, Unit};
 use crate::cache::Cache;
 use crate::clock::{Clock, SystemClock};
+use crate::counters::Lookups;
 use crate::entry::{Entry, Kind};
 use crate::error::BuildError;
 use crate::expiry::Expiry;
@@ -18,7 +19,6 @@ use crate::policy::Policy;
 use crate::replicas::Copier;
 use crate::rules::{Rules, hashed_bytes};
 use crate::shard::{Core, Shard};
-use crate::stats::Lookups;
 use crate::store::Store;
 use crate::write::{Listener, RemovalCause};
 

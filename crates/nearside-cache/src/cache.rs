@@ -29,6 +29,19 @@ use crate::write::Admission;
 /// Share it by reference or in an `Arc`. Lookups take any `&Q` that is
 /// [`Equivalent`] to the key and hashes alike: a `&str` for a `String`, or
 /// [`Parts`](crate::Parts) for a tuple. See the [crate's documentation](crate) for its promises.
+///
+/// ```
+/// use nearside_cache::Cache;
+///
+/// let rows = Cache::<String, Vec<u8>>::builder()
+///     .max_bytes(1 << 20)
+///     .weigher(|key, row| key.len() + row.len())
+///     .build()?;
+/// assert!(rows.insert("small".to_owned(), vec![7; 100]).is_kept());
+/// assert!(!rows.insert("huge".to_owned(), vec![7; 2 << 20]).is_kept());
+/// assert_eq!(rows.get("small").map(|row| row.len()).found(), Some(100));
+/// # Ok::<(), nearside_cache::BuildError>(())
+/// ```
 pub struct Cache<K: Send + Sync + 'static, V: Send + Sync + 'static, S = RandomState> {
     pub(crate) core: Core<K, V>,
     pub(crate) hasher: S,
@@ -177,6 +190,17 @@ where
     ///
     /// # Errors
     /// As for [`get_or_load`](Self::get_or_load).
+    ///
+    /// # Examples
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let tables = nearside_cache::Cache::<String, u32>::builder().max_entries(100).build()?;
+    /// let find = || async { Ok::<_, std::io::Error>(Some(16384)) };
+    /// assert_eq!(tables.get_or_load_async("users", find).await?.as_deref(), Some(&16384));
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn get_or_load_async<Q, E, F>(
         &self,
         key: &Q,

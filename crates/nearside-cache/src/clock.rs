@@ -10,7 +10,7 @@ use nearside_sync::unmodelled::AtomicU64;
 ///
 /// The cache reads it only for entries that can expire, and then on every hit, so a coarse
 /// clock that is a single load makes those hits cheaper. It may be read while a shard is locked,
-/// and must not write to the cache.
+/// and must not use the cache.
 pub trait Clock: Send + Sync + 'static {
     /// The time since some fixed moment, less than 292 years ago. It must never decrease.
     fn now(&self) -> Duration;

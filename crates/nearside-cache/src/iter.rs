@@ -56,7 +56,8 @@ impl<'a, K: Eq + Send + Sync + 'static, V: Send + Sync + 'static> Iterator for I
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if let Some(entry) = self.entries.pop() {
-                if self.core.expiry.is_live(&entry) {
+                let comes_again = self.entries.iter().any(|other| other.key == entry.key);
+                if !comes_again && self.core.expiry.is_live(&entry) {
                     return Some(EntryRef(entry));
                 }
             } else if let Some(hash) = self.hashes.next() {

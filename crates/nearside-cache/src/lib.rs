@@ -31,9 +31,11 @@
 //! - **A hard bound.** What is resident never exceeds the budget. What has left the cache but is
 //!   not yet freed, besides what callers hold, stays within a *slack* of a quarter of the budget
 //!   (at least 4,096 entries, or one entry of a byte budget). If a reader stalls inside a guard
-//!   and the slack runs out, answers are served but not cached.
+//!   and the slack runs out, answers are served but not cached. The bound is on entries, not on
+//!   pages: after many small entries have gone, their partly used pages come on top of it.
 //!
-//! Keys and values are dropped later, on any thread: see [`nearside_rcu`].
+//! Keys and values are dropped later, on any thread: see [`nearside_rcu`]. A key's `Eq` may run
+//! while a shard is locked, and must not use the cache.
 //!
 //! The feature `metrics` adds `Stats::record_metrics`.
 
@@ -41,6 +43,9 @@ mod budget;
 mod builder;
 mod cache;
 mod clock;
+#[cfg(doctest)]
+mod compile_fail;
+mod counters;
 mod entry;
 mod error;
 mod expiry;
@@ -50,6 +55,7 @@ mod load;
 mod lookup;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod nesting;
 mod policy;
 mod read;
 mod reference;
@@ -72,7 +78,7 @@ pub use load::Request;
 pub use lookup::Lookup;
 pub use nearside_map::{DefaultHasher, RandomState};
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
-pub use nearside_rcu::FlushError;
+pub use nearside_rcu::{FlushError, flush};
 pub use reference::Ref;
 pub use stats::Stats;
 pub use write::{Admission, RemovalCause};

@@ -7,11 +7,11 @@
 
 use equivalent::Equivalent;
 
+use crate::counters::Outcome;
 use crate::entry::{Entry, Kind};
 use crate::lookup::Lookup;
 use crate::reference::Ref;
 use crate::shard::Core;
-use crate::stats::Outcome;
 use crate::store::{Held, Shared};
 
 impl<K: Shared, V: Shared> Core<K, V> {

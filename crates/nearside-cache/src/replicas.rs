@@ -22,6 +22,7 @@ use nearside_numa::{Homes, PerNode};
 use nearside_rcu::Guard;
 
 use crate::entry::Entry;
+use crate::nesting::{self, LOCKED_PREDICATE};
 use crate::shard::Core;
 use crate::store::{self, Held, Shared, Table};
 
@@ -42,7 +43,7 @@ impl<K: Shared, V: Shared> Replicas<K, V> {
     }
 
     pub(crate) fn tables(&self) -> impl Iterator<Item = &Table<K, V>> {
-        self.tables.iter().map(|(_, table)| table)
+        self.tables.values()
     }
 
     pub(crate) fn local(&self) -> &Table<K, V> {
@@ -119,7 +120,8 @@ impl<K: Shared, V: Shared> Core<K, V> {
         }
         let master = hold(use_master()?);
         drop(guard);
-        if !ptr::eq(local, replicas.masters(hash)) {
+        // Making or dropping a copy runs the user's code, which may write to a cache.
+        if !ptr::eq(local, replicas.masters(hash)) && !nesting::is_within(LOCKED_PREDICATE) {
             self.add_copy(local, (replicas.copier)(&master), &master, key);
         }
         Some(master)

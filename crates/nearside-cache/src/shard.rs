@@ -12,13 +12,14 @@ use nearside_sync::unmodelled::AtomicU32;
 use nearside_sync::{CachePadded, Mutex, MutexGuard};
 
 use crate::budget::Budget;
+use crate::counters::{Lookups, Mishaps};
 use crate::entry::Kind;
 use crate::expiry::{Alarms, Expiry};
 use crate::load::Flights;
 use crate::policy::Policy;
 use crate::rules::Rules;
 use crate::slack::Tab;
-use crate::stats::{Lookups, Mishaps, Stats};
+use crate::stats::Stats;
 use crate::store::{Shared, Store};
 use crate::write::{Listener, Watches};
 

@@ -60,7 +60,7 @@ impl HighWater {
 impl<K: Shared, V: Shared> Store<K, V> {
     /// With a `copier`, `homes` are the default ones, and each gets a replica if there are several.
     pub(crate) fn new(homes: Homes, copier: Option<Copier<K, V>>) -> Self {
-        let copier = copier.filter(|_| homes.iter().len() > 1);
+        let copier = copier.filter(|_| homes.nodes().len() > 1);
         Self {
             plain: RawTable::new(homes),
             replicas: copier.map(|copier| Box::new(Replicas::new(copier))),

@@ -11,9 +11,9 @@ use std::{mem, ptr};
 
 use super::Loaded;
 use super::flights::{FlightId, Landing};
-use super::nesting::{self, Name};
 use super::waiters::Verdict;
 use crate::error::LoadError;
+use crate::nesting::{self, Name};
 use crate::reference::Ref;
 use crate::rules::Wishes;
 use crate::shard::Core;
@@ -123,6 +123,8 @@ impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
         leader.key = None;
         let mut new = Newcomer::new(hash, Origin::Load(id), terms, answer);
         let mut aftermath = Aftermath::new(core);
+        // A panic must end the flight before it drops the answer, whose destructor may ask for it.
+        let leader = leader;
         nesting::within(
             name,
             #[inline(always)]

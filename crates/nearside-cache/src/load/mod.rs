@@ -8,7 +8,6 @@
 
 mod flights;
 mod leader;
-mod nesting;
 mod request;
 mod waiters;
 
@@ -27,6 +26,7 @@ pub use self::request::Request;
 use self::waiters::{Verdict, Waiters};
 use crate::entry::Entry;
 use crate::error::LoadError;
+use crate::nesting::{self, Nested};
 use crate::reference::Ref;
 use crate::shard::Core;
 use crate::store::{Held, Shared};
@@ -160,9 +160,8 @@ impl<'c, K: Shared + Eq, V: Shared, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V,
             let result = match self.take_turn() {
                 Turn::Lead(leader) => {
                     let name = leader.name();
-                    let mut load = pin!(nesting::within(name, loader));
-                    let loaded =
-                        poll_fn(|cx| nesting::within(name, || load.as_mut().poll(cx))).await;
+                    let future = pin!(Some(nesting::within(name, loader)));
+                    let loaded = Nested { name, future }.await;
                     return leader.finish(loaded);
                 }
                 Turn::Found(entry) => self.judge(entry),

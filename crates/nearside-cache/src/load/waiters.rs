@@ -63,7 +63,10 @@ impl<V> Waiters<V> {
         let tasks = mem::take(&mut room.tasks);
         drop(room);
         self.decided.notify_all();
-        tasks.into_values().for_each(Waker::wake);
+        for task in tasks.into_values() {
+            // One task's waker must not strand the others, or unwind the leader.
+            nearside_rcu::raw::contain(|| task.wake());
+        }
     }
 
     /// Blocks until there is a verdict or the deadline has passed.

@@ -18,6 +18,7 @@ use equivalent::Equivalent;
 use super::watch::WatchId;
 use super::{Aftermath, RemovalCause};
 use crate::entry::Entry;
+use crate::nesting::{self, LOCKED_PREDICATE};
 use crate::shard::Core;
 use crate::store::{Held, Shared};
 
@@ -34,6 +35,11 @@ impl<K: Shared, V: Shared> Drop for Sweep<'_, K, V> {
             shard.state.lock().watches.end(watch);
         }
     }
+}
+
+/// Marks the calls of a predicate, so that its lookups run no clone and no destructor.
+fn under_lock<K>(mut matches: impl FnMut(&K) -> bool) -> impl FnMut(&K) -> bool {
+    move |key| nesting::within(LOCKED_PREDICATE, || matches(key))
 }
 
 impl<K: Shared + Eq, V: Shared> Core<K, V> {
@@ -56,7 +62,7 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
         let mut removed = 0;
         for index in 0..self.shards.len() {
             Aftermath::new(self).locked(index, |section| {
-                section.state.flights.supersede_if(&mut matches);
+                section.state.flights.supersede_if(under_lock(&mut matches));
                 sweep.watches.push(section.state.watches.begin());
             });
             removed += self.invalidate_among(index, self.hashes_in(index), &mut matches);
@@ -67,6 +73,7 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
             self.invalidate_among(index, loaded, &mut matches);
         }
         let mut aftermath = Aftermath::new(self);
+        let mut matches = under_lock(&mut matches);
         aftermath.all_locked(|section| {
             section.state.flights.supersede_if(&mut matches);
             for hash in section.state.watches.end(sweep.watches[section.index]) {
@@ -121,11 +128,11 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
         hashes
     }
 
-    /// Fills `entries`, which is empty, with those that have this hash now, one for each key.
+    /// Adds to `entries` those that have this hash now. A key that is being written may come twice.
     pub(crate) fn hold_all<'c>(&'c self, hash: u64, entries: &mut Vec<Held<'c, K, V>>) {
         let guard = nearside_rcu::pin();
         let collect = |entry: &Entry<K, V>| {
-            if entry.hash == hash && entries.iter().all(|seen| seen.key != entry.key) {
+            if entry.hash == hash {
                 // SAFETY: the store shows it to us under this guard.
                 entries.push(unsafe { self.store.hold(entry, &guard) });
             }

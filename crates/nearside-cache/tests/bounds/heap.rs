@@ -35,39 +35,91 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-fn in_use() -> usize {
-    LIVE.load(Relaxed) + nearside_numa::raw::heap_bytes()
+const BUDGET: usize = 32 * MIB;
+const SLACK: usize = BUDGET / 4;
+const LARGE: usize = 64 << 10;
+
+/// Bytes in use.
+#[derive(Clone, Copy, Debug, Default)]
+struct Usage {
+    /// In the global allocator: what values own, and the policy's lists.
+    allocated: usize,
+    /// In the object heap: the pages of entries and tables, however few are left on each.
+    pages: usize,
+    total: usize,
 }
 
-#[test]
-fn the_heap_stays_within_budget_and_slack_as_values_go_from_large_to_tiny_and_back() {
+impl Usage {
+    fn since(before: Self) -> Self {
+        let allocated = LIVE.load(Relaxed).saturating_sub(before.allocated);
+        let pages = nearside_numa::raw::heap_bytes().saturating_sub(before.pages);
+        Self {
+            allocated,
+            pages,
+            total: allocated + pages,
+        }
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self {
+            allocated: self.allocated.max(other.allocated),
+            pages: self.pages.max(other.pages),
+            total: self.total.max(other.total),
+        }
+    }
+}
+
+/// Fills a cache with large values, then tiny ones, then large ones. Returns the peaks of each
+/// phase, and what is left after a flush.
+fn large_tiny_large(threads: u64) -> ([Usage; 3], Usage) {
     let _alone = alone();
     nearside_rcu::flush().unwrap();
     nearside_numa::raw::trim();
-    let before = in_use();
-    let builder = Cache::<u64, Vec<u8>>::builder().max_bytes(32 * MIB);
+    let before = Usage::since(Usage::default());
+    let builder = Cache::<u64, Vec<u8>>::builder().max_bytes(BUDGET);
     let cache = builder
         .weigher(|_, value| value.capacity())
         .build()
         .unwrap();
-    for (phase, size, count) in [(0, 64 << 10, 400), (1, 8, 25_000), (2, 64 << 10, 400)] {
-        let peaks = on_threads(8, |thread| {
+    let phases = [(0, LARGE, 3200), (1, 8, 200_000), (2, LARGE, 3200)];
+    let peaks = phases.map(|(phase, size, count)| {
+        let peaks = on_threads(threads, |thread| {
             let insert = |nth| {
                 let key = phase << 48 | thread << 32 | nth;
                 cache.insert(key, Vec::with_capacity(size));
                 // With a hit, it displaces the values of the phase before.
                 cache.get(&key);
-                let is_sampled = size > 8 || nth % 64 == 0;
-                is_sampled.then(|| in_use().saturating_sub(before))
+                (size == LARGE || nth % 64 == 0).then(|| Usage::since(before))
             };
-            (0..count).filter_map(insert).max().unwrap()
+            (0..count / threads).filter_map(insert).reduce(Usage::max)
         });
-        let peak = peaks.into_iter().max().unwrap();
-        // Each thread also has a value in hand, and up to 512 KiB in the object heap's free lists.
-        let most = 40 * MIB + 8 * (size + MIB / 2);
-        assert!((30 * MIB..most).contains(&peak), "phase {phase}: {peak}");
-        assert_eq!(cache.len() > 100_000, size == 8);
-    }
+        assert_eq!(cache.len() > 100_000, size != LARGE);
+        peaks.into_iter().flatten().reduce(Usage::max).unwrap()
+    });
+    assert!(peaks.iter().all(|it| it.total > 30 * MIB), "{peaks:?}");
+    cache.flush().unwrap();
+    (peaks, Usage::since(before))
+}
+
+#[test]
+fn with_one_writer_pages_go_back_in_time_to_stay_within_budget_and_slack() {
+    let (peaks, _) = large_tiny_large(1);
+    assert!(
+        peaks.iter().all(|it| it.total < BUDGET + SLACK),
+        "{peaks:?}"
+    );
+}
+
+#[test]
+fn with_many_writers_only_the_pages_of_departed_entries_exceed_budget_and_slack() {
+    let (peaks @ [large, tiny, large_again], left) = large_tiny_large(8);
+    // Each thread also has a value in hand, and up to 512 KiB in the object heap's free lists.
+    let most = BUDGET + SLACK + 8 * (LARGE + MIB / 2);
+    assert!(large.total < most && tiny.total < most, "{peaks:?}");
+    // The slack can be full of large values while the tiny ones' pages are still to go back.
+    assert!(large_again.allocated < most, "{peaks:?}");
+    assert!(large_again.pages < tiny.pages + 8 * MIB / 2, "{peaks:?}");
+    assert!(left.total < BUDGET + 8 * MIB / 2, "{left:?}");
 }
 
 #[test]

@@ -1,0 +1,71 @@
+//! `mem::forget` on everything that borrows a cache.
+
+use std::future::pending;
+use std::mem::forget;
+use std::task::Waker;
+use std::time::Duration;
+
+use nearside_cache::LoadError;
+
+use crate::poll;
+use crate::support::{Census, Token, entries, ok};
+
+/// A forgotten `Ref` may also leak the next object at its address. These values are too large to
+/// share their addresses with those that other tests count.
+fn bulky(census: &Census) -> (Token, [u8; 70_000]) {
+    (census.token(1), [0; _])
+}
+
+#[test]
+fn forgotten_references_and_iterators_leak_only_their_values() {
+    let (cache, census) = (entries(8, 8), Census::default());
+    (0..8).for_each(|key| _ = cache.insert(key, bulky(&census)));
+    forget(cache.get(&0));
+    forget(cache.iter().find(|entry| *entry.key() == 1));
+    let mut iter = cache.iter();
+    assert!(iter.next().is_some());
+    forget(iter);
+    forget(cache.request(&2));
+
+    cache.invalidate_all();
+    cache.flush().unwrap();
+    assert_eq!(census.alive(), 2);
+
+    cache.insert(9, bulky(&census));
+    forget(cache.get(&9));
+    drop(cache);
+    nearside_rcu::flush().unwrap();
+    assert!((2..=3).contains(&census.alive()));
+}
+
+#[test]
+fn forgotten_loads_hold_up_only_their_key_and_may_outlive_the_cache() {
+    let cache = Box::new(entries::<u64>(8, 8));
+    for key in [1, 1, 2] {
+        let mut load = Box::pin(cache.get_or_load_async::<_, (), _>(&key, pending));
+        assert!(poll(&mut load, Waker::noop()).is_pending());
+        forget(load);
+    }
+    let attempt = || cache.request(&1).load_timeout(Duration::ZERO, || ok(7));
+    assert_eq!(attempt(), Err(LoadError::TimedOut));
+    cache.invalidate(&1);
+    assert_eq!(attempt().unwrap().as_deref(), Some(&7));
+    drop(cache);
+}
+
+#[test]
+fn a_forgotten_waiter_may_keep_the_answer_when_the_cache_goes() {
+    let (cache, census) = (entries(8, 8), Census::default());
+    let (answer, answered) = tokio::sync::oneshot::channel();
+    let mut leader = Box::pin(cache.get_or_load_async(&1, || answered));
+    let mut waiter = Box::pin(cache.get_or_load_async::<_, (), _>(&1, pending));
+    assert!(poll(&mut leader, Waker::noop()).is_pending());
+    assert!(poll(&mut waiter, Waker::noop()).is_pending());
+    answer.send(Some(bulky(&census))).unwrap();
+    assert!(poll(&mut leader, Waker::noop()).is_ready());
+    drop(leader);
+    forget(waiter);
+    drop(cache);
+    nearside_rcu::flush().unwrap();
+    assert!(census.alive() <= 1);
+}
