@@ -12,16 +12,7 @@ use crate::memory::Bytes;
 
 /// Shared access to a page, which stays in its frame, unchanged, until the guard is dropped.
 ///
-/// The bytes cannot outlive the guard:
-///
-/// ```compile_fail,E0505
-/// # use nearside_slru::{MemoryStore, Pool};
-/// # let pool = Pool::builder().build(MemoryStore::new()).unwrap();
-/// let page = pool.read(0).unwrap();
-/// let bytes: &[u8] = &page;
-/// drop(page);
-/// assert_eq!(bytes[0], 0);
-/// ```
+/// It may be sent to another thread.
 pub struct PageRef<'a> {
     latch: Shared<'a>,
     bytes: NonNull<[u8]>,
@@ -67,16 +58,7 @@ impl Deref for PageRef<'_> {
 /// Whatever the page holds when the guard is dropped will be written, even if a panic drops it.
 ///
 /// The guard stays on its thread, which lets the pool answer that thread's other calls on the
-/// page with [`Error::Deadlock`] instead of hanging:
-///
-/// ```compile_fail,E0277
-/// # use nearside_slru::{MemoryStore, Pool};
-/// # let pool = Pool::builder().build(MemoryStore::new()).unwrap();
-/// let page = pool.create(0).unwrap();
-/// std::thread::scope(|scope| {
-///     scope.spawn(move || drop(page));
-/// });
-/// ```
+/// page with [`Error::Deadlock`] instead of hanging.
 pub struct PageMut<'a> {
     latch: Exclusive<'a>,
     bytes: NonNull<[u8]>,

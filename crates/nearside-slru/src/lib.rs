@@ -24,6 +24,8 @@
 
 mod builder;
 mod common;
+#[cfg(doctest)]
+mod compile_fail;
 mod engine;
 mod error;
 mod frames;

@@ -12,11 +12,30 @@ use crate::{Error, PageMut, PageRef, PageStore};
 /// [`guard_timeout`](crate::Builder::guard_timeout) is an error. A thread may hold any number of
 /// shared guards on one page.
 ///
-/// The `try_` methods never do I/O or sleep until a guard is dropped. They fail with [`Error::WouldBlock`]
-/// instead, so async code can take hits inline and send the rest to a blocking thread.
+/// The `try_` methods never do I/O or sleep until a guard is dropped. They fail with
+/// [`Error::WouldBlock`] instead, so async code can take hits inline and send the rest to a
+/// blocking thread.
 ///
 /// Dropping the pool takes a last [`checkpoint`](Self::checkpoint), unless the thread is
 /// panicking, and ignores its errors. [`close`](Self::close) reports them.
+///
+/// ```
+/// use nearside_slru::{MemoryStore, Pool};
+///
+/// let pool = Pool::builder().frames(4).page_size(512).build(MemoryStore::new())?;
+/// for page in 0..10 {
+///     pool.create(page)?[0] = page as u8;
+/// }
+/// pool.write(3)?[0] += 100;
+/// assert_eq!(pool.read(3)?[0], 103);
+/// assert!(pool.read(10).is_err_and(|error| error.is_not_found()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// Any call that may read a page fails if the store cannot read it, if it has been truncated, if
+/// no frame can be freed for it, or if a conflicting guard is not dropped in time. A call that
+/// changes a page also fails if the store would never accept it. See [`Error`].
 pub struct Pool<S: PageStore> {
     pub(crate) engine: Engine<S, Bytes>,
 }
@@ -37,8 +56,8 @@ impl<S: PageStore> Pool<S> {
     /// Fills `buf` from `page`, starting at `offset`. The copy is consistent: it has all of a
     /// [`PageMut`]'s changes or none.
     ///
-    /// Once a page has been read some tens of times since it last changed or came in, this writes no cache line that
-    /// another CPU uses.
+    /// Once a page has been read some tens of times since it last changed or came in, this writes
+    /// no cache line that another CPU uses.
     #[inline]
     pub fn read_at(&self, page: u64, offset: usize, buf: &mut [u8]) -> Result<(), Error> {
         self.copy(page, offset, buf, true)

@@ -3,7 +3,8 @@
 //! A load takes no latch: it reads the word and then checks that the frame was not refilled. An
 //! update holds the frame's shared latch, which keeps out only eviction, truncation and `create`.
 //!
-//! Progress: on a resident page, loads are wait-free and updates are lock-free.
+//! Progress: while no page is being brought in, evicted, created or truncated, loads of a resident
+//! page are wait-free and updates are lock-free. A hit that races with one of those may wait for it.
 //! Models: `loom_word_load_against_refill`, `loom_word_update_against_evict`,
 //! `loom_word_update_against_write_back`.
 
@@ -59,7 +60,8 @@ impl<S: PageStore> WordPool<S> {
     ///
     /// As with [`AtomicU64::fetch_update`](std::sync::atomic::AtomicU64::fetch_update), `change`
     /// may run several times, and the inner result is `Ok(previous)` if it returned a new value
-    /// and `Err(current)` if it returned `None`.
+    /// and `Err(current)` if it returned `None`. It runs with the page latched: it may use the
+    /// pool, but creating or truncating that page would time out.
     #[inline]
     pub fn update(
         &self,

@@ -13,7 +13,8 @@
 //!   every earlier release.
 //! - F5: `version` is odd exactly while the frame holds the whole of `page`, and never repeats.
 //!
-//! Progress: readers of a page that nobody writes are lock-free. Writers go before new readers.
+//! Progress: readers of a frame that nobody writes or tries to evict are lock-free. Writers go before
+//! new readers.
 //! Models: `loom_hit_against_evict`, `loom_announced_reader_against_writer`,
 //! `loom_word_load_against_refill`.
 

@@ -23,6 +23,32 @@ pub use self::segment::{SegmentOptions, SegmentStore};
 /// Its buffers are aligned to the largest power of two that divides the page size, up to 4,096.
 /// The store's methods must not take a checkpoint of that pool or truncate it, since both wait
 /// for calls to the store.
+///
+/// ```
+/// use std::io;
+/// use nearside_slru::{PageStore, Pool};
+///
+/// /// Every page exists, and is full of its own number.
+/// struct Pattern;
+///
+/// impl PageStore for Pattern {
+///     fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()> {
+///         buf.fill(page as u8);
+///         Ok(())
+///     }
+///
+///     fn write(&self, _page: u64, _buf: &[u8]) -> io::Result<()> {
+///         Err(io::ErrorKind::ReadOnlyFilesystem.into())
+///     }
+///
+///     fn sync(&self) -> io::Result<()> {
+///         Ok(())
+///     }
+/// }
+///
+/// assert_eq!(Pool::builder().build(Pattern)?.read(7)?[..3], [7, 7, 7]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait PageStore: Send + Sync {
     /// Fills the whole of `buf` with `page`.
     ///

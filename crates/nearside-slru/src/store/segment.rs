@@ -135,6 +135,18 @@ fn file_names(dir: &Path) -> io::Result<Vec<OsString>> {
 /// PostgreSQL does not take that lock, so open a running server's directories read-only.
 ///
 /// Every error names its file. This type is available on Unix.
+///
+/// ```
+/// use nearside_slru::{Pool, SegmentNames, SegmentStore};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let store = SegmentStore::options().names(SegmentNames::Long).open(&dir)?;
+/// let pool = Pool::builder().build(store)?;
+/// pool.create(40)?[0] = 1;
+/// pool.close()?;
+/// assert!(dir.path().join("000000000000001").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct SegmentStore {
     directory: Handle,
     files: OpenFiles,

@@ -246,6 +246,7 @@ fn statistics_count_each_event_once() {
     (0..1000).for_each(|_| assert_eq!(get(&pool, 5), 5));
     let stats = pool.stats();
     assert_eq!((stats.hits, stats.misses, stats.evictions), (71_000, 6, 2));
+    assert_eq!(stats.hit_ratio(), 71_000.0 / 71_006.0);
     assert_eq!((stats.resident, stats.dirty, stats.writes), (4, 1, 0));
     pool.checkpoint().unwrap();
     let stats = pool.stats();
