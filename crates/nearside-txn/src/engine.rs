@@ -1,5 +1,8 @@
 //! The state that a `Transactions` shares with its transactions and snapshots.
 
+use nearside_sync::atomic::Ordering;
+use nearside_sync::unmodelled::AtomicU64;
+
 use crate::holds::Handle;
 use crate::ids::Ids;
 use crate::log::CommitLog;
@@ -12,6 +15,8 @@ pub(crate) struct Engine {
     pub(crate) log: CommitLog,
     pub(crate) waiters: Waiters,
     pub(crate) ids: Ids,
+    /// No other engine of this process has had it, whereas addresses are used again.
+    pub(crate) serial: u64,
 }
 
 // SAFETY: the set is a field, which is never replaced.
@@ -25,11 +30,13 @@ unsafe impl HasRunning for Engine {
 impl Engine {
     /// Every id below `next_id` has ended, and has its page in `log`.
     pub(crate) fn new(log: CommitLog, next_id: u64) -> Self {
+        static ENGINES: AtomicU64 = AtomicU64::new(0);
         Self {
             running: Running::new(next_id),
             log,
             waiters: Waiters::new(),
             ids: Ids::new(next_id),
+            serial: ENGINES.fetch_add(1, Ordering::Relaxed),
         }
     }
 

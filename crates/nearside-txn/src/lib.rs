@@ -26,6 +26,8 @@
 //! structure: they may run [deferred destructors](nearside_rcu#where-destructors-run).
 
 mod builder;
+#[cfg(doctest)]
+mod compile_fail;
 mod engine;
 mod error;
 mod holds;

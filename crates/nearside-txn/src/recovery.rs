@@ -12,6 +12,18 @@ const REPLAY_BLOCK: u64 = 8 * IDS_PER_PAGE;
 ///
 /// Nothing is aborted until [`finish`](Self::finish). After a crash or a drop before that,
 /// recover again from the same point.
+///
+/// ```
+/// use nearside_txn::{Status, Transactions};
+///
+/// # let directory = tempfile::tempdir()?;
+/// let recovery = Transactions::recover(&directory)?;
+/// recovery.replay(7, Status::Committed)?;
+/// recovery.replay(8, Status::InProgress)?;
+/// let txns = recovery.finish()?;
+/// assert_eq!([txns.status(7)?, txns.status(8)?], [Status::Committed, Status::Aborted]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "recovery does nothing until it is finished"]
 pub struct Recovery {

@@ -23,6 +23,21 @@ use crate::{Builder, Error, Recovery, Snapshot, Status, Txn};
 /// A directory stays open, and locked, until the last clone, [`Txn`] and [`Snapshot`] has been
 /// dropped. That drop makes a checkpoint but cannot report an error: call
 /// [`checkpoint`](Self::checkpoint) first if you need to know.
+///
+/// ```
+/// use nearside_txn::{Status, Transactions};
+///
+/// # let directory = tempfile::tempdir()?;
+/// let txns = Transactions::open(&directory)?;
+/// let txn = txns.begin()?;
+/// let id = txn.id();
+/// txn.commit()?;
+/// txns.checkpoint()?; // The commit is now durable.
+/// drop(txns);
+///
+/// assert_eq!(Transactions::open(&directory)?.status(id)?, Status::Committed);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Transactions {
     /// Padded, so that cloning does not write the line that taking a snapshot reads.

@@ -16,6 +16,19 @@ use crate::{Error, Snapshot};
 ///
 /// It may be sent to another thread or held across an `.await`. While it lives it holds back the
 /// [horizon](crate::Transactions::horizon), and keeps the log open.
+///
+/// ```
+/// let txns = nearside_txn::Transactions::in_memory();
+/// let mut txn = txns.begin()?;
+/// let attempt = txn.savepoint()?;
+/// let (id, undone) = (txn.id(), txn.current_id());
+/// txn.rollback_to(attempt)?;
+/// txn.commit()?;
+///
+/// let snapshot = txns.snapshot();
+/// assert!(snapshot.sees(id)? && !snapshot.sees(undone)?);
+/// # Ok::<(), nearside_txn::Error>(())
+/// ```
 #[must_use = "a transaction aborts when it is dropped"]
 pub struct Txn {
     hold: Hold<Engine>,
@@ -40,7 +53,7 @@ enum Ending {
 pub struct Savepoint {
     id: u64,
     /// Tells the savepoints of different `Transactions` apart.
-    engine: usize,
+    engine: u64,
 }
 
 impl Savepoint {
@@ -102,7 +115,7 @@ impl Txn {
         Set::of(&handle).link(id, self.id);
         Ok(Savepoint {
             id,
-            engine: self.engine_address(),
+            engine: handle.get().serial,
         })
     }
 
@@ -113,13 +126,13 @@ impl Txn {
     /// Fails, and changes nothing, if the savepoint is another transaction's or has been rolled
     /// back along with an earlier one.
     pub fn rollback_to(&mut self, savepoint: Savepoint) -> Result<(), Error> {
+        let handle = self.hold.handle();
         let at = (self.children().binary_search(&savepoint.id).ok())
-            .filter(|_| savepoint.engine == self.engine_address())
+            .filter(|_| savepoint.engine == handle.get().serial)
             .ok_or(Error::NoSavepoint {
                 id: savepoint.id,
                 transaction: self.id,
             })?;
-        let handle = self.hold.handle();
         // See `drop` for why an error does not matter.
         _ = handle
             .get()
@@ -176,10 +189,6 @@ impl Txn {
     #[inline]
     fn children(&self) -> &[u64] {
         self.children.as_deref().map_or(&[], Vec::as_slice)
-    }
-
-    fn engine_address(&self) -> usize {
-        std::ptr::from_ref(self.hold.handle().get()).addr()
     }
 }
 

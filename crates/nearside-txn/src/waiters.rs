@@ -6,7 +6,8 @@
 //! # Invariants
 //! - A1: a waiter enlists, then synchronises with the running set, then looks again. Either it
 //!   sees the ending, or whoever ended the transaction sees it enlisted.
-//! - A2: wakers are woken and dropped outside the lock.
+//! - A2: wakers are woken and dropped outside the lock. One that panics stops neither the others
+//!   nor the transaction that is ending.
 //!
 //! Progress: a bucket has a mutex. Model: `a_waiter_is_always_woken`.
 
@@ -64,7 +65,9 @@ impl Waiters {
             let theirs = bucket.extract_if((id, 0)..=(id, u64::MAX), |_, _| true);
             theirs.map(|(_, waker)| waker).collect()
         });
-        woken.into_iter().for_each(Waker::wake);
+        for waker in woken {
+            nearside_rcu::raw::contain(|| waker.wake());
+        }
     }
 
     fn edit<R>(&self, id: u64, edit: impl FnOnce(&mut BTreeMap<Key, Waker>) -> R) -> R {

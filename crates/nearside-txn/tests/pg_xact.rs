@@ -139,3 +139,17 @@ fn the_same_statuses_make_the_same_bytes() {
     let written = fs::read(directory.path().join("000000000000001")).unwrap();
     assert!(written == fs::read(sample("plain/pg_xact/0001")).unwrap());
 }
+
+#[test]
+fn a_stray_long_name_does_not_hide_a_servers_segments() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("0000"), [0x55; 8192]).unwrap();
+    fs::write(directory.path().join("000000000000000"), []).unwrap();
+    assert_fails!(
+        CommitLog::open(&directory),
+        Error::WrongDirectory { .. },
+        "PostgreSQL"
+    );
+    let log = CommitLog::open_read_only(&directory).unwrap();
+    assert_eq!(log.status(7).unwrap(), Status::Committed);
+}

@@ -6,7 +6,8 @@
 //! - L3: a page that a checkpoint of `Transactions` wrote is never made anew.
 //! - L4: whatever a writer finds on disk when it opens the log is durable from then on.
 //!
-//! Progress: on a resident page, reading a status is wait-free and setting one is lock-free.
+//! Progress: that of a `WordPool`'s load and update. A sub-committed id, and a commit that spans
+//! words, also take the mutex of the trees.
 //! Models: `txn_log`.
 
 mod control;

@@ -1,7 +1,6 @@
 //! Opening a log: telling what a directory holds, and starting a log in one that holds none.
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -45,10 +44,14 @@ fn wrong(directory: &Path, problem: &'static str) -> Error {
     }
 }
 
+fn has_pages(directory: &Path, access: Access) -> Result<bool, Error> {
+    let pages = segments(directory, access)?.pages(PAGE_BYTES);
+    Ok(!pages.map_err(Error::at(directory))?.is_empty())
+}
+
 /// Whether there are segments with names of either length.
 fn has_segments(directory: &Path) -> Result<bool, Error> {
-    let pages = segments(directory, Access::ReadAny)?.0.pages(PAGE_BYTES);
-    Ok(!pages.map_err(Error::at(directory))?.is_empty())
+    Ok(has_pages(directory, Access::ReadLong)? || has_pages(directory, Access::ReadShort)?)
 }
 
 /// Reads the control file, or makes the files of a new log: first that one, then the journal.
@@ -83,7 +86,7 @@ impl Settings {
 
     pub(crate) fn open(self, directory: &Path, kind: Kind) -> Result<CommitLog, Error> {
         let directory = absolute(directory)?;
-        let (pages, _) = segments(&directory, Access::Write)?;
+        let pages = segments(&directory, Access::Write)?;
         let mut journal = Journal::new(&directory);
         let control = read_or_start(&directory, kind, &mut journal)?;
         let trees = journal.trees()?;
@@ -103,8 +106,13 @@ impl Settings {
     pub(crate) fn open_read_only(self, directory: &Path) -> Result<CommitLog, Error> {
         let directory = absolute(directory)?;
         let control = Control::read(&directory)?;
-        let access = control.map_or(Access::ReadAny, |_| Access::Read);
-        let (pages, is_pg_xact) = segments(&directory, access)?;
+        let is_pg_xact = control.is_none() && !has_pages(&directory, Access::ReadLong)?;
+        let access = if is_pg_xact {
+            Access::ReadShort
+        } else {
+            Access::ReadLong
+        };
+        let pages = segments(&directory, access)?;
         Ok(CommitLog {
             largest: if is_pg_xact { u32::MAX.into() } else { LAST_ID },
             writable: false,
@@ -126,8 +134,12 @@ impl Settings {
             pool = pool.before_write(move |_, lsn| match lsn {
                 0 => Ok(()),
                 // Unwinding could leave a commit decided in the log and aborted in memory.
-                _ => catch_unwind(AssertUnwindSafe(|| flush(lsn)))
-                    .unwrap_or_else(|_| Err(io::Error::other("the write-ahead hook panicked"))),
+                _ => {
+                    let mut flushed = None;
+                    nearside_rcu::raw::contain(|| flushed = Some(flush(lsn)));
+                    flushed
+                        .unwrap_or_else(|| Err(io::Error::other("the write-ahead hook panicked")))
+                }
             });
         }
         let trees = Arc::new(Trees::new(journal));

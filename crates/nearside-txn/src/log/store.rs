@@ -40,10 +40,10 @@ impl PageStore for Store {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
-    /// Only reads, and takes the form of the names from the files that are there.
-    ReadAny,
+    /// Only reads, with the short names of `pg_xact`.
+    ReadShort,
     /// Only reads, with long names.
-    Read,
+    ReadLong,
     /// Creates the directory if need be, locks it, and uses long names.
     Write,
 }
@@ -66,25 +66,20 @@ pub(super) fn sync_segments(directory: &Path) -> Result<(), Error> {
     sync(directory)
 }
 
-/// Opens the segments in `directory`, and tells whether their names are short.
+/// Opens the segments in `directory`.
 #[cfg(unix)]
-pub(super) fn segments(
-    directory: &Path,
-    access: Access,
-) -> Result<(Box<dyn PageStore>, bool), Error> {
+pub(super) fn segments(directory: &Path, access: Access) -> Result<Box<dyn PageStore>, Error> {
     use nearside_slru::{SegmentNames, SegmentStore};
 
-    let options = match access {
-        Access::ReadAny => SegmentStore::options(),
-        Access::Read | Access::Write => SegmentStore::options().names(SegmentNames::Long),
-    };
+    let options = SegmentStore::options().names(match access {
+        Access::ReadShort => SegmentNames::Short,
+        Access::ReadLong | Access::Write => SegmentNames::Long,
+    });
     let opened = options.read_only(access != Access::Write).open(directory);
-    let store = opened.map_err(Error::at(directory))?;
-    let short = store.names() == SegmentNames::Short;
-    Ok((Box::new(store), short))
+    Ok(Box::new(opened.map_err(Error::at(directory))?))
 }
 
 #[cfg(not(unix))]
-pub(super) fn segments(directory: &Path, _: Access) -> Result<(Box<dyn PageStore>, bool), Error> {
+pub(super) fn segments(directory: &Path, _: Access) -> Result<Box<dyn PageStore>, Error> {
     Err(Error::at(directory)(io::ErrorKind::Unsupported.into()))
 }

@@ -10,7 +10,8 @@
 //! - R3: a transaction's status is in the commit log before it ends here.
 //! - R4: a generation is freed only by retiring it, after it has been replaced (see `horizon`).
 //!
-//! Progress: lock-free, apart from reserving ids. Whoever finds a generation closed waits briefly
+//! Progress: lock-free, apart from reserving ids and from the scan that replacing a generation may
+//! start, which lists the slots under their mutex. Whoever finds a generation closed waits briefly
 //! for its successor, and then makes it too. Models: `txn_commit`.
 
 mod generation;
