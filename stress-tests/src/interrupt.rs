@@ -6,7 +6,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Once;
 use std::sync::atomic::{Ordering, compiler_fence};
-use std::{io, mem};
+use std::time::Duration;
+use std::{io, mem, thread};
 
 use crate::Rng;
 
@@ -65,6 +66,11 @@ pub(crate) fn interrupted<R>(action: &dyn Fn(usize), work: impl FnOnce() -> R) -
     ALARM.set(Some(NonNull::from(&alarm).cast()));
     alarm.set();
     work()
+}
+
+/// Sleeps for as short a time as the system can, which lets other threads run.
+pub fn doze() {
+    thread::sleep(Duration::from_micros(1));
 }
 
 fn check(result: c_int, call: &str) {

@@ -18,7 +18,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use fastrand::Rng;
-pub use interrupt::Uninterrupted;
+pub use interrupt::{Uninterrupted, doze};
 pub use machine::Machine;
 pub use value::{Census, Value};
 

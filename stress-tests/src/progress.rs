@@ -9,17 +9,21 @@ use std::collections::HashSet;
 use std::io::{PipeReader, PipeWriter, Read, Write, pipe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::thread::{self, Scope};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::sync::WaitGroup;
+use nearside::numa::Entered;
 
-use crate::interrupt::interrupted;
+use crate::interrupt::{doze, interrupted};
 use crate::{Machine, Rng, length, rng};
 
 const VICTIMS: usize = 2;
 const WITNESSES: usize = 2;
 const STEPS_IN_A_BATCH: usize = 12;
+
+/// About as long as the later of two victims runs.
+const RACE: Duration = Duration::from_micros(300);
 
 /// A thread's first calls register destructors, under locks of the C library's.
 const WARM_UP_STEPS: usize = 200;
@@ -32,6 +36,9 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct Trial {
     /// What the threads run on.
     pub machine: Machine,
+    /// Whether the witnesses also work beside the victims, so that a stop can find them in the
+    /// middle of a call.
+    pub races: bool,
     /// The fewest stops to make.
     pub stops: usize,
     /// How long a batch may take before its witness counts as blocked.
@@ -73,8 +80,16 @@ impl Victim {
 
 /// The controller's end of a witness.
 struct Witness {
-    start: Sender<()>,
+    orders: Sender<Order>,
     finished: Receiver<()>,
+}
+
+#[derive(Clone, Copy)]
+enum Order {
+    /// Work for a while beside the victims.
+    Race,
+    /// Do a batch, and say so.
+    Finish,
 }
 
 /// One step of a thread's work.
@@ -86,12 +101,22 @@ impl Trial {
     /// # Errors
     /// If a witness was blocked.
     pub fn run(self, victim: Step<'_>, witness: Step<'_>) -> Result<Finished, Blocked> {
-        let (over, warm) = (AtomicBool::new(false), WaitGroup::new());
+        let (is_over, warm) = (&AtomicBool::new(false), WaitGroup::new());
         // However this ends, dropping the pipes and channels lets every thread end.
         thread::scope(|scope| {
-            let victims = from_fn(|nth| self.spawn_victim(scope, nth, victim, warm.clone(), &over));
-            let witnesses = from_fn(|nth| self.spawn_witness(scope, nth, witness, warm.clone()));
-            drop(warm);
+            let victims = from_fn(|nth| {
+                let ((stopped, report), (resumed, resume)) = (pipe().unwrap(), pipe().unwrap());
+                let worker = Worker::prepare(self.machine, nth, victim, &warm);
+                scope.spawn(move || worker().suffer(&report, &resumed, is_over));
+                Victim { stopped, resume }
+            });
+            let witnesses = from_fn(|nth| {
+                let ((orders, ordered), (finish, finished)) = (channel(), channel());
+                let worker = Worker::prepare(self.machine, VICTIMS + nth, witness, &warm);
+                scope.spawn(move || worker().witness(ordered, &finish));
+                Witness { orders, finished }
+            });
+            warm.wait();
             self.control(&victims, &witnesses)
         })
     }
@@ -101,14 +126,18 @@ impl Trial {
         victims: &[Victim; VICTIMS],
         witnesses: &[Witness; WITNESSES],
     ) -> Result<Finished, Blocked> {
-        let (deadline, mut stops, mut seen) = (Instant::now() + length(), 0, HashSet::new());
-        while stops < self.stops || Instant::now() < deadline {
+        let (began, mut stops, mut seen) = (Instant::now(), 0, HashSet::new());
+        let order = |order| (witnesses.iter()).for_each(|it| it.orders.send(order).unwrap());
+        while stops < self.stops || began.elapsed() < length() {
             let addresses = victims.each_ref().map(Victim::await_stop);
             stops += VICTIMS;
             seen.extend(addresses);
-            witnesses.iter().for_each(|it| it.start.send(()).unwrap());
+            order(Order::Finish);
             if !witnesses.iter().all(|witness| self.finishes(witness)) {
                 return Err(Blocked { stops, addresses });
+            }
+            if self.races {
+                order(Order::Race);
             }
             for victim in victims {
                 (&victim.resume).write_all(&[0]).unwrap();
@@ -125,59 +154,73 @@ impl Trial {
             result => result.is_ok(),
         })
     }
+}
 
-    fn steps(self, count: usize, step: Step<'_>, rng: &mut Rng) {
-        for _ in 0..count {
-            self.machine.wander(rng);
-            step(rng);
+/// A victim or a witness, on its own thread.
+struct Worker<'a> {
+    machine: Machine,
+    step: Step<'a>,
+    rng: Rng,
+    _seat: Option<Entered>,
+}
+
+impl<'a> Worker<'a> {
+    /// Returns what the thread calls to take its seat. That waits until all have warmed up.
+    fn prepare(
+        machine: Machine,
+        nth: usize,
+        step: Step<'a>,
+        warm: &WaitGroup,
+    ) -> impl FnOnce() -> Self + use<'a> {
+        let warm = warm.clone();
+        move || {
+            let mut worker = Self {
+                machine,
+                step,
+                rng: rng(),
+                _seat: machine.enter(nth),
+            };
+            (0..WARM_UP_STEPS).for_each(|_| worker.step());
+            warm.wait();
+            worker
         }
     }
 
-    fn spawn_victim<'s>(
-        self,
-        scope: &'s Scope<'s, '_>,
-        nth: usize,
-        step: Step<'s>,
-        warm: WaitGroup,
-        over: &'s AtomicBool,
-    ) -> Victim {
-        let ((stopped, report), (resumed, resume)) = (pipe().unwrap(), pipe().unwrap());
-        scope.spawn(move || {
-            let (_seat, mut rng) = (self.machine.enter(nth), rng());
-            self.steps(WARM_UP_STEPS, step, &mut rng);
-            warm.wait();
-            let stop = |address: usize| {
-                let reported = (&report).write_all(&address.to_ne_bytes());
-                if reported.and((&resumed).read_exact(&mut [0])).is_err() {
-                    over.store(true, Ordering::Relaxed);
-                }
-            };
-            interrupted(&stop, || {
-                while !over.load(Ordering::Relaxed) {
-                    self.steps(1, step, &mut rng);
-                }
-            });
-        });
-        Victim { stopped, resume }
+    fn step(&mut self) {
+        self.machine.wander(&mut self.rng);
+        (self.step)(&mut self.rng);
     }
 
-    fn spawn_witness<'s>(
-        self,
-        scope: &'s Scope<'s, '_>,
-        nth: usize,
-        step: Step<'s>,
-        warm: WaitGroup,
-    ) -> Witness {
-        let ((start, started), (finish, finished)) = (channel(), channel());
-        scope.spawn(move || {
-            let (_seat, mut rng) = (self.machine.enter(VICTIMS + nth), rng());
-            self.steps(WARM_UP_STEPS, step, &mut rng);
-            drop(warm);
-            for () in started {
-                self.steps(STEPS_IN_A_BATCH, step, &mut rng);
-                _ = finish.send(());
+    fn step_until(&mut self, action: &dyn Fn(usize), is_done: impl Fn() -> bool) {
+        interrupted(action, || {
+            while !is_done() {
+                self.step();
             }
         });
-        Witness { start, finished }
+    }
+
+    fn suffer(mut self, report: &PipeWriter, resumed: &PipeReader, is_over: &AtomicBool) {
+        let stop = |address: usize| {
+            let reported = { report }.write_all(&address.to_ne_bytes());
+            if reported.and({ resumed }.read_exact(&mut [0])).is_err() {
+                is_over.store(true, Ordering::Relaxed);
+            }
+        };
+        self.step_until(&stop, || is_over.load(Ordering::Relaxed));
+    }
+
+    fn witness(mut self, orders: Receiver<Order>, finish: &Sender<()>) {
+        for order in orders {
+            match order {
+                Order::Race => {
+                    let began = Instant::now();
+                    self.step_until(&|_| doze(), || began.elapsed() > RACE);
+                }
+                Order::Finish => {
+                    (0..STEPS_IN_A_BATCH).for_each(|_| self.step());
+                    _ = finish.send(());
+                }
+            }
+        }
     }
 }

@@ -22,23 +22,17 @@ use std::ops::Range;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
-use std::time::Duration;
 
 pub use check::{Spec, Violation};
 use nearside::numa::current_node;
 pub use register::{Access, Content};
 pub use rounds::{Evidence, holds, rejects};
 
-use crate::interrupt::interrupted;
+use crate::interrupt::{doze, interrupted};
 use crate::{Machine, Rng, rng};
 
 /// How many threads take part.
 pub const THREADS: usize = 4;
-
-/// Sleeps for as short a time as the system can, which lets other threads run.
-pub fn doze() {
-    thread::sleep(Duration::from_micros(1));
-}
 
 /// One call, as far as it concerns one key.
 #[derive(Clone, Debug)]

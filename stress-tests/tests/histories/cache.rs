@@ -15,9 +15,9 @@ use std::thread::{self, Thread};
 use nearside::cache::{Cache, LoadError, Lookup};
 use nearside::numa::PerNode;
 use nearside_stress_tests::history::{
-    Event, Evidence, History, Recorder, Spec, Violation, doze, holds, rejects,
+    Event, Evidence, History, Recorder, Spec, Violation, holds, rejects,
 };
-use nearside_stress_tests::{Machine, Rng, Value};
+use nearside_stress_tests::{Machine, Rng, Value, doze};
 
 use crate::NO_ORDER;
 

@@ -21,13 +21,20 @@ use nearside_stress_tests::{Machine, Rng, Uninterrupted};
 #[global_allocator]
 static ALLOCATOR: Uninterrupted = Uninterrupted;
 
+const TRIAL: Trial = Trial {
+    machine: Machine::Real,
+    races: true,
+    stops: 2_000,
+    patience: Duration::from_secs(30),
+};
+
 #[track_caller]
 fn finishes(machine: Machine, victim: Step, witness: Step) {
-    let trial = Trial {
-        machine,
-        stops: 2_000,
-        patience: Duration::from_secs(30),
-    };
+    passes(Trial { machine, ..TRIAL }, victim, witness);
+}
+
+#[track_caller]
+fn passes(trial: Trial, victim: Step, witness: Step) {
     let finished = trial.run(victim, witness).unwrap();
     println!("{finished:?}");
     assert!(finished.addresses >= 20, "the stops are not spread out");
@@ -39,6 +46,7 @@ fn blocks(machine: Machine, step: Step) {
         machine,
         stops: 200_000,
         patience: Duration::from_millis(500),
+        ..TRIAL
     };
     println!(
         "blocked after {} stops",

@@ -3,9 +3,10 @@
 use std::hint::black_box;
 
 use nearside::slru::{MemoryStore, Pool, WordPool};
+use nearside_stress_tests::progress::Trial;
 use nearside_stress_tests::{Machine, Rng, alone};
 
-use crate::{blocks, finishes};
+use crate::{TRIAL, blocks, finishes, passes};
 
 const FRAMES: usize = 8;
 const PAGE_SIZE: usize = 64;
@@ -26,27 +27,30 @@ fn word_call(pool: &WordPool<MemoryStore>, pages: u64, rng: &mut Rng) {
 }
 
 /// Victims use the first `pages`, and witnesses the first two.
-fn word_trial(pool: &WordPool<MemoryStore>, pages: u64) {
+fn word_trial(pool: &WordPool<MemoryStore>, pages: u64, races: bool) {
     let victim = |rng: &mut Rng| match rng.u8(..16) {
         0 => pool.checkpoint().unwrap(),
         1 => _ = pool.write_back(2).unwrap(),
         _ => word_call(pool, pages, rng),
     };
-    finishes(Machine::Real, &victim, &|rng| word_call(pool, 2, rng));
+    passes(Trial { races, ..TRIAL }, &victim, &|rng| {
+        word_call(pool, 2, rng)
+    });
 }
 
 #[test]
 fn resident_words_are_lock_free() {
     let _alone = alone();
-    word_trial(&word_pool(2), 2);
+    word_trial(&word_pool(2), 2, true);
 }
 
+/// A search that is under way while a page is evicted may have to take a lock, so nobody races.
 #[test]
 fn kept_words_do_not_wait_for_a_stopped_eviction() {
     let _alone = alone();
     let pool = word_pool(32);
     (0..2).for_each(|page| pool.keep_resident(page).unwrap());
-    word_trial(&pool, 32);
+    word_trial(&pool, 32, false);
     assert!(pool.stats().evictions > 100);
 }
 

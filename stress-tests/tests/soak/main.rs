@@ -10,7 +10,7 @@ mod world;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::{mem, ptr, thread};
 
 use nearside::map::HashMap;
 use nearside::rcu::{flush, pending, pin};
@@ -101,6 +101,20 @@ fn finds_a_value_that_is_never_dropped() {
     let census = before.elapsed();
     assert!(!census.is_settled());
     assert_eq!(census.made, census.dropped + 1);
+}
+
+#[test]
+fn finds_a_second_drop_that_makes_up_for_a_leak() {
+    let _alone = alone();
+    flush().unwrap();
+    let (before, mut values) = (Census::now(), [0, 0].map(Value::new));
+    let [first, second] = &mut values;
+    // SAFETY: both are valid, and a `Value` owns no memory, so dropping a copy frees none twice.
+    unsafe { ptr::copy(first, second, 1) };
+    drop(values);
+    let census = before.elapsed();
+    assert_eq!(census.made, census.dropped);
+    assert!(!census.is_settled());
 }
 
 #[test]
