@@ -147,7 +147,7 @@ fn page_call(pool: &Pool<Disk>, page: u64, new: u64, rng: &mut Rng) -> Option<Ac
 
 fn word_call(pool: &WordPool<Disk>, key: u64, new: u64, rng: &mut Rng) -> Option<Access> {
     let (page, index) = (key / WORDS, (key % WORDS) as usize);
-    let change = |old| ((old + new) % 4 != 0).then_some(new);
+    let change = |old: u64| (!(old + new).is_multiple_of(4)).then_some(new);
     let updated = match rng.u8(..8) {
         0 if pool.store().fault == Fault::SplitUpdate => {
             let old = pool.load(page, index).unwrap();

@@ -106,7 +106,7 @@ impl Round<'_> {
         };
         let mut txn = self.txns.begin().unwrap();
         let (mut ids, mut loose) = (enrol(txn.id())?, None);
-        if txn.id() % 2 == 0 {
+        if txn.id().is_multiple_of(2) {
             // The savepoint is then often in another word of the log, or another generation.
             (0..txn.id() % 48).for_each(|_| self.txns.begin().unwrap().abort());
             ids |= enrol(match self.fault {
@@ -114,7 +114,7 @@ impl Round<'_> {
                 _ => txn.savepoint().unwrap().id(),
             })?;
         }
-        if txn.id() % 3 == 0 {
+        if txn.id().is_multiple_of(3) {
             let undone = txn.savepoint().unwrap();
             enrol(undone.id())?;
             txn.rollback_to(undone).unwrap();

@@ -158,7 +158,7 @@ impl World {
         // A quarter of the keys are new, and their entries are never asked for again.
         let keys = [KEYS / 8, KEYS / 8, KEYS, u64::MAX][rng.usize(..4)];
         let key = Value::new(rng.u64(..keys));
-        let load = || Ok::<_, Infallible>((key.get() % 5 != 0).then(|| key.clone()));
+        let load = || Ok::<_, Infallible>((!key.get().is_multiple_of(5)).then(|| key.clone()));
         match rng.u16(..20_000) {
             0 => _ = cache.invalidate_if(|other| other.get() % 4 == key.get() % 4),
             1 => assert!(
