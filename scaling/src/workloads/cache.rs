@@ -1,0 +1,103 @@
+//! Caches of `u64` with uniform keys and the default number of shards.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use foldhash::fast::FixedState;
+use nearside::cache::{Builder, Cache, Lookup};
+
+use super::Promise::{Spreads, WritesNothing};
+use super::{HASHER, Length, Operation, Row, SHORT, length, on};
+
+const ENTRIES: u64 = 1 << 16;
+const HOT_KEYS: u64 = 1 << 12;
+/// A cache has its garbage freed whenever it has turned over a quarter, which is many times in this.
+const WRITING: Length = length(512, 1024);
+
+type Words = Cache<u64, u64, FixedState>;
+
+fn bounded(entries: u64) -> Builder<u64, u64, FixedState> {
+    let builder = Cache::builder().hasher(HASHER);
+    builder.max_entries(entries as usize)
+}
+
+fn filled(builder: Builder<u64, u64, FixedState>, keys: u64) -> Words {
+    let cache = builder.build().expect("the settings are valid");
+    (0..keys).for_each(|key| assert!(cache.insert(key, key).is_kept()));
+    cache
+}
+
+fn load(cache: &Words, key: u64, answer: Option<u64>) {
+    let loaded = cache.get_or_load(&key, || Ok::<_, Infallible>(answer));
+    assert_eq!(loaded.expect("it cannot fail").map(|it| *it), answer);
+}
+
+fn hits(builder: Builder<u64, u64, FixedState>) -> Operation {
+    on(filled(builder, HOT_KEYS), |cache, caller| {
+        let key = caller.below(HOT_KEYS);
+        load(cache, key, Some(key));
+        assert!(matches!(cache.get(&key), Lookup::Found(value) if *value == key));
+    })
+}
+
+/// Nearly every key is new, and the warm-up fills the cache.
+fn evicting_misses(builder: Builder<u64, u64, FixedState>, keys: u64) -> Operation {
+    on(filled(builder, keys), |cache, caller| {
+        let key = caller.below(u64::MAX);
+        load(cache, key, Some(key));
+    })
+}
+
+/// Long enough for each node to have used each key.
+const WARM: Length = length(2048, 256);
+
+pub(super) const CACHE: &[Row] = &[
+    ("hit", WritesNothing, WARM, || hits(bounded(ENTRIES))),
+    ("replicated hit", WritesNothing, WARM, || {
+        hits(bounded(ENTRIES).replicated())
+    }),
+    ("hit with time to idle", WritesNothing, WARM, || {
+        hits(bounded(ENTRIES).time_to_idle(Duration::from_secs(3600)))
+    }),
+    ("negative hit", WritesNothing, WARM, || {
+        let cache = filled(bounded(ENTRIES), 0);
+        (0..HOT_KEYS).for_each(|key| assert!(cache.insert_absent(key).is_kept()));
+        on(cache, |cache, caller| {
+            assert!(matches!(cache.get(&caller.below(HOT_KEYS)), Lookup::Absent));
+        })
+    }),
+    ("miss", WritesNothing, SHORT, || {
+        on(filled(bounded(ENTRIES), HOT_KEYS), |cache, caller| {
+            let key = HOT_KEYS + caller.fresh();
+            assert!(matches!(cache.get(&key), Lookup::Unknown));
+        })
+    }),
+    ("fill", Spreads, length(0, 1024), || {
+        on(filled(bounded(8 * ENTRIES), 0), |cache, caller| {
+            assert!(cache.insert(caller.fresh(), 0).is_kept());
+        })
+    }),
+    ("overwrite", Spreads, WRITING, || {
+        on(filled(bounded(ENTRIES), ENTRIES), |cache, caller| {
+            assert!(cache.insert(caller.below(ENTRIES), 0).is_kept());
+        })
+    }),
+    ("insert or invalidate", Spreads, WRITING, || {
+        on(filled(bounded(ENTRIES), ENTRIES / 2), |cache, caller| {
+            let key = caller.below(ENTRIES);
+            assert!(cache.invalidate(&key) || cache.insert(key, 0).is_kept());
+        })
+    }),
+    ("evicting load", Spreads, WRITING, || {
+        evicting_misses(bounded(ENTRIES), ENTRIES)
+    }),
+    ("evicting load, 8 MiB", Spreads, WRITING, || {
+        let builder = Cache::builder().hasher(HASHER);
+        evicting_misses(builder.max_bytes(8 << 20), ENTRIES)
+    }),
+    ("evicting negative load", Spreads, WRITING, || {
+        on(filled(bounded(ENTRIES), 0), |cache, caller| {
+            load(cache, caller.below(u64::MAX), None);
+        })
+    }),
+];

@@ -1,0 +1,43 @@
+//! `cargo scaling` as a user runs it.
+
+#![cfg(nearside_lines)]
+
+use std::process::{Command, Output};
+
+fn run(arguments: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nearside-scaling"));
+    command.args(arguments).output().unwrap()
+}
+
+#[test]
+fn every_form_has_the_figures_and_says_that_it_is_a_model() {
+    for form in [&[][..], &["--json", "-"], &["--html", "-"]] {
+        let output = run(&[&["ONE COUNTER"], form].concat());
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.success());
+        assert!(text.contains("This is a model, not a timing"), "{text}");
+        assert!(text.contains("controls.rs:"), "{text}");
+    }
+    let output = run(&["one counter", "--json", "-"]);
+    let json: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let rows = json["sections"][0]["rows"].as_array().unwrap();
+    let figures = |row: &serde_json::Value| ["threads", "hottest_share"].map(|it| row[it].as_f64());
+    let expected = [64.0, 256.0].map(|threads| [Some(threads), Some(1.0)]);
+    assert_eq!(Vec::from_iter(rows.iter().map(figures)), expected);
+}
+
+#[test]
+fn bad_arguments_are_refused_before_anything_runs() {
+    let cases: [(&[&str], _); 4] = [
+        (&["Rcu", "typo"], "no workload's name contains `typo`"),
+        (&["--threads", "257"], "257 is not in 2..=256"),
+        (&["--threads", "1"], "1 is not in 2..=256"),
+        (&["--json", "."], "cannot write ."),
+    ];
+    for (arguments, message) in cases {
+        let output = run(arguments);
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && output.stdout.is_empty());
+        assert!(said.contains(message) && !said.contains("[1/"), "{said}");
+    }
+}

@@ -1,0 +1,89 @@
+//! What the libraries promise about shared lines, checked in the model: `cargo scaling-test`.
+
+#![cfg(nearside_lines)]
+
+use nearside_scaling::{Measurement, Promise, THREADS, Workload, measure, workloads};
+
+fn measured(workload: &Workload, threads: usize) -> Measurement {
+    let program = env!("CARGO_BIN_EXE_nearside-scaling").as_ref();
+    measure(program, workload, threads).unwrap()
+}
+
+fn writes_nothing(it: &Measurement) -> bool {
+    it.shared_writes == 0
+}
+
+/// The share is of the shared writes alone, so private ones cannot dilute it.
+fn spreads(it: &Measurement) -> bool {
+    (it.hottest.first()).is_some_and(|line| it.share(line.writes) <= 0.02)
+}
+
+/// Checks every workload of `structures` that makes `promise`, on both machines.
+fn check(structures: &[&str], promise: Promise, holds: fn(&Measurement) -> bool) {
+    let mut broken = String::new();
+    for structure in structures {
+        let is_wanted = |it: &Workload| it.promise == promise && it.structure == *structure;
+        assert!(workloads().any(|it| is_wanted(&it)), "no {structure}");
+        for workload in workloads().filter(is_wanted) {
+            for threads in THREADS {
+                let it = measured(&workload, threads);
+                assert!(it.accesses >= it.operations && it.operations > 0, "{it:?}");
+                if !holds(&it) {
+                    broken += &format!("{} at {threads} threads: {it:#?}\n", workload.name());
+                }
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken}");
+}
+
+#[test]
+fn a_warm_read_writes_no_shared_line() {
+    let structures = [
+        "Rcu",
+        "ReplicatedRcu",
+        "HashMap",
+        "HashSet",
+        "WordMap",
+        "ReplicatedMap",
+        "Cache",
+        "Pool",
+        "WordPool",
+        "CommitLog",
+        "Transactions",
+    ];
+    check(&structures, Promise::WritesNothing, writes_nothing);
+}
+
+#[test]
+fn no_line_takes_more_than_2_percent_of_a_maps_writes() {
+    let structures = ["HashMap", "HashSet", "WordMap", "ReplicatedMap"];
+    check(&structures, Promise::Spreads, spreads);
+}
+
+#[test]
+fn no_line_takes_more_than_2_percent_of_a_caches_writes() {
+    check(&["Cache"], Promise::Spreads, spreads);
+}
+
+#[test]
+fn the_controls_break_both_promises_with_a_line_for_each_operation() {
+    check(&["control"], Promise::Contends, |it| {
+        let is_named = it.hottest[0].file.ends_with("controls.rs");
+        let is_one = (0.95..=1.0).contains(&it.each(it.shared_lines));
+        !writes_nothing(it) && !spreads(it) && is_one && is_named
+    });
+}
+
+#[test]
+fn writes_to_lines_of_a_threads_own_are_not_flagged() {
+    check(&["control"], Promise::WritesNothing, writes_nothing);
+}
+
+#[test]
+fn a_run_repeats_exactly() {
+    for name in ["HashMap grow", "Pool evicting read"] {
+        let workload = workloads().find(|it| it.name() == name).unwrap();
+        assert_eq!(measured(&workload, 16), measured(&workload, 16), "{name}");
+    }
+}
