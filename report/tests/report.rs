@@ -221,3 +221,23 @@ fn a_link_is_written_through() {
     assert!(link.is_symlink());
     assert_eq!(fs::read_to_string(&file).unwrap(), report.to_json());
 }
+
+#[test]
+fn a_wide_table_gets_a_line_for_each_column_and_no_panel_of_single_points() {
+    let chart = Chart::columns("size", "hit ratio", &["ours", "lru"]);
+    let mut section = Section::new("hits", "Hits")
+        .column("trace", "trace", Unit::Text)
+        .column("size", "size", Unit::Count)
+        .column("ours", "first policy", Unit::Share)
+        .column("lru", "second policy", Unit::Share)
+        .chart(chart.for_each("trace"));
+    for (trace, size) in [("long", 1), ("long", 2), ("short", 1)] {
+        section.row([trace.into(), size.into(), 0.5.into(), 0.25.into()]);
+    }
+    let mut report = Report::new("Hits");
+    report.sections.push(section);
+    let page = report.to_html();
+    let times = |text| page.matches(text).count();
+    assert_eq!((times("<figure"), times("hit ratio") > 0), (1, true));
+    assert!(times("first policy") > 1 && times("second policy") > 1);
+}
