@@ -9,12 +9,14 @@
 //! | [`subjects`] | Defines the peers and the baselines |
 //! | [`sweep`] | Times every structure from one thread to all |
 //! | [`trace`] | Reads cache traces |
+//! | [`problems`] | Runs the four problems of a database server, which are the default run |
 //! | [`replay`] | Replays a trace through several caches, and checks their answers |
 //!
 //! This library serves the workspace's own benchmarks. It is not part of nearside's stable API.
 
 pub mod keys;
 pub mod memory;
+pub mod problems;
 pub mod replay;
 pub mod rounds;
 pub mod subjects;

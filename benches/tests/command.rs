@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
-const QUICKLY: [&str; 6] = ["--rounds", "1", "--millis", "1", "--threads", "2"];
+use serde_json::Value as Json;
 
 struct Finished {
     code: Option<i32>,
@@ -13,7 +13,7 @@ struct Finished {
 
 fn start(args: &[&str]) -> Child {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nearside-bench"));
-    command.args(args).args(QUICKLY);
+    command.args(args);
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -22,12 +22,8 @@ fn start(args: &[&str]) -> Child {
 }
 
 fn finish(mut child: Child, input: &str) -> Finished {
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .unwrap();
+    // A run that refuses its arguments reads nothing.
+    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     Finished {
         code: output.status.code(),
@@ -36,23 +32,83 @@ fn finish(mut child: Child, input: &str) -> Finished {
     }
 }
 
+fn rows(report: &str, id: &str) -> Vec<Json> {
+    let report: Json = serde_json::from_str(report).unwrap();
+    let sections = report["sections"].as_array().unwrap();
+    let section = sections.iter().find(|it| it["id"] == id).unwrap();
+    section["rows"].as_array().unwrap().clone()
+}
+
 #[test]
-fn a_file_gets_a_row_for_each_cache_and_plain_progress() {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(b"key\r\n1\r\n2\r\n1\r\n1\r\n").unwrap();
-    let run = finish(start(&["replay", file.path().to_str().unwrap()]), "");
+fn the_quick_run_has_every_cell_of_the_four_problems() {
+    let run = finish(start(&["--quick", "--threads", "3", "--json", "-"]), "");
     assert_eq!(run.code, Some(0), "{}", run.stderr);
-    for cache in ["nearside", "private", "quick_cache", "moka"] {
-        let is_its_row = |line: &str| line.contains(cache) && line.contains(" 50.0% ");
-        assert!(run.stdout.lines().any(is_its_row), "{}", run.stdout);
-    }
-    assert!(run.stdout.contains("4 events, 2 keys"));
+    let rows = rows(&run.stdout, "problems");
+    let ours = rows.iter().filter(|row| row["design"] == "nearside");
+    let cells = ours.map(|row| {
+        format!(
+            "{}/{}",
+            row["problem"].as_str().unwrap(),
+            row["connections"]
+        )
+    });
+    let expected = [
+        ("1 catalog", &[2, 100, 1000][..]),
+        ("2 temp tables", &[1]),
+        ("2 small budget", &[16]),
+        ("3 snapshots", &[64, 88, 128, 256]),
+        ("3 commits", &[64, 88, 128, 256]),
+        ("4 store", &[100, 1000, 10_000]),
+    ];
+    let expected = expected
+        .iter()
+        .flat_map(|(name, all)| all.iter().map(move |it| format!("{name}/{it}")));
+    assert_eq!(Vec::from_iter(cells), Vec::from_iter(expected));
+}
+
+#[test]
+fn a_file_gets_hit_ratios_speeds_and_plain_progress() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name).to_str().unwrap().to_owned();
+    let [trace, json, html] = ["<s>.csv", "out.json", "out.html"].map(path);
+    std::fs::write(&trace, "at,<u>\r\n1,a\r\n2,b\r\n3,a\r\n4,a\r\n").unwrap();
+    let files = ["--json", &json, "replay", &trace, "--html", &html];
+    let options = [
+        "--column",
+        "<u>",
+        "--rounds",
+        "1",
+        "--millis",
+        "1",
+        "--threads",
+        "2",
+    ];
+    let run = finish(start(&[&files[..], &options].concat()), "");
+    assert_eq!(run.code, Some(0), "{}", run.stderr);
     assert!(run.stdout.contains("16 connections on 2 threads"));
-    assert!(
-        run.stderr
-            .contains(":1: skipped \"key\" as a title or a header")
-    );
+    assert!(run.stderr.contains(":1: skipped \"at,<u>\" as a title"));
     assert!(!run.stderr.contains(['\r', '\x1b']), "{:?}", run.stderr);
+
+    let [json, html] = [json, html].map(|file| std::fs::read_to_string(file).unwrap());
+    let lru = rows(&json, "hit_ratios")
+        .into_iter()
+        .map(|it| it["lru"].as_f64());
+    assert!(lru.eq([Some(0.25), Some(0.5)]));
+    assert_eq!(rows(&json, "speed").len(), 4);
+    assert!(html.contains("<svg") && html.contains("&lt;s&gt;.csv"));
+    assert!(!html.contains("<s>") && !html.contains("<u>"));
+}
+
+#[test]
+fn sizes_are_sorted_and_standard_input_needs_no_name() {
+    let args = ["replay", "--sizes", "2k,3,3", "--no-speed", "--json", "-"];
+    let run = finish(start(&args), "1\n");
+    let sizes = rows(&run.stdout, "hit_ratios").into_iter();
+    assert!(
+        sizes
+            .map(|it| it["entries"].as_u64())
+            .eq([Some(3), Some(2000)])
+    );
 }
 
 #[test]
@@ -77,19 +133,29 @@ fn a_missing_file_is_named() {
 }
 
 #[test]
-fn a_thread_without_a_connection_is_a_usage_error() {
-    let run = finish(start(&["--connections", "1"]), "");
-    assert_eq!(run.code, Some(2));
-    assert!(
-        run.stderr.contains("2 threads need at least 2 connections"),
-        "{}",
-        run.stderr
-    );
+fn options_that_cannot_be_met_are_usage_errors() {
+    let refused = [
+        (
+            "replay --threads 2 --connections 1",
+            "at least 2 connections",
+        ),
+        ("replay --sizes 0", "from 1 to"),
+        ("replay --sizes 1,000", "no separators"),
+        ("replay --format lis --column 2", "only with `--format csv`"),
+        ("replay --embedded some.trace", "cannot be used with"),
+        ("--threads 2 sweep", "after its name"),
+        ("--only 5", "possible values"),
+    ];
+    for (line, cause) in refused {
+        let run = finish(start(&Vec::from_iter(line.split(' '))), "1\n");
+        assert_eq!(run.code, Some(2), "{line}");
+        assert!(run.stderr.contains(cause), "{line}: {}", run.stderr);
+    }
 }
 
 #[test]
 fn closed_pipes_are_not_an_error() {
-    let mut child = start(&["replay", "-"]);
+    let mut child = start(&["replay", "--no-speed"]);
     drop((child.stdout.take(), child.stderr.take()));
     assert_eq!(finish(child, "key\n1\n").code, Some(0));
 }

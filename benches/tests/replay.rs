@@ -5,21 +5,40 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use nearside_bench::replay::{
-    Answer, Budget, Comparison, Entrant, Error, Settings, Subject, caches, compare,
+    self, Answer, Budget, Comparison, Entrant, Error, POLICIES, Script, Settings, Subject, caches,
 };
-use nearside_bench::trace::Trace;
+use nearside_bench::trace::{Action, Event, Trace};
 
 const SETTINGS: Settings = Settings {
     threads: 2,
     connections: 5,
-    entries: 1000,
+    budget: Budget {
+        entries: 1000,
+        negative: 250,
+    },
+    memory: 1 << 31,
     rounds: 2,
     turn: Duration::from_millis(1),
 };
 
-fn replay(text: &str, lineup: &[Entrant], settings: Settings) -> Result<Comparison, Error> {
-    let trace = Trace::read("t", text.as_bytes(), None).unwrap();
-    compare(&trace, lineup, &settings, &|_, _| ())
+fn read(text: &str) -> Trace {
+    Trace::read("t", text.as_bytes(), None).unwrap()
+}
+
+fn laps(text: &str, lineup: &[Entrant], settings: Settings) -> Result<Comparison, Error> {
+    replay::compare(&Script::new(&read(text)), lineup, &settings, &|_, _| ())
+}
+
+fn once(text: &str, lineup: &[Entrant]) -> Result<Comparison, Error> {
+    let trace = read(text);
+    replay::compare_once(&Script::new(&trace), lineup, SETTINGS.budget, 1, &|_, _| ())
+}
+
+/// The hit ratio of each of `POLICIES`, at each size.
+fn curve(text: &str, sizes: &[usize]) -> Vec<[f64; POLICIES.len()]> {
+    let trace = read(text);
+    let curve = replay::hit_ratios(&Script::new(&trace), sizes, 2, 1 << 30, &|_, _| ());
+    curve.unwrap().iter().map(|point| point.ratios).collect()
 }
 
 const NO_FAULT: u8 = 0;
@@ -49,7 +68,7 @@ impl<const FAULT: u8> Subject for Planted<FAULT> {
         Self(Mutex::default())
     }
 
-    fn get(&self, (): &(), key: u64) -> Option<Answer> {
+    fn get(&self, (): &mut (), key: u64) -> Option<Answer> {
         self.0
             .lock()
             .unwrap()
@@ -70,12 +89,12 @@ impl<const FAULT: u8> Subject for Planted<FAULT> {
     }
 }
 
-/// The error that `FAULT` causes on a trace that passes without it.
+/// The error that `FAULT` causes in one pass of a trace. Laps fail too, and pass without it.
 fn failure<const FAULT: u8>(text: &str) -> String {
-    replay(text, &[Entrant::of::<Planted<NO_FAULT>>()], SETTINGS).unwrap();
-    replay(text, &[Entrant::of::<Planted<FAULT>>()], SETTINGS)
-        .unwrap_err()
-        .to_string()
+    laps(text, &[Entrant::of::<Planted<NO_FAULT>>()], SETTINGS).unwrap();
+    let planted = [Entrant::of::<Planted<FAULT>>()];
+    laps(text, &planted, SETTINGS).unwrap_err();
+    once(text, &planted).unwrap_err().to_string()
 }
 
 #[test]
@@ -114,17 +133,20 @@ fn a_damaged_row_fails() {
 #[test]
 fn a_fault_that_needs_several_connections_fails() {
     let text = format!("I 1\n{}", "G 1 20\n".repeat(500));
-    assert!(failure::<CONFUSES_CONNECTIONS>(&text).contains("(key 1)"));
+    let planted = [Entrant::of::<Planted<CONFUSES_CONNECTIONS>>()];
+    once(&text, &planted).unwrap();
+    let error = laps(&text, &planted, SETTINGS).unwrap_err();
+    assert!(error.to_string().contains("(key 1)"));
 }
 
-#[test]
-fn every_cache_passes_under_invalidations_and_eviction() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut sizes: Vec<u32> = (0..200).collect();
-    let mut text = String::new();
-    for _ in 0..2000 {
+/// Rows, absences and invalidations of `keys` keys.
+fn random_catalog(seed: u64, keys: u32, events: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut sizes: Vec<u32> = (0..keys).collect();
+    let mut text = format!("G {keys} 8\n");
+    for _ in 0..events {
         let key = rng.usize(..sizes.len());
-        text += &if key < 100 && rng.bool() {
+        text += &if key < sizes.len() / 2 && rng.bool() {
             sizes[key] = rng.u32(..4);
             format!("I {key}\n")
         } else if sizes[key].is_multiple_of(4) {
@@ -133,62 +155,123 @@ fn every_cache_passes_under_invalidations_and_eviction() {
             format!("G {key} {}\n", sizes[key])
         };
     }
-    let settings = Settings {
+    text
+}
+
+#[test]
+fn every_cache_passes_under_invalidations_and_eviction() {
+    let budget = Budget {
         entries: 64,
-        ..SETTINGS
+        negative: 16,
     };
-    let comparison = replay(&text, &caches::lineup(), settings).unwrap();
-    assert_eq!(
-        comparison.budget,
-        Budget {
-            entries: 64,
-            negative: 16
-        }
-    );
-    let [ours, private, ..] = comparison.caches[..] else {
-        panic!("{comparison:?}");
-    };
-    assert!(
-        0.0 < ours.cold_hits && ours.cold_hits < private.cold_hits,
-        "{comparison:?}"
-    );
+    let mut lineup = Vec::from(caches::lineup());
+    lineup.push(Entrant::of::<caches::PrivateLru>());
+    let settings = Settings { budget, ..SETTINGS };
+    let comparison = laps(&random_catalog(1, 200, 2000), &lineup, settings).unwrap();
+    let names = comparison.caches.iter().map(|cache| cache.name);
+    assert!(names.eq(["nearside", "private", "quick_cache", "moka", "private LRU"]));
+    assert!(comparison.caches.iter().all(|cache| cache.rate > 0.0));
 }
 
 #[test]
 fn hit_ratios_count_lookups_and_not_invalidations() {
     let text = "G 1 9\nG 1 9\nN 2\nN 2\nN 2\nI 3\n";
-    let comparison = replay(text, &caches::lineup(), SETTINGS).unwrap();
-    assert_eq!(
-        (comparison.events, comparison.keys, comparison.caches.len()),
-        (6, 3, 4)
-    );
-    for cache in comparison.caches {
-        assert_eq!(
-            (cache.cold_hits, cache.warm_hits),
-            (0.6, 1.0),
-            "{}",
-            cache.name
-        );
+    let ratios = |all: Comparison| Vec::from_iter(all.caches.iter().map(|it| it.hit_ratio));
+    let lineup = caches::lineup();
+    assert_eq!(ratios(once(text, &lineup).unwrap()), [0.6; 4]);
+    assert_eq!(ratios(laps(text, &lineup, SETTINGS).unwrap()), [1.0; 4]);
+    assert_eq!(curve(text, &[10]), [[0.6; 5]]);
+}
+
+#[test]
+fn a_loop_defeats_lru_and_not_the_optimum() {
+    let text = String::from_iter((0..40).map(|step| format!("{}\n", step % 4)));
+    let ends = curve(&text, &[3, 4])
+        .into_iter()
+        .map(|[.., lru, best]| [lru, best]);
+    assert_eq!(Vec::from_iter(ends), [[0.0, 27.0 / 40.0], [0.9, 0.9]]);
+}
+
+/// The most hits that any sequence of choices gives. `held` has a bit for each key.
+fn most_hits(events: &[Event], held: u32, size: u32) -> usize {
+    let Some((event, rest)) = events.split_first() else {
+        return 0;
+    };
+    let key = 1 << event.key;
+    if event.action == Action::Invalidate {
+        return most_hits(rest, held & !key, size);
+    } else if held & key != 0 {
+        return 1 + most_hits(rest, held, size);
+    } else if held.count_ones() < size {
+        return most_hits(rest, held | key, size);
     }
+    let victims = (0..32)
+        .map(|bit| 1 << bit)
+        .filter(|it| (held | key) & it != 0);
+    let hits = victims.map(|victim| most_hits(rest, (held | key) & !victim, size));
+    hits.max().unwrap()
+}
+
+#[test]
+fn the_optimum_is_the_best_of_all_choices() {
+    for seed in 0..30 {
+        let text = random_catalog(seed, 5, 16);
+        let trace = read(&text);
+        for (size, [.., optimum]) in (1..).zip(curve(&text, &[1, 2, 3])) {
+            let best = most_hits(&trace.events, 0, size) as f64;
+            assert_eq!(optimum, best / trace.keys().count() as f64, "{text}");
+        }
+    }
+}
+
+#[test]
+fn hit_ratios_depend_only_on_which_keys_are_equal() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let keys = Vec::from_iter((0..3000).map(|_| rng.u32(..30) * rng.u32(..30)));
+    let written = |line: fn(&u32) -> String| String::from_iter(keys.iter().map(line));
+    let numbers = curve(&written(|key| format!("{key}\n")), &[20, 100]);
+    assert_eq!(
+        numbers,
+        curve(&written(|key| format!("/page/{key}\n")), &[20, 100])
+    );
+    for [others @ .., optimum] in numbers {
+        assert!(others.iter().all(|&ratio| 0.0 < ratio && ratio < optimum));
+    }
+}
+
+#[test]
+fn sizes_and_budgets_follow_the_trace() {
+    let keys = |count| read(&String::from_iter((0..count).map(|key| format!("{key}\n"))));
+    let sizes = |count, memory| replay::default_sizes(&Script::new(&keys(count)), memory);
+    assert_eq!(sizes(1, 1 << 30), [1]);
+    assert_eq!(sizes(10, 1 << 30), [1, 2, 5, 10]);
+    assert_eq!(
+        sizes(1001, 1 << 30),
+        [10, 20, 50, 100, 200, 500, 1000, 2000]
+    );
+    assert_eq!(sizes(1001, 100_000).last(), Some(&200));
+
+    let negative = |text, entries| Script::new(&read(text)).budget(entries).negative;
+    assert_eq!(negative("G 1 8\n", 100), 0);
+    assert_eq!(negative("N 1\n", 100), 100);
+    assert_eq!(negative("G 1 8\nG 2 8\nG 3 8\nN 4\nN 4\n", 100), 25);
+    assert_eq!(negative("G 1 8\nN 2\n", 1), 0);
 }
 
 #[test]
 fn caches_that_could_exhaust_memory_do_not_run() {
     let rows = |count| String::from_iter((0..count).map(|key| format!("G {key} 1048576\n")));
-    let settings = Settings {
-        entries: 5000,
-        ..SETTINGS
-    };
-    let refused = replay(&rows(5000), &caches::lineup(), settings).unwrap_err();
-    assert!(
-        refused.to_string().ends_with("lower --entries"),
-        "{refused}"
-    );
+    let refused = laps(&rows(5000), &caches::lineup(), SETTINGS).unwrap_err();
+    assert!(refused.to_string().ends_with("lower --sizes"), "{refused}");
+
+    let trace = read(&rows(5000));
+    let refused = replay::hit_ratios(&Script::new(&trace), &[5000], 1, 100_000, &|_, _| ());
+    assert!(matches!(refused, Err(Error::TooLarge { .. })));
 
     let settings = Settings {
         connections: 3000,
         ..SETTINGS
     };
-    let comparison = replay(&rows(1), &caches::lineup(), settings).unwrap();
-    assert_eq!(comparison.left_out, ["private"]);
+    let comparison = laps(&rows(1), &caches::lineup(), settings).unwrap();
+    assert!(matches!(comparison.left_out[..], [("private", _)]));
 }

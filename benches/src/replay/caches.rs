@@ -3,16 +3,15 @@
 //! nearside and the private caches lend a row. quick_cache and moka return a clone of the value,
 //! so they hold each row in an `Arc`, as their documentation advises.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use moka::sync::SegmentedCache;
 use nearside_cache::Lookup;
-use quick_cache::UnitWeighter;
-use quick_cache::sync::DefaultLifecycle;
 
-use super::{Answer, Budget, Entrant, Subject};
+use super::{Answer, Budget, Entrant, Scope, Subject};
 use crate::rounds::available_threads;
+use crate::subjects::caches::{self, Quick, Segmented};
 
 /// nearside, then its peers.
 #[inline] // Only the programs that call this compile the replay loops.
@@ -27,18 +26,18 @@ pub fn lineup() -> [Entrant; 4] {
 
 /// One nearside cache for all connections.
 #[derive(Debug)]
-pub struct Nearside(nearside_cache::Cache<u64, Box<[u8]>>);
+pub struct Nearside(nearside_cache::Cache<u64, Box<[u8]>, RandomState>);
 
 impl Subject for Nearside {
     const NAME: &'static str = "nearside";
     type Local = ();
 
     fn new(budget: Budget) -> Self {
-        Self(nearside(budget))
+        Self(nearside(budget, RandomState::default()))
     }
 
     #[inline(always)]
-    fn get(&self, (): &(), key: u64) -> Option<Answer> {
+    fn get(&self, (): &mut (), key: u64) -> Option<Answer> {
         match self.0.get(&key) {
             Lookup::Found(row) => Some(Answer::of(Some(&row))),
             Lookup::Absent => Some(Answer::NoRow),
@@ -71,7 +70,7 @@ pub struct Private;
 
 impl Subject for Private {
     const NAME: &'static str = "private";
-    const SHARED: bool = false;
+    const SCOPE: Scope = Scope::Unbounded;
     type Local = hashbrown::HashMap<u64, Option<Box<[u8]>>, RandomState>;
 
     fn new(_: Budget) -> Self {
@@ -79,7 +78,7 @@ impl Subject for Private {
     }
 
     #[inline(always)]
-    fn get(&self, map: &Self::Local, key: u64) -> Option<Answer> {
+    fn get(&self, map: &mut Self::Local, key: u64) -> Option<Answer> {
         map.get(&key).map(|row| Answer::of(row.as_deref()))
     }
 
@@ -94,6 +93,48 @@ impl Subject for Private {
     }
 }
 
+/// An LRU cache for each connection: PostgreSQL's design, with a cap.
+#[derive(Debug)]
+pub struct PrivateLru(usize);
+
+/// One connection's part of a [`PrivateLru`].
+#[derive(Debug)]
+pub struct Recent(lru::LruCache<u64, Option<Box<[u8]>>, RandomState>);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self(lru::LruCache::unbounded_with_hasher(RandomState::default()))
+    }
+}
+
+impl Subject for PrivateLru {
+    const NAME: &'static str = "private LRU";
+    const SCOPE: Scope = Scope::Private;
+    type Local = Recent;
+
+    fn new(budget: Budget) -> Self {
+        Self(budget.entries)
+    }
+
+    #[inline(always)]
+    fn get(&self, Recent(cache): &mut Recent, key: u64) -> Option<Answer> {
+        cache.get(&key).map(|row| Answer::of(row.as_deref()))
+    }
+
+    #[inline]
+    fn insert(&self, Recent(cache): &mut Recent, key: u64, row: Option<&[u8]>) {
+        if cache.len() == self.0 {
+            cache.pop_lru();
+        }
+        cache.put(key, row.map(Box::from));
+    }
+
+    #[inline]
+    fn invalidate(&self, Recent(cache): &mut Recent, key: u64) {
+        cache.pop(&key);
+    }
+}
+
 /// One quick_cache for all connections.
 #[derive(Debug)]
 pub struct QuickCache(Quick<Option<Arc<[u8]>>>);
@@ -105,11 +146,11 @@ impl Subject for QuickCache {
     fn new(budget: Budget) -> Self {
         // More shards than its default of four for each CPU make it faster, while each stays large.
         let shards = (budget.entries / 1024).min(64).max(4 * available_threads());
-        Self(quick_cache(budget, Some(shards)))
+        Self(caches::quick(budget.entries, Some(shards)))
     }
 
     #[inline(always)]
-    fn get(&self, (): &(), key: u64) -> Option<Answer> {
+    fn get(&self, (): &mut (), key: u64) -> Option<Answer> {
         self.0.get(&key).map(|row| Answer::of(row.as_deref()))
     }
 
@@ -126,7 +167,7 @@ impl Subject for QuickCache {
 
 /// One moka cache for all connections.
 #[derive(Debug)]
-pub struct Moka(SegmentedCache<u64, Option<Arc<[u8]>>, RandomState>);
+pub struct Moka(Segmented<Option<Arc<[u8]>>>);
 
 impl Subject for Moka {
     const NAME: &'static str = "moka";
@@ -134,11 +175,12 @@ impl Subject for Moka {
 
     fn new(budget: Budget) -> Self {
         // Segments make it faster, while each stays large.
-        Self(moka(budget, (budget.entries / 4096).clamp(1, 16)))
+        let segments = (budget.entries / 4096).clamp(1, 16);
+        Self(caches::segmented(budget.entries, segments))
     }
 
     #[inline(always)]
-    fn get(&self, (): &(), key: u64) -> Option<Answer> {
+    fn get(&self, (): &mut (), key: u64) -> Option<Answer> {
         self.0.get(&key).map(|row| Answer::of(row.as_deref()))
     }
 
@@ -158,40 +200,14 @@ impl Subject for Moka {
 }
 
 /// A nearside cache that splits `budget` between rows and negative entries.
-pub fn nearside<V: Send + Sync + 'static>(budget: Budget) -> nearside_cache::Cache<u64, V> {
+pub(super) fn nearside<V: Send + Sync + 'static, S: BuildHasher + Clone + Send + Sync + 'static>(
+    budget: Budget,
+    hasher: S,
+) -> nearside_cache::Cache<u64, V, S> {
     nearside_cache::Cache::<u64, V>::builder()
         .max_entries(budget.entries - budget.negative)
         .max_negative_entries(budget.negative)
+        .hasher(hasher)
         .build()
-        .expect("a budget has room for a row")
-}
-
-/// quick_cache's concurrent cache, on foldhash.
-pub type Quick<V> = quick_cache::sync::Cache<u64, V, UnitWeighter, RandomState>;
-
-/// A quick_cache of `budget` entries, with its default number of shards or with `shards`.
-pub fn quick_cache<V: Clone>(budget: Budget, shards: Option<usize>) -> Quick<V> {
-    let mut options = quick_cache::OptionsBuilder::new();
-    options
-        .estimated_items_capacity(budget.entries)
-        .weight_capacity(budget.entries as u64);
-    if let Some(shards) = shards {
-        options.shards(shards);
-    }
-    let options = options.build().expect("the capacity is set");
-    Quick::with_options(
-        options,
-        UnitWeighter,
-        RandomState::default(),
-        DefaultLifecycle::default(),
-    )
-}
-
-/// A moka cache of `budget` entries, in `segments` independent parts.
-pub fn moka<V: Clone + Send + Sync + 'static>(
-    budget: Budget,
-    segments: usize,
-) -> SegmentedCache<u64, V, RandomState> {
-    let builder = SegmentedCache::builder(segments).max_capacity(budget.entries as u64);
-    builder.build_with_hasher(RandomState::default())
+        .expect("it has a budget")
 }

@@ -1,21 +1,13 @@
-//! Takes a line-up of caches through the stages of a comparison.
+//! Times a line-up of caches against each other, and meters their memory.
 
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::connection::{Connection, Storage, Tally, WrongAnswer};
 use super::fleet::{Fleet, Warmed};
-use super::script::Script;
-use super::{Budget, Subject};
-use crate::rounds::{Length, Options, Outcome, Race};
-use crate::table;
-use crate::trace::Trace;
-
-/// The most memory that one contender may be expected to take.
-const MEMORY_LIMIT: u64 = 2 << 30;
-/// One entry in this many goes to a separate negative budget, if the trace has any use for one.
-const NEGATIVE_SHARE: usize = 4;
-/// The cold pass reports progress after this many events.
-const COLD_STRIDE: usize = 1 << 16;
+use super::{Budget, Error, Progress, Scope, Script, Subject};
+use crate::memory::Meter;
+use crate::rounds::{Length, Options, Outcome, Race, Ratio};
 
 /// The conditions of a comparison.
 #[derive(Clone, Copy, Debug)]
@@ -24,26 +16,23 @@ pub struct Settings {
     pub threads: usize,
     /// Connections, dealt out to the threads. There must be one for each at least.
     pub connections: usize,
-    /// The entries that each shared cache may hold.
-    pub entries: usize,
+    /// What each bounded cache may hold.
+    pub budget: Budget,
     /// Timed rounds.
     pub rounds: usize,
     /// How long each cache runs in a round.
     pub turn: Duration,
+    /// The most memory that the caches may be expected to take together.
+    pub memory: usize,
 }
-
-/// Is told what a comparison is doing, and what share of that stage is done.
-///
-/// It is never called while anything is being timed or metered.
-pub type Progress<'a> = &'a (dyn Fn(&str, f64) + Sync);
 
 /// A kind of cache in a line-up.
 #[derive(Clone, Copy, Debug)]
 pub struct Entrant {
     name: &'static str,
-    shared: bool,
-    cold_pass: fn(&Script, Budget, Progress) -> Result<Tally, WrongAnswer>,
-    warm: for<'s> fn(&'s Script, &Settings, Budget) -> Box<dyn Warmed + 's>,
+    scope: Scope,
+    warm: for<'s> fn(&'s Script<'s>, &Settings) -> Box<dyn Warmed + 's>,
+    empty: fn(Budget) -> Box<dyn Replayer>,
 }
 
 impl Entrant {
@@ -51,80 +40,55 @@ impl Entrant {
     pub fn of<S: Subject>() -> Self {
         Self {
             name: S::NAME,
-            shared: S::SHARED,
-            cold_pass: cold_pass::<S>,
-            warm: |script, settings, budget| Box::new(Fleet::<S>::warm(script, settings, budget)),
+            scope: S::SCOPE,
+            warm: |script, settings| Box::new(Fleet::<S>::warm(script, settings)),
+            empty: |budget| {
+                let connection = Connection::new(0, 0).into();
+                Box::new(Alone(S::new(budget), connection))
+            },
+        }
+    }
+
+    fn footprint(&self, script: &Script, settings: &Settings) -> usize {
+        let (connections, entries) = (settings.connections, settings.budget.entries);
+        match self.scope {
+            Scope::Shared => script.footprint(connections, entries),
+            Scope::Private => script.footprint(1, entries).saturating_mul(connections),
+            Scope::Unbounded => script.footprint(1, usize::MAX).saturating_mul(connections),
         }
     }
 }
 
-/// One cache's results, apart from its speed.
+/// One cache's results.
 #[derive(Clone, Copy, Debug)]
 pub struct Figures {
     /// The cache's name.
     pub name: &'static str,
-    /// Whether connections share its entries.
-    pub shared: bool,
-    /// The hit ratio of one connection's single pass, from an empty cache.
-    pub cold_hits: f64,
-    /// The hit ratio in the timed rounds.
-    pub warm_hits: f64,
-    /// Its memory once warm, for all connections together.
+    /// Its lookups a second, on all threads together.
+    pub rate: f64,
+    /// How many times faster than this cache the first of the line-up is, unless this is the first.
+    pub lead: Option<Ratio>,
+    /// The share of lookups that hit.
+    pub hit_ratio: f64,
+    /// Its memory, for all connections together.
     pub bytes: usize,
 }
 
 /// The results for one trace.
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// The trace's events.
-    pub events: usize,
-    /// Its distinct keys.
-    pub keys: usize,
-    /// The budget that the shared caches had.
-    pub budget: Budget,
     /// Each cache's results, in the order of the line-up.
     pub caches: Vec<Figures>,
-    /// Each cache's lookups a second.
-    pub speeds: Outcome,
-    /// The private caches that did not run, because they could have exhausted memory.
-    pub left_out: Vec<&'static str>,
+    /// The private caches that did not run, each with the memory that it could have needed.
+    pub left_out: Vec<(&'static str, usize)>,
 }
 
-/// Why a comparison failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// A cache disagreed with the trace.
-    #[error("{trace}: wrong answer from {cache} at event {} (key {key}): {answer}", .answer.event + 1)]
-    Wrong {
-        /// The trace's name.
-        trace: String,
-        /// The cache's name.
-        cache: &'static str,
-        /// The key, as the trace has it.
-        key: u64,
-        /// The disagreement.
-        answer: WrongAnswer,
-    },
-    /// The shared caches could exhaust memory.
-    #[error(
-        "{trace}: each cache could take {}, and the limit is {}; lower --entries",
-        table::bytes(*.bytes as usize),
-        table::bytes(MEMORY_LIMIT as usize)
-    )]
-    TooLarge {
-        /// The trace's name.
-        trace: String,
-        /// The estimate for one cache.
-        bytes: u64,
-    },
-}
-
-/// Replays `trace` through each of `lineup`, checking every answer.
+/// Has many connections warm each of `lineup`, and then carry on in timed, interleaved rounds.
 ///
 /// # Panics
 /// If there are fewer connections than threads, or no cache is left to run.
 pub fn compare(
-    trace: &Trace,
+    script: &Script,
     lineup: &[Entrant],
     settings: &Settings,
     progress: Progress,
@@ -133,45 +97,26 @@ pub fn compare(
         settings.connections >= settings.threads,
         "every thread needs a connection"
     );
-    progress("preparing", 0.0);
-    let script = Script::new(trace);
-    let entries = settings.entries;
-    let negative = if script.has_negatives {
-        entries / NEGATIVE_SHARE
-    } else {
-        0
-    };
-    let budget = Budget { entries, negative };
-
-    let bytes = script.footprint(settings.connections, true, entries);
-    if bytes > MEMORY_LIMIT {
-        return Err(Error::TooLarge {
-            trace: trace.name.clone(),
-            bytes,
-        });
-    }
-    let private_fit = script.footprint(settings.connections, false, usize::MAX) <= MEMORY_LIMIT;
-    let (lineup, left_out): (Vec<Entrant>, _) = lineup
-        .iter()
-        .partition(|entrant| entrant.shared || private_fit);
-    let blame = |entrant: &Entrant, answer: WrongAnswer| Error::Wrong {
-        trace: trace.name.clone(),
-        cache: entrant.name,
-        key: trace.events[answer.event].key,
-        answer,
-    };
-
-    let mut cold = Vec::new();
-    for entrant in &lineup {
-        let tally = (entrant.cold_pass)(&script, budget, progress);
-        cold.push(tally.map_err(|answer| blame(entrant, answer))?);
-    }
+    let needs = |entrant: &Entrant| entrant.footprint(script, settings);
+    let is_shared = |entrant: &Entrant| entrant.scope == Scope::Shared;
+    let mut planned = lineup.iter().filter(|it| is_shared(it)).map(needs).sum();
+    script.fit(settings.budget.entries, planned, settings.memory)?;
+    let (lineup, left_out): (Vec<&Entrant>, Vec<_>) = lineup.iter().partition(|entrant| {
+        let more = if is_shared(entrant) {
+            0
+        } else {
+            needs(entrant)
+        };
+        let fits = more <= settings.memory - planned;
+        planned += if fits { more } else { 0 };
+        fits
+    });
 
     let mut fleets = Vec::new();
     for entrant in &lineup {
         progress("warming", fleets.len() as f64 / lineup.len() as f64);
-        let fleet = (entrant.warm)(&script, settings, budget);
-        fleet.tally().map_err(|answer| blame(entrant, answer))?;
+        let fleet = (entrant.warm)(script, settings);
+        fleet.tally().map_err(|it| script.blame(entrant.name, it))?;
         fleets.push(fleet);
     }
 
@@ -183,40 +128,89 @@ pub fn compare(
     let speeds = race.run_with_progress(|share| progress("timing", share));
 
     let mut caches = Vec::new();
-    for ((entrant, cold), fleet) in lineup.iter().zip(cold).zip(&fleets) {
-        let warm = fleet.tally().map_err(|answer| blame(entrant, answer))?;
-        caches.push(Figures {
-            name: entrant.name,
-            shared: entrant.shared,
-            cold_hits: cold.hit_ratio(),
-            warm_hits: warm.hit_ratio(),
-            bytes: fleet.bytes(),
+    for (entrant, fleet) in lineup.iter().zip(&fleets) {
+        let tally = fleet.tally().map_err(|it| script.blame(entrant.name, it))?;
+        caches.push(figures(entrant.name, &speeds, tally, fleet.bytes()));
+    }
+    let left_out = left_out
+        .into_iter()
+        .map(|it| (it.name, needs(it)))
+        .collect();
+    Ok(Comparison { caches, left_out })
+}
+
+/// Has one connection replay the script once into each of `lineup`, empty, in each of `rounds`.
+///
+/// Unlike laps, this shows what keys that never come again do to a cache.
+pub fn compare_once(
+    script: &Script,
+    lineup: &[Entrant],
+    budget: Budget,
+    rounds: usize,
+    progress: Progress,
+) -> Result<Comparison, Error> {
+    let (mut metered, wrong) = (Vec::new(), OnceLock::new());
+    let mut race = Race::new(1, &Options::default());
+    for entrant in lineup {
+        progress("metering", metered.len() as f64 / lineup.len() as f64);
+        let pass = |cache: &dyn Replayer| {
+            cache
+                .pass(script)
+                .map_err(|it| script.blame(entrant.name, it))
+        };
+        // An earlier cache's garbage, freed under the meter, would hide this one's growth.
+        nearside_rcu::flush().expect("no guard is open");
+        let (meter, cache) = (Meter::start(), (entrant.empty)(budget));
+        let tally = pass(&*cache)?;
+        cache.settle();
+        metered.push((tally, meter.bytes()));
+
+        let (build, wrong) = (move || (entrant.empty)(budget), &wrong);
+        race.add_fresh(entrant.name, build, move |cache, _| {
+            let tally = pass(&**cache).map_err(|error| wrong.set(error));
+            tally.map_or(0, |tally| tally.lookups)
         });
     }
+    let speeds = (race.rounds(rounds)).run_with_progress(|share| progress("timing", share));
+    if let Some(error) = wrong.get() {
+        return Err(error.clone());
+    }
+    let caches = lineup.iter().zip(metered);
+    let caches = caches.map(|(it, (tally, bytes))| figures(it.name, &speeds, tally, bytes));
     Ok(Comparison {
-        events: trace.events.len(),
-        keys: script.distinct_keys(),
-        budget,
-        caches,
-        speeds,
-        left_out: left_out.iter().map(|entrant| entrant.name).collect(),
+        caches: caches.collect(),
+        left_out: Vec::new(),
     })
 }
 
-/// Replays the trace once, in order, on this thread, into an empty cache.
-fn cold_pass<S: Subject>(
-    script: &Script,
-    budget: Budget,
-    progress: Progress,
-) -> Result<Tally, WrongAnswer> {
-    let stage = format!("checking {}", S::NAME);
-    let cache = S::new(budget);
-    let mut storage = Storage::new(script);
-    let mut connection = Connection::<S>::new(0, 0);
-    let mut tally = Tally::default();
-    for replayed in (0..script.steps.len()).step_by(COLD_STRIDE) {
-        progress(&stage, replayed as f64 / script.steps.len() as f64);
-        tally += connection.advance(COLD_STRIDE, script, &cache, &mut storage)?;
+fn figures(name: &'static str, speeds: &Outcome, tally: Tally, bytes: usize) -> Figures {
+    let first = speeds.names().next().filter(|&first| first != name);
+    Figures {
+        name,
+        rate: speeds.rate(name),
+        lead: first.map(|first| speeds.ratio(first, name)),
+        hit_ratio: tally.hit_ratio(),
+        bytes,
     }
-    Ok(tally)
+}
+
+/// An [`Alone`] of any kind of cache.
+trait Replayer: Send + Sync {
+    fn pass(&self, script: &Script) -> Result<Tally, WrongAnswer>;
+    fn settle(&self);
+}
+
+/// A cache and its only connection.
+struct Alone<S: Subject>(S, Mutex<Connection<S>>);
+
+impl<S: Subject> Replayer for Alone<S> {
+    fn pass(&self, script: &Script) -> Result<Tally, WrongAnswer> {
+        let mut connection = self.1.lock().expect("a panic in a cache ends the run");
+        let events = script.events().len();
+        connection.advance(events, script, &self.0, &mut Storage::new(script))
+    }
+
+    fn settle(&self) {
+        self.0.settle();
+    }
 }

@@ -7,7 +7,7 @@ use super::script::{Kind, Script, Step};
 use super::{Answer, Subject};
 
 /// Events that a connection replays before the next one on its thread takes over.
-pub(super) const TURN: usize = 100;
+pub const TURN: usize = 100;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
@@ -37,6 +37,18 @@ pub struct WrongAnswer {
     pub expected: Answer,
     /// What the cache said.
     pub found: Answer,
+}
+
+impl Answer {
+    /// Fails unless `found`, a cache's answer to the lookup at `event`, is this one.
+    #[inline(always)]
+    pub(super) fn check(self, found: Self, event: usize) -> Result<(), WrongAnswer> {
+        (found == self).then_some(()).ok_or(WrongAnswer {
+            event,
+            expected: self,
+            found,
+        })
+    }
 }
 
 impl fmt::Display for WrongAnswer {
@@ -87,6 +99,14 @@ impl<S: Subject> Connection<S> {
         }
     }
 
+    /// Stores the answer of every key that connections have in common, as a long run would.
+    pub(super) fn fill(&mut self, script: &Script, cache: &S, storage: &mut Storage) {
+        for step in &script.common {
+            let key = step.key(self.number);
+            cache.insert(&mut self.local, key, storage.fetch(step, key));
+        }
+    }
+
     /// Replays `limit` steps, or fewer if the lap ends first.
     #[inline]
     pub(super) fn advance(
@@ -108,15 +128,8 @@ impl<S: Subject> Connection<S> {
             }
             tally.lookups += 1;
             let expected = step.answer(key);
-            match cache.get(&self.local, key) {
-                Some(found) if found == expected => {}
-                Some(found) => {
-                    return Err(WrongAnswer {
-                        event,
-                        expected,
-                        found,
-                    });
-                }
+            match cache.get(&mut self.local, key) {
+                Some(found) => expected.check(found, event)?,
                 None => {
                     tally.misses += 1;
                     cache.insert(&mut self.local, key, storage.fetch(step, key));

@@ -1,16 +1,13 @@
 //! A cache and the connections that use it, spread over the threads.
 
 use std::sync::{Mutex, MutexGuard, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::connection::{Connection, Storage, TURN, Tally, WrongAnswer};
 use super::script::Script;
-use super::{Budget, Settings, Subject};
+use super::{Scope, Settings, Subject};
 use crate::memory::Meter;
 use crate::rounds::{self, Race};
-
-/// Warming stops after this long, provided that the connections have covered the trace.
-const WARMING_LIMIT: Duration = Duration::from_secs(2);
 
 /// One thread's connections, on cache lines of their own.
 #[repr(align(128))]
@@ -32,7 +29,7 @@ pub(super) trait Warmed {
 }
 
 pub(super) struct Fleet<'s, S: Subject> {
-    script: &'s Script,
+    script: &'s Script<'s>,
     cache: S,
     crews: Vec<Mutex<Crew<S>>>,
     wrong: OnceLock<WrongAnswer>,
@@ -41,7 +38,10 @@ pub(super) struct Fleet<'s, S: Subject> {
 
 impl<'s, S: Subject> Fleet<'s, S> {
     /// Builds a cache, and has each connection replay one lap from its own starting place.
-    pub(super) fn warm(script: &'s Script, settings: &Settings, budget: Budget) -> Self {
+    ///
+    /// That stops after as long as the timing will take, once the connections have covered the
+    /// trace between them. Private caches would then be far from full, so they are filled first.
+    pub(super) fn warm(script: &'s Script, settings: &Settings) -> Self {
         let (threads, connections) = (settings.threads, settings.connections);
         let lap = script.steps.len();
         let start = |number: usize| (number as u64 * lap as u64 / connections as u64) as usize;
@@ -61,7 +61,7 @@ impl<'s, S: Subject> Fleet<'s, S> {
         // An earlier cache's garbage, freed under the meter, would hide this one's growth.
         nearside_rcu::flush().expect("no guard is open");
         let meter = Meter::start();
-        let cache = S::new(budget);
+        let cache = S::new(settings.budget);
         let mut fleet = Self {
             script,
             cache,
@@ -69,9 +69,19 @@ impl<'s, S: Subject> Fleet<'s, S> {
             wrong: OnceLock::new(),
             bytes: 0,
         };
-        let deadline = Instant::now() + WARMING_LIMIT;
         rounds::on_threads(threads, |thread| {
             let mut crew = fleet.crew(thread);
+            if S::SCOPE != Scope::Shared {
+                let Crew {
+                    connections,
+                    storage,
+                    ..
+                } = &mut *crew;
+                for connection in connections {
+                    connection.fill(script, &fleet.cache, storage);
+                }
+            }
+            let deadline = Instant::now() + settings.turn * settings.rounds as u32;
             // The turn that meets the end of the script is cut short, so a lap takes one more.
             for replayed in (0..lap + TURN).step_by(TURN) {
                 if replayed > lap / connections + TURN && Instant::now() > deadline {

@@ -13,7 +13,7 @@
 
 use hashbrown::HashMap;
 
-use super::Answer;
+use super::{Answer, Budget, Error, WrongAnswer};
 use crate::trace::{Action, Trace};
 
 /// A row starts with its stamp, so it is at least this long.
@@ -30,7 +30,7 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     /// The key's rank by first appearance, which leaves room for a connection's number.
-    id: u32,
+    pub(super) id: u32,
     /// How many times the key has been invalidated.
     version: u32,
     pub(super) bytes: u32,
@@ -69,19 +69,24 @@ struct History {
     invalidations: u32,
     /// Looked up since its last invalidation.
     alive: bool,
+    ever_absent: bool,
     largest_row: u32,
 }
 
-pub(super) struct Script {
+/// A trace in which every lookup has one right answer, whichever connection makes it.
+pub struct Script<'t> {
+    pub(super) trace: &'t Trace,
     /// The trace's events at their own indices, then the invalidations that end a lap.
     pub(super) steps: Vec<Step>,
+    /// The first lookup of each key that is never invalidated.
+    pub(super) common: Vec<Step>,
     histories: Vec<History>,
     pub(super) largest_row: usize,
-    pub(super) has_negatives: bool,
 }
 
-impl Script {
-    pub(super) fn new(trace: &Trace) -> Self {
+impl<'t> Script<'t> {
+    /// Prepares `trace`.
+    pub fn new(trace: &'t Trace) -> Self {
         let mut ids = HashMap::new();
         let mut histories = Vec::new();
         let mut steps = Vec::with_capacity(trace.events.len());
@@ -97,6 +102,7 @@ impl Script {
             };
             let history = &mut histories[id as usize];
             history.alive = kind != Kind::Invalidate;
+            history.ever_absent |= kind == Kind::NoRow;
             history.invalidations += u32::from(!history.alive);
             history.largest_row = history.largest_row.max(bytes);
             let version = history.invalidations;
@@ -120,41 +126,89 @@ impl Script {
                 });
             }
         }
+        let (mut common, mut seen) = (Vec::new(), 0);
         for step in &mut steps {
             step.per_connection = histories[step.id as usize].invalidations > 0;
+            let is_first = step.id == seen;
+            seen += u32::from(is_first);
+            common.extend((is_first && !step.per_connection).then_some(*step));
         }
+        let largest_row = histories.iter().map(|key| key.largest_row as usize).max();
         Self {
-            largest_row: steps
-                .iter()
-                .map(|step| step.bytes as usize)
-                .max()
-                .unwrap_or(0),
-            has_negatives: steps.iter().any(|step| step.kind == Kind::NoRow),
+            trace,
             steps,
+            common,
             histories,
+            largest_row: largest_row.unwrap_or(0),
         }
     }
 
-    pub(super) fn distinct_keys(&self) -> usize {
+    /// The trace's own events.
+    pub(super) fn events(&self) -> &[Step] {
+        &self.steps[..self.trace.events.len()]
+    }
+
+    /// How many keys there are, counting those that are only invalidated.
+    pub(super) fn ids(&self) -> usize {
         self.histories.len()
     }
 
-    /// Roughly the most that `connections` could put in caches of `entries` entries in all.
-    pub(super) fn footprint(&self, connections: usize, shared: bool, entries: usize) -> u64 {
-        const ENTRY_BYTES: u64 = 64;
-        let of_key = |history: &History| {
-            let copies = if shared && history.invalidations == 0 {
+    /// How many distinct keys are looked up.
+    pub fn keys(&self) -> usize {
+        let is_looked_up = |key: &&History| key.largest_row > 0 || key.ever_absent;
+        self.histories.iter().filter(is_looked_up).count()
+    }
+
+    /// A budget of `entries`, split as the keys are between rows and "no such row" answers.
+    pub fn budget(&self, entries: usize) -> Budget {
+        let count = |has: fn(&&History) -> bool| self.histories.iter().filter(has).count() as u128;
+        let (rows, absent) = (count(|it| it.largest_row > 0), count(|it| it.ever_absent));
+        let share = (entries as u128 * absent).div_ceil((rows + absent).max(1)) as usize;
+        let negative = share.min(entries.saturating_sub(usize::from(rows > 0)));
+        Budget { entries, negative }
+    }
+
+    /// Roughly the most memory that `connections` could fill in a cache of `entries` entries.
+    pub(super) fn footprint(&self, connections: usize, entries: usize) -> usize {
+        const ENTRY_BYTES: usize = 64;
+        let (mut bytes, mut held) = (0_usize, 0_usize);
+        for history in &self.histories {
+            let copies = if history.invalidations == 0 {
                 1
             } else {
                 connections
             };
-            (u64::from(history.largest_row) + ENTRY_BYTES) * copies as u64
+            bytes = bytes.saturating_add((history.largest_row as usize + ENTRY_BYTES) * copies);
+            held += copies;
+        }
+        // A cache that cannot hold them all may happen to keep the larger rows.
+        let each = (2 * bytes / held.max(1)).min(self.largest_row + ENTRY_BYTES);
+        bytes.min(entries.saturating_mul(each))
+    }
+
+    pub(super) fn blame(&self, cache: &'static str, answer: WrongAnswer) -> Error {
+        Error::Wrong {
+            trace: self.trace.name.clone(),
+            cache,
+            key: self.trace.events[answer.event].key,
+            answer,
+        }
+    }
+
+    /// Fails if caches of `entries` entries, which need `bytes`, do not fit in `limit`.
+    pub(super) fn fit(&self, entries: usize, bytes: usize, limit: usize) -> Result<(), Error> {
+        let too_large = || Error::TooLarge {
+            trace: self.trace.name.clone(),
+            entries,
+            bytes,
+            limit,
         };
-        let everything = self
-            .histories
-            .iter()
-            .map(of_key)
-            .fold(0, u64::saturating_add);
-        everything.min((entries as u64).saturating_mul(self.largest_row as u64 + ENTRY_BYTES))
+        (bytes <= limit).then_some(()).ok_or_else(too_large)
+    }
+}
+
+impl std::fmt::Debug for Script<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Script").field(&self.trace.name).finish()
     }
 }

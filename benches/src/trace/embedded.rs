@@ -17,8 +17,11 @@ pub struct EmbeddedTrace {
 impl EmbeddedTrace {
     /// Decompresses and parses it.
     pub fn load(&self) -> Trace {
-        Trace::read(self.name, self.compressed, Some(&Format::Catalog.into()))
-            .expect("the embedded traces are well formed")
+        let trace = Trace::read(self.name, self.compressed, Some(&Format::Catalog.into()));
+        Trace {
+            description: format!("PostgreSQL, {}", self.workload),
+            ..trace.expect("the embedded traces are well formed")
+        }
     }
 }
 
@@ -34,11 +37,15 @@ macro_rules! embed {
 
 /// A few hot keys, and no invalidations.
 pub const PGBENCH_SELECT: EmbeddedTrace = embed!("pgbench-select", "read-only pgbench");
+/// About three keys for each of 10,000 tables, and no invalidations.
+pub const MANY_TABLES: EmbeddedTrace = embed!("many-tables", "selects from 10,000 tables");
+/// Mostly invalidations, and negative answers that are never asked for again.
+pub const TEMP_TABLES: EmbeddedTrace = embed!("temp-tables", "short-lived temporary tables");
 
 /// All four.
 pub const TRACES: [EmbeddedTrace; 4] = [
     PGBENCH_SELECT,
-    embed!("many-tables", "selects from 10,000 tables"),
-    embed!("temp-tables", "short-lived temporary tables"),
+    MANY_TABLES,
+    TEMP_TABLES,
     embed!("regress", "the regression suite"),
 ];

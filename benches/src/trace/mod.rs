@@ -45,7 +45,7 @@ pub use hints::{Column, Format, Hints, Separator};
 /// The longest line, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 16;
 /// The most events in a trace, and the most lines. Each event takes 16 bytes of memory.
-pub const MAX_EVENTS: usize = 50_000_000;
+pub const MAX_EVENTS: usize = if cfg!(fuzzing) { 5_000 } else { 50_000_000 };
 /// The largest row.
 pub const MAX_ROW_BYTES: u32 = 1 << 20;
 /// The most text that the distinct keys may have together, in bytes.

@@ -1,108 +1,97 @@
-//! The command line.
+//! The command line, and the options that several commands share.
 
-use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
-use nearside_bench::replay::Settings;
+use nearside_bench::report::Output;
 use nearside_bench::rounds::available_threads;
-use nearside_bench::table;
-use nearside_bench::trace::{Hints, MAX_EVENTS, MAX_LINE_BYTES, MAX_ROW_BYTES};
+use nearside_bench::{memory, sweep};
 
-const DEFAULT_CONNECTIONS: usize = 16;
+use crate::{problems, replay};
 
-/// Replays cache traffic through nearside, private caches, quick_cache and moka.
+/// Measures nearside beside its peers and baselines, on this machine.
 ///
-/// With no command, it replays catalog traffic recorded from PostgreSQL. Every answer is checked
-/// against the trace, and a wrong one fails the run.
+/// With no command, it runs four problems of a database server with many connections, in under a
+/// minute. Every answer is checked, and a wrong one fails the run.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    override_usage = "nearside-bench [OPTIONS]\n       nearside-bench <COMMAND> [OPTIONS]"
+)]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
+    pub command: Option<Command>,
 
-    /// Worker threads [default: one for each CPU, and no more than there are connections]
-    #[arg(long, global = true, value_name = "N", value_parser = within(1, 4096))]
-    threads: Option<usize>,
+    #[command(flatten)]
+    pub problems: problems::Options,
 
-    /// Connections that replay the trace [default: 16, or one for each thread if that is more]
-    #[arg(long, global = true, value_name = "N", value_parser = within(1, 100_000))]
-    connections: Option<usize>,
-
-    /// Entries that each shared cache may hold
-    #[arg(long, global = true, value_name = "N", default_value_t = 65_536, value_parser = within(4, 100_000_000))]
-    entries: usize,
-
-    /// Timed rounds for each trace
-    #[arg(long, global = true, value_name = "N", default_value_t = 11, value_parser = within(1, 10_000))]
-    rounds: usize,
-
-    /// Milliseconds that each cache runs in a round
-    #[arg(long, global = true, value_name = "N", default_value_t = 50, value_parser = within(1, 60_000))]
-    millis: usize,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: Output,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Replay your own trace
-    #[command(after_help = limits())]
-    Replay {
-        /// The trace, plain or compressed with gzip or zstd; `-` reads standard input
-        file: PathBuf,
-
-        #[command(flatten)]
-        hints: Hints,
-    },
-}
-
-fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
-}
-
-fn limits() -> String {
-    format!(
-        "A trace may have {} events, lines of {} and rows of {}.",
-        table::count(MAX_EVENTS),
-        table::bytes(MAX_LINE_BYTES),
-        table::bytes(MAX_ROW_BYTES as usize),
-    )
+    Replay(replay::Options),
+    Sweep(sweep::Args),
 }
 
 impl Args {
     /// Parses the process's arguments, or exits with a usage message.
-    pub fn from_command_line() -> (Settings, Option<Command>) {
+    pub fn from_command_line() -> Self {
         let args = Self::parse();
-        let refuse = |message: String| {
-            Self::command()
-                .error(ErrorKind::ValueValidation, message)
-                .exit()
+        let problem = match &args.command {
+            Some(_) if args.problems != problems::Options::default() => {
+                Some("a command's options go after its name".to_owned())
+            }
+            Some(Command::Replay(options)) => options.contradiction(),
+            _ => None,
         };
-        let most_threads = args.connections.unwrap_or(usize::MAX);
-        let threads = args
-            .threads
-            .unwrap_or_else(|| available_threads().min(most_threads));
-        let connections = args.connections.unwrap_or(threads.max(DEFAULT_CONNECTIONS));
-        if connections < threads {
-            refuse(format!(
-                "{threads} threads need at least {threads} connections, not {connections}"
-            ));
+        match problem {
+            Some(problem) => Self::command()
+                .error(ErrorKind::ArgumentConflict, problem)
+                .exit(),
+            None => args,
         }
-        if let Some(Command::Replay { file, .. }) = &args.command
-            && file.as_os_str() == "-"
-            && io::stdin().is_terminal()
-        {
-            refuse("standard input is a terminal; pipe a trace in, or name a file".to_owned());
-        }
-        let settings = Settings {
-            threads,
-            connections,
-            entries: args.entries,
-            rounds: args.rounds,
-            turn: Duration::from_millis(args.millis as u64),
-        };
-        (settings, args.command)
     }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Timing {
+    /// Worker threads [default: one for each CPU, and no more than there are connections]
+    #[arg(long, value_name = "N", value_parser = within(1, 4096))]
+    pub threads: Option<usize>,
+
+    /// Timed rounds for each comparison [default: 11]
+    #[arg(long, value_name = "N", value_parser = within(1, 100))]
+    pub rounds: Option<usize>,
+
+    /// Milliseconds that each contender is timed in a round [default: 30]
+    #[arg(long, value_name = "N", value_parser = within(1, 1000))]
+    pub millis: Option<usize>,
+}
+
+impl Timing {
+    pub fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(available_threads)
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.rounds.unwrap_or(11)
+    }
+
+    pub fn turn(&self) -> Duration {
+        Duration::from_millis(self.millis.unwrap_or(30) as u64)
+    }
+}
+
+pub fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=most)
+}
+
+/// How much a run may fill: three quarters of what is available, or 2 GiB if that is unknown.
+pub fn spare_memory() -> usize {
+    memory::available().map_or(2 << 30, |bytes| bytes / 4 * 3)
 }

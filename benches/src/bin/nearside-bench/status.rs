@@ -1,6 +1,6 @@
 //! Progress and messages, on standard error.
 //!
-//! A terminal gets a bar; anything else gets one plain line for each trace. No thread animates
+//! A terminal gets a bar; anything else gets one plain line for each step. No thread animates
 //! the bar, because it would compete with the timed ones.
 
 use std::io::{self, Write};
@@ -18,12 +18,12 @@ impl Status {
         Self(ProgressBar::new(STEPS).with_style(style))
     }
 
-    /// Starts on a new trace.
-    pub fn begin(&self, trace: &str) {
+    /// Starts on a new step, such as a problem or a trace.
+    pub fn begin(&self, step: &str) {
         if self.0.is_hidden() {
-            self.say(&format!("replaying {trace}"));
+            self.say(step);
         }
-        self.0.set_prefix(trace.to_owned());
+        self.0.set_prefix(printable(step));
         self.show("reading", 0.0);
     }
 
@@ -37,6 +37,12 @@ impl Status {
         self.say(&format!("note: {text}"));
     }
 
+    pub fn warn_of_debug_build(&self) {
+        if cfg!(debug_assertions) {
+            self.note("this is a debug build, so speeds mean nothing; use `cargo run --release`");
+        }
+    }
+
     pub fn error(&self, text: &str) {
         self.say(&format!("error: {text}"));
     }
@@ -48,6 +54,12 @@ impl Status {
 
     fn say(&self, line: &str) {
         // If standard error is closed, there is nowhere to report that.
-        self.0.suspend(|| _ = writeln!(io::stderr(), "{line}"));
+        self.0
+            .suspend(|| _ = writeln!(io::stderr(), "{}", printable(line)));
     }
+}
+
+/// A file's name must not command the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "?")
 }
