@@ -13,7 +13,8 @@ fn in_own_process(body: fn()) {
     if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
         return body();
     }
-    let mut child = Command::new(env::current_exe().unwrap());
+    // Not `current_exe`, which would leave out an emulator.
+    let mut child = Command::new(env::args_os().next().unwrap());
     child.args(["--exact", thread::current().name().unwrap()]);
     let output = child.env("NEARSIDE_TEST_CHILD", "1").output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);

@@ -23,7 +23,8 @@ pub fn in_own_process(variables: &[(&str, &str)], body: fn()) {
     if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
         return body();
     }
-    let output = Command::new(env::current_exe().unwrap())
+    // Not `current_exe`, which would leave out an emulator.
+    let output = Command::new(env::args_os().next().unwrap())
         .args(["--exact", thread::current().name().unwrap()])
         .env("NEARSIDE_TEST_CHILD", "1")
         .envs(variables.iter().copied())
