@@ -35,6 +35,7 @@
 //! - A map is made of shards of up to about 1,300 entries that grow and split on their own, so no
 //!   operation pays for a whole large table.
 //! - An iterator yields each key that stays in the map exactly once, whatever else is going on.
+//! - A `Hash`, `Eq` or [`Word`] that contradicts itself gets wrong answers, and nothing unsafe.
 //! - A panic in `Hash`, `Eq`, `Drop` or a closure leaves the map whole. But growing hashes the
 //!   stored keys again, so one whose `Hash` always panics makes writes to its shard panic too.
 //!
@@ -42,6 +43,8 @@
 //! drops them now.
 
 mod builder;
+#[cfg(doctest)]
+mod compile_fail;
 mod count;
 mod error;
 mod hash;

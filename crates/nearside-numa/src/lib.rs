@@ -31,6 +31,8 @@
 mod address;
 mod allocator;
 mod buffer;
+#[cfg(doctest)]
+mod compile_fail;
 mod heap;
 mod homes;
 mod machine;

@@ -26,17 +26,7 @@ const NESTED: usize = 8;
 /// While it is open, nothing that any thread retires can be reclaimed, and [`flush`] waits. To
 /// keep one value for long, use a [`Ref`]. A guard that is forgotten stops reclaiming for good.
 ///
-/// A guard stays on its thread:
-///
-/// ```compile_fail,E0277
-/// let guard = nearside_rcu::pin();
-/// std::thread::spawn(move || drop(guard));
-/// ```
-///
-/// ```compile_fail,E0277
-/// let guard = nearside_rcu::pin();
-/// std::thread::scope(|scope| drop(scope.spawn(|| drop(&guard))));
-/// ```
+/// A guard stays on its thread: it is neither `Send` nor `Sync`.
 ///
 /// [`flush`]: crate::flush
 /// [`Ref`]: crate::Ref
@@ -50,6 +40,14 @@ pub struct Guard {
 /// Opens a [`Guard`]. Guards nest, and may be dropped in any order.
 ///
 /// Opening and closing are wait-free: one plain store each, to a cache line of this thread's.
+///
+/// ```
+/// let limit = nearside_rcu::Rcu::new(100);
+/// let guard = nearside_rcu::pin();
+/// let seen = limit.get(&guard);
+/// limit.store(200);
+/// assert_eq!((*seen, *limit.get(&guard)), (100, 200));
+/// ```
 #[inline(always)]
 pub fn pin() -> Guard {
     let record = match local::fast() {

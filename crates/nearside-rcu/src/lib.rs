@@ -31,6 +31,8 @@
 #[cfg(all(feature = "arc-swap", not(loom)))]
 mod access;
 mod barrier;
+#[cfg(doctest)]
+mod compile_fail;
 mod contain;
 mod domain;
 mod flush;

@@ -26,6 +26,16 @@ pub(crate) const ASSUMED_HEAP_BYTES: usize = 2048;
 ///
 /// Readers see each version whole. No write waits for a reader or for another writer.
 ///
+/// ```
+/// let generation = nearside_rcu::Rcu::new(0);
+/// std::thread::scope(|scope| {
+///     for _ in 0..4 {
+///         scope.spawn(|| generation.update(|old| old + 1));
+///     }
+/// });
+/// assert_eq!(*generation.load(), 4);
+/// ```
+///
 /// # When an old value is dropped
 ///
 /// If the value is written rarely, the write drops the old one before it returns, provided that
@@ -76,14 +86,6 @@ impl<T> Rcu<T> {
     }
 
     /// Returns the current value for as long as `guard` is open.
-    ///
-    /// ```compile_fail,E0505
-    /// let rcu = nearside_rcu::Rcu::new(1);
-    /// let guard = nearside_rcu::pin();
-    /// let value = rcu.get(&guard);
-    /// drop(guard);
-    /// assert_eq!(*value, 1);
-    /// ```
     #[inline(always)]
     pub fn get<'g>(&'g self, _guard: &'g Guard) -> &'g T {
         // ORDERING: Acquire pairs with the Release in `exchange` and `try_replace`.

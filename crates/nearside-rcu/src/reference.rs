@@ -21,22 +21,15 @@ use crate::{barrier, local};
 /// left to the next writer or [`flush`](crate::flush). A `Ref` that is forgotten leaks its value,
 /// and may leak a later one that gets the same address.
 ///
-/// It borrows the structure:
+/// It borrows the structure and, like `&T`, crosses threads only if `T` is `Sync`.
 ///
-/// ```compile_fail,E0505
-/// let rcu = nearside_rcu::Rcu::new(1);
-/// let value = rcu.load();
-/// drop(rcu);
-/// assert_eq!(*value, 1);
 /// ```
-///
-/// Like `&T`, it crosses threads only if `T` is `Sync`:
-///
-/// ```compile_fail,E0277
-/// fn send(_: impl Send) {}
-/// fn check(value: nearside_rcu::Ref<'_, std::cell::Cell<u8>>) {
-///     send(value);
-/// }
+/// let name = nearside_rcu::Rcu::new(String::from("old"));
+/// let held = name.load();
+/// name.store(String::from("new"));
+/// std::thread::scope(|scope| {
+///     scope.spawn(move || assert_eq!(*held, "old"));
+/// });
 /// ```
 pub struct Ref<'a, T: ?Sized> {
     /// Valid for as long as `slot` is held and the container is borrowed.

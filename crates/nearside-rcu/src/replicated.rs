@@ -59,13 +59,6 @@ use crate::retire::{request, retire};
 /// [`NodeAllocator`](nearside_numa::NodeAllocator), and otherwise usually on the writer's.
 ///
 /// Old copies are dropped [as in an `Rcu`](crate::Rcu#when-an-old-value-is-dropped).
-///
-/// The value must be `Sync` to be shared:
-///
-/// ```compile_fail,E0277
-/// fn share(_: &impl Sync) {}
-/// share(&nearside_rcu::ReplicatedRcu::new(std::cell::Cell::new(1)));
-/// ```
 pub struct ReplicatedRcu<T> {
     cells: Cells<T>,
     homes: Homes,

@@ -1,4 +1,5 @@
-//! Declarations that are constant with std and made anew for each execution with loom.
+//! Declarations that are constant with std and made anew for each execution with loom, and the
+//! form of the other crates' compile-fail tests.
 
 /// Declares a function that is `const` except under loom, whose constructors are not.
 #[macro_export]
@@ -40,4 +41,26 @@ macro_rules! global {
         #[cfg(loom)]
         $crate::imp::lazy_static! { $(#[$attr])* static ref $name: $ty = $init; }
     };
+}
+
+/// Declares pairs of doctests that differ in one place, as
+/// `name: ERROR { before } accepts { tokens } refuses { tokens } { after }`.
+///
+/// Stable rustdoc ignores error codes, so the twin that runs is what shows that the other fails to
+/// compile for the intended reason. With `RUSTC_BOOTSTRAP=1`, rustdoc checks the code too.
+#[macro_export]
+macro_rules! compile_fail_tests {
+    ($(
+        $name:ident: $error:ident
+        { $($before:tt)* } accepts { $($good:tt)* } refuses { $($bad:tt)* } { $($after:tt)* }
+    )*) => {$(
+        mod $name {
+            #[doc = concat!("```\n", stringify!($($before)* $($good)* $($after)*), "\n```")]
+            mod accepted {}
+
+            #[doc = concat!("```compile_fail,", stringify!($error), "\n")]
+            #[doc = concat!(stringify!($($before)* $($bad)* $($after)*), "\n```")]
+            mod refused {}
+        }
+    )*};
 }

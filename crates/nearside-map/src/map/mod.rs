@@ -43,19 +43,7 @@ pub(crate) use view::garbage_bytes;
 /// assert_eq!(visits.get_cloned("/"), Some(4));
 /// ```
 ///
-/// A value that is not `Sync` cannot go in:
-///
-/// ```compile_fail,E0599
-/// let map = nearside_map::HashMap::<u8, std::cell::Cell<u8>>::new();
-/// map.insert(1, std::cell::Cell::new(1));
-/// ```
-///
-/// Nor can one that borrows, since it may be dropped after the map:
-///
-/// ```compile_fail,E0597
-/// let text = String::from("short-lived");
-/// nearside_map::HashMap::new().insert(1, text.as_str());
-/// ```
+/// Keys and values cannot borrow, since one that was removed may be dropped after the map.
 pub struct HashMap<K, V, S = RandomState> {
     pub(crate) table: RawTable<(K, V)>,
     hasher: S,

@@ -15,23 +15,18 @@ use crate::{Equivalent, RandomState};
 /// A [`HashMap`] under an open guard. Its methods have the names and signatures of papaya's.
 ///
 /// It sees other threads' writes as they happen. What it lends stays valid until it is dropped,
-/// even if the entry is replaced or removed, and no longer:
+/// even if the entry is replaced or removed:
 ///
-/// ```compile_fail,E0505
-/// let map = nearside_map::HashMap::from([(1, 1)]);
+/// ```
+/// let map = nearside_map::HashMap::from([("users", 1)]);
 /// let view = map.pin();
-/// let value = view.get(&1);
-/// drop(view);
-/// assert_eq!(value, Some(&1));
+/// let before = view.get("users");
+/// view.update("users", |version| version + 1);
+/// assert_eq!((before, view.get("users")), (Some(&1), Some(&2)));
 /// ```
 ///
 /// It stays on its thread, so a `Send` future cannot hold it across an `.await`. Use the methods
 /// of [`HashMap`] there.
-///
-/// ```compile_fail,E0277
-/// fn send(_: impl Send) {}
-/// send(nearside_map::HashMap::from([(1, 1)]).pin());
-/// ```
 pub struct HashMapRef<'map, K, V, S = RandomState> {
     pub(crate) map: &'map HashMap<K, V, S>,
     pub(crate) guard: Guard,
