@@ -9,7 +9,7 @@
 //! Progress: wait-free, given the allocator. Models: `rcu_refs`.
 
 use std::ptr::{self, NonNull};
-use std::{array, iter, mem};
+use std::{array, iter};
 
 use nearside_sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use nearside_sync::cell::UnsafeCell;
@@ -182,10 +182,7 @@ impl Slots {
         // SAFETY: only the owner touches `spare`, and these two borrows call nothing.
         let pop = || self.spare.with_mut(|spare| unsafe { (*spare).pop() });
         // SAFETY: as above.
-        let replace = |new| {
-            self.spare
-                .with_mut(|old| mem::replace(unsafe { &mut *old }, new))
-        };
+        let replace = |new| self.spare.with_mut(|old| unsafe { old.replace(new) });
         loop {
             while let Some((block, index)) = pop() {
                 // SAFETY: H3.

@@ -121,7 +121,7 @@ fn keys_that_lie_at_random_lose_no_value() {
             };
             assert!(ends_within(PLENTY, operation), "step {step} did not end");
         }
-        assert_eq!(map.iter().map(|entry| entry.1.get()).count(), map.len());
+        assert_eq!(sorted(map.iter().map(|it| it.1.get())).len(), map.len());
         drop(replicated);
         assert_eq!(census.settled(), map.len() as isize);
         drop(map);
