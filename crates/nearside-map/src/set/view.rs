@@ -59,17 +59,17 @@ impl<K: Hash + Eq + Send + Sync + 'static, S: BuildHasher> HashSetRef<'_, K, S> 
         self.view.remove(key).is_some()
     }
 
-    /// See [`HashMap::retain`].
+    /// See [`HashSet::retain`].
     pub fn retain<F: FnMut(&K) -> bool>(&self, keep: F) {
         self.set.retain(keep);
     }
 
-    /// See [`HashMap::clear`].
+    /// See [`HashSet::clear`].
     pub fn clear(&self) {
         self.set.clear();
     }
 
-    /// See [`HashMap::reserve`].
+    /// See [`HashSet::reserve`].
     #[track_caller]
     pub fn reserve(&self, additional: usize) {
         self.set.reserve(additional);
