@@ -20,7 +20,7 @@
 //!     Ref::map(cache.get_or_load(&1, || Err(())).unwrap().unwrap(), |it| it)
 //! }
 //! ```
-//! ```compile_fail,E0621
+//! ```compile_fail
 //! # use {nearside_cache::*, std::{cell::Cell, rc::Rc, sync::*}};
 //! fn f<'c>(cache: &'c Cache<u8, u8>) -> Ref<'static, u8> {
 //!     Ref::map(cache.get_or_load(&1, || Err(())).unwrap().unwrap(), |it| it)

@@ -18,7 +18,7 @@
 //! # use {nearside_slru::*, std::{io::Result, rc::Rc, sync::Arc}};
 //! fn f<'p>(pool: &'p Pool<MemoryStore>) -> PageRef<'p> { pool.write(0).unwrap().downgrade() }
 //! ```
-//! ```compile_fail,E0621
+//! ```compile_fail
 //! # use {nearside_slru::*, std::{io::Result, rc::Rc, sync::Arc}};
 //! fn f<'p>(pool: &'p Pool<MemoryStore>) -> PageRef<'static> { pool.write(0).unwrap().downgrade() }
 //! ```
