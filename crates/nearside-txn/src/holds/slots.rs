@@ -8,8 +8,8 @@
 //! Progress: finding a slot takes amortised constant time, and the lock only to allocate.
 //! Models: `txn_horizon`.
 
-use std::iter;
 use std::ptr::{self, NonNull};
+use std::{iter, mem};
 
 use nearside_rcu::Guard;
 use nearside_sync::atomic::{AtomicPtr, AtomicU64, Ordering};
@@ -69,6 +69,38 @@ struct Cursor {
     found: usize,
 }
 
+impl Cursor {
+    /// An empty slot, unless the lane needs more blocks.
+    #[inline(always)]
+    fn vacant(&mut self) -> Option<NonNull<Slot>> {
+        // SAFETY: W2.
+        let is_empty = |slot: &NonNull<Slot>| unsafe { slot.as_ref() }.mark().is_none();
+        self.latest.filter(is_empty).or_else(|| self.advance())
+    }
+
+    /// Moves on to the next empty slot. A round in which no more than a quarter were empty asks
+    /// for the lane to be doubled, so that each round is paid for by the slots that it finds.
+    fn advance(&mut self) -> Option<NonNull<Slot>> {
+        loop {
+            let Some(block) = self.blocks.get(self.passed / SLOTS_PER_BLOCK) else {
+                if self.found <= self.passed / 4 {
+                    return None;
+                }
+                (self.passed, self.found) = (0, 0);
+                continue;
+            };
+            // SAFETY: W2.
+            let slot = &unsafe { block.as_ref() }[self.passed % SLOTS_PER_BLOCK];
+            self.passed += 1;
+            if slot.mark().is_none() {
+                self.found += 1;
+                self.latest = Some(slot.into());
+                return self.latest;
+            }
+        }
+    }
+}
+
 /// Everything that has been allocated. It is kept as raw pointers, since others point into it.
 #[derive(Default)]
 struct Supply {
@@ -109,18 +141,17 @@ impl Slots {
         if let Some(slot) = front.and_then(|it| it.iter().find(|slot| slot.mark().is_none())) {
             return slot;
         }
-        let slot = self.lane(index).with_mut(|lane| {
+        let lane = self.lane(index);
+        loop {
             // SAFETY: no other thread has this index, its last user's writes are visible, and
-            // nothing below comes back here.
-            let cursor = unsafe { &mut *lane };
-            match cursor.latest {
+            // nothing in here allocates, which could come back through the allocator.
+            match lane.with_mut(|cursor| unsafe { (*cursor).vacant() }) {
                 // SAFETY: W2.
-                Some(slot) if unsafe { slot.as_ref() }.mark().is_none() => slot,
-                _ => self.advance(cursor),
+                Some(slot) => return unsafe { slot.as_ref() },
+                // SAFETY: the guard shows that the index is ours.
+                None => unsafe { self.add_blocks(lane) },
             }
-        });
-        // SAFETY: W2.
-        unsafe { slot.as_ref() }
+        }
     }
 
     #[inline(always)]
@@ -153,30 +184,15 @@ impl Slots {
         lane
     }
 
-    /// Moves on to the next empty slot. A round in which no more than a quarter were empty
-    /// doubles the lane, so that each round is paid for by the slots that it finds.
-    fn advance(&self, cursor: &mut Cursor) -> NonNull<Slot> {
-        loop {
-            let Some(block) = cursor.blocks.get(cursor.passed / SLOTS_PER_BLOCK) else {
-                if cursor.found <= cursor.passed / 4 {
-                    self.add_blocks(cursor);
-                } else {
-                    (cursor.passed, cursor.found) = (0, 0);
-                }
-                continue;
-            };
-            // SAFETY: W2.
-            let slot = &unsafe { block.as_ref() }[cursor.passed % SLOTS_PER_BLOCK];
-            cursor.passed += 1;
-            if slot.mark().is_none() {
-                cursor.found += 1;
-                return *cursor.latest.insert(NonNull::from(slot));
-            }
-        }
-    }
-
+    /// Doubles a lane. Its cursor is not borrowed while the allocator runs.
+    ///
+    /// # Safety
+    /// `lane` is this thread's.
     #[cold]
-    fn add_blocks(&self, cursor: &mut Cursor) {
+    unsafe fn add_blocks(&self, lane: &Lane) {
+        // SAFETY: the caller's promise, and nothing else runs meanwhile.
+        let exchange = |new| lane.with_mut(|cursor| mem::replace(unsafe { &mut *cursor }, new));
+        let mut cursor = exchange(Cursor::default());
         let count = cursor.blocks.len().max(1);
         let blocks: Box<[Block]> = iter::repeat_with(Block::default).take(count).collect();
         let blocks = leak(blocks);
@@ -184,6 +200,7 @@ impl Slots {
         // SAFETY: they are in the supply now (W2).
         let blocks = unsafe { blocks.as_ref() };
         cursor.blocks.extend(blocks.iter().map(NonNull::from));
+        exchange(cursor);
     }
 
     /// The slots of every lane, and their number.
