@@ -1,76 +1,36 @@
-//! Programs that must not compile. Rustdoc does not check why one fails, so each follows a twin
-//! that compiles, and differs from it in one place.
-//!
-//! A transaction ends once.
-//!
-//! ```
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txn: Txn) { txn.id(); txn.abort(); }
-//! ```
-//! ```compile_fail,E0382
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txn: Txn) { txn.commit(); txn.abort(); }
-//! ```
-//!
-//! A savepoint is rolled back once.
-//!
-//! ```
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txn: &mut Txn, [a, b]: [Savepoint; 2]) { _ = (txn.rollback_to(a), txn.rollback_to(b)); }
-//! ```
-//! ```compile_fail,E0382
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txn: &mut Txn, [a, b]: [Savepoint; 2]) { _ = (txn.rollback_to(a), txn.rollback_to(a)); }
-//! ```
-//!
-//! A shared transaction cannot make savepoints.
-//!
-//! ```
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txn: &mut Txn) { _ = txn.savepoint(); }
-//! ```
-//! ```compile_fail,E0596
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txn: &Txn) { _ = txn.savepoint(); }
-//! ```
-//!
-//! A wait borrows the `Transactions`.
-//!
-//! ```
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txns: Transactions) { let it = txns.wait_async(3); drop(it); drop(txns) }
-//! ```
-//! ```compile_fail,E0505
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(txns: Transactions) { let it = txns.wait_async(3); drop(txns); drop(it) }
-//! ```
-//!
-//! Any thread may run the hook.
-//!
-//! ```
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(log: Arc<u8>) -> Builder<CommitLog> {
-//!     CommitLog::builder().write_ahead(move |_| Ok(drop(log.clone())))
-//! }
-//! ```
-//! ```compile_fail,E0277
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f(log: Rc<u8>) -> Builder<CommitLog> {
-//!     CommitLog::builder().write_ahead(move |_| Ok(drop(log.clone())))
-//! }
-//! ```
-//!
-//! It may do so for as long as any snapshot lives.
-//!
-//! ```
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f<'a>(log: &'static u8) -> Builder<Transactions> {
-//!     Transactions::builder().write_ahead(move |_| Ok(drop(*log)))
-//! }
-//! ```
-//! ```compile_fail,E0521
-//! # use {nearside_txn::*, std::{rc::Rc, sync::Arc}};
-//! fn f<'a>(log: &'a u8) -> Builder<Transactions> {
-//!     Transactions::builder().write_ahead(move |_| Ok(drop(*log)))
-//! }
-//! ```
+//! Programs that must not compile, each beside a twin that does.
+
+nearside_sync::compile_fail_tests! {
+    a_transaction_ends_once: E0382
+    { let mut txn = nearside_txn::Transactions::in_memory().begin().unwrap(); }
+    accepts {} refuses { txn.commit().unwrap(); }
+    { txn.abort(); }
+
+    a_savepoint_is_rolled_back_once: E0382
+    { let mut txn = nearside_txn::Transactions::in_memory().begin().unwrap();
+      let point = txn.savepoint().unwrap(); }
+    accepts {} refuses { _ = txn.rollback_to(point); }
+    { txn.rollback_to(point).unwrap(); }
+
+    a_shared_transaction_makes_no_savepoint: E0596
+    { let mut txn = nearside_txn::Transactions::in_memory().begin().unwrap();
+      let lent = }
+    accepts { &mut txn } refuses { &txn }
+    { ; lent.savepoint().unwrap(); }
+
+    a_wait_borrows_its_transactions: E0505
+    { let txns = nearside_txn::Transactions::in_memory(); let held = txns.wait_async(3); }
+    accepts {} refuses { drop(txns); }
+    { drop(held); }
+
+    the_hook_is_shared_among_threads: E0277
+    { type T = }
+    accepts { std::sync::Arc<u8> } refuses { std::rc::Rc<u8> }
+    { ; let log = T::new(1);
+      _ = nearside_txn::CommitLog::builder().write_ahead(move |_| Ok(drop(log.clone()))); }
+
+    the_hook_borrows_nothing: E0597
+    { let text = String::new(); let lent: &str = }
+    accepts { "" } refuses { &text }
+    { ; _ = nearside_txn::Transactions::builder().write_ahead(move |_| Ok(drop(lent.len()))); }
+}

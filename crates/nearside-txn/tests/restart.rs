@@ -310,7 +310,8 @@ fn a_process_can_be_killed_at_any_moment() {
     let mut random = fastrand::Rng::with_seed(9);
     let mut said: Vec<String> = Vec::new();
     for round in 0..6 {
-        let mut child = Command::new(std::env::current_exe().unwrap())
+        // Not `current_exe`, which would leave out an emulator.
+        let mut child = Command::new(std::env::args_os().next().unwrap())
             .args([
                 "a_process_can_be_killed_at_any_moment",
                 "--exact",

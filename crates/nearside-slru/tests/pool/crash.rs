@@ -46,7 +46,8 @@ fn checkpointed_pages_survive_a_kill() {
     let (mut intact, mut next_round) = (BTreeMap::new(), 1);
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..10 {
-        let mut child = Command::new(std::env::current_exe().unwrap())
+        // Not `current_exe`, which would leave out an emulator.
+        let mut child = Command::new(std::env::args_os().next().unwrap())
             .args(["--exact", THIS_TEST, "--nocapture"])
             .env(DIRECTORY, dir.path())
             .env(FIRST_ROUND, next_round.to_string())
