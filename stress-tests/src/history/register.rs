@@ -1,7 +1,7 @@
 //! The specification of one key of a map, one `Rcu`, or one page or word of a pool, and the weaker
 //! one of their replicas.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::check::linearizable;
 use super::{Event, Evidence, History, Spec, Violation};
@@ -34,6 +34,20 @@ impl Access {
 
     fn is_read(self) -> bool {
         matches!(self, Self::Read(_) | Self::Holds(_))
+    }
+
+    fn seen(self) -> Content {
+        match self {
+            Self::Read(seen) | Self::Left(seen) => seen,
+            _ => None,
+        }
+    }
+
+    fn written(self) -> Content {
+        match self {
+            Self::Swap(_, new) | Self::Store(new) => new,
+            _ => None,
+        }
     }
 
     /// Whether it is known to have changed something.
@@ -85,13 +99,19 @@ impl History<Access> {
 
 /// The history as it must be on `node`, or as a whole if there is none.
 fn seen_from(node: Option<u32>, events: &[Event<Access>]) -> Vec<Event<Access>> {
+    let birth = |event: &Event<Access>| Some((event.op.written()?, event.time.start));
+    let births: BTreeMap<_, _> = events.iter().filter_map(birth).collect();
     let (mut view, mut writes) = (Vec::new(), Vec::<&Event<Access>>::new());
     for event in events {
         writes.retain(|write| write.time.end > event.time.start);
         let mut seen = event.clone();
         let is_local = node == Some(event.node);
         if !is_local && !event.op.is_change() {
-            seen.time.start = writes.first().unwrap_or(&event).time.start;
+            let earliest = writes.first().unwrap_or(&event).time.start;
+            // Nothing is seen before it is written. Saying so spares the search most of its work.
+            let written = event.op.seen().and_then(|value| births.get(&value));
+            let written = written.map_or(0, |&start| event.time.start.min(start));
+            seen.time.start = earliest.max(written);
         }
         if !event.op.is_read() {
             writes.push(event);

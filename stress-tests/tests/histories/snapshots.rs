@@ -11,10 +11,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use nearside::txn::{Snapshot, Status, Transactions, Txn};
-use nearside_stress_tests::Machine;
 use nearside_stress_tests::history::{
     Evidence, History, Recorder, Spec, THREADS, Violation, holds, rejects,
 };
+use nearside_stress_tests::{Machine, doze};
 
 use crate::NO_ORDER;
 
@@ -142,6 +142,7 @@ impl Round<'_> {
 
     fn hold(&self, open: Option<&Open>, log: &mut Recorder<Op>) -> Result<Held, Violation> {
         let stale = (self.fault == Fault::StaleSnapshot).then(|| self.txns.snapshot());
+        stale.iter().for_each(|_| doze());
         let open = open.filter(|open| stale.is_none() && open.loose.is_none());
         let start = log.now();
         let snapshot = open.map_or_else(|| self.txns.snapshot(), |open| open.txn.snapshot());
