@@ -13,7 +13,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 use nearside::cache::{Cache, LoadError, Lookup};
-use nearside::numa::PerNode;
+use nearside::numa::{PerNode, Topology, pin_to_node};
 use nearside_stress_tests::history::{
     Event, Evidence, History, Recorder, Spec, Violation, holds, rejects,
 };
@@ -202,6 +202,10 @@ fn forget_many(subject: &impl Subject, log: &mut Recorder<Op>) {
     log.note("sweeps");
 }
 
+fn get(cache: &Real, key: u64) -> Op {
+    Op::Get(known(cache.get(&key).map(|value| value.get())))
+}
+
 fn put(cache: &Real, key: u64, answer: Answer) -> Op {
     let admission = match answer {
         Some(new) => cache.insert(key, Value::new(new)),
@@ -217,7 +221,17 @@ fn call(subject: &impl Subject, key: u64, new: u64, rng: &mut Rng) -> Op {
         1 | 2 => put(Some(new)),
         3..6 => Op::Forget(Some(subject.change(|cache| cache.invalidate(&key)))),
         6 => Op::Get(known(subject.cache().peek(&key).map(|value| value.get()))),
-        _ => Op::Get(known(subject.cache().get(&key).map(|value| value.get()))),
+        _ => get(subject.cache(), key),
+    }
+}
+
+/// Reads every key on each node in turn, which is what catches nodes that disagree.
+fn tour(subject: &impl Subject, log: &mut Recorder<Op>) {
+    for node in Topology::current().nodes().iter().rev() {
+        pin_to_node(node.id()).unwrap();
+        for key in 0..KEYS {
+            log.call(key, |_, _| get(subject.cache(), key));
+        }
     }
 }
 
@@ -251,6 +265,7 @@ fn round<const EVICTS: bool, S: Subject>(
             let key = log.rng.u64(..KEYS);
             match log.rng.u8(..100) {
                 0 if EVICTS => forget_many(&subject, log),
+                1..9 if machine != Machine::Real => tour(&subject, log),
                 0..40 => load(&subject, key, log)?,
                 _ => log.call(key, |new, rng| call(&subject, key, new, rng)),
             }
