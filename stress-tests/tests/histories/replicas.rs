@@ -8,7 +8,7 @@ use nearside::rcu::{Rcu, ReplicatedRcu};
 use nearside_stress_tests::history::{
     Access, Content, Evidence, History, Violation, holds, rejects,
 };
-use nearside_stress_tests::subjects::Published;
+use nearside_stress_tests::subjects::{Map, Published};
 use nearside_stress_tests::{Machine, Rng, Value};
 
 use crate::{NO_ORDER, maps, published};
@@ -23,6 +23,28 @@ fn replicated_map_keeps_its_promises() {
     holds(maps::QUOTA, || {
         round(Machine::SEVERAL, History::check_replicas)
     });
+}
+
+/// A map without resizes, so that interruptions fall between one write's swaps far more often.
+struct OneKey(ReplicatedMap<u64, Value>);
+
+impl Published for OneKey {
+    fn empty() -> Self {
+        Self(ReplicatedMap::new())
+    }
+
+    fn read(&self, rng: &mut Rng) -> Access {
+        self.0.read(0, rng)
+    }
+
+    fn write(&self, new: u64, rng: &mut Rng) -> Access {
+        self.0.write(0, new, rng)
+    }
+}
+
+#[test]
+fn replicated_map_keeps_its_promises_for_a_hot_key() {
+    holds(published::QUOTA, round::<OneKey>);
 }
 
 #[test]
