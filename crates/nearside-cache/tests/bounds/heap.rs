@@ -111,13 +111,12 @@ fn with_one_writer_pages_go_back_in_time_to_stay_within_budget_and_slack() {
 }
 
 #[test]
-fn with_many_writers_only_the_pages_of_departed_entries_exceed_budget_and_slack() {
-    let (peaks @ [large, tiny, large_again], left) = large_tiny_large(8);
+fn with_many_writers_the_heap_stays_within_budget_slack_and_free_lists() {
+    let (peaks @ [_, tiny, large_again], left) = large_tiny_large(8);
     // Each thread also has a value in hand, and up to 512 KiB in the object heap's free lists.
     let most = BUDGET + SLACK + 8 * (LARGE + MIB / 2);
-    assert!(large.total < most && tiny.total < most, "{peaks:?}");
+    assert!(peaks.iter().all(|it| it.total < most), "{peaks:?}");
     // The slack can be full of large values while the tiny ones' pages are still to go back.
-    assert!(large_again.allocated < most, "{peaks:?}");
     assert!(large_again.pages < tiny.pages + 8 * MIB / 2, "{peaks:?}");
     assert!(left.total < BUDGET + 8 * MIB / 2, "{left:?}");
 }
