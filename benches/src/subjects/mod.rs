@@ -22,15 +22,17 @@ pub fn many_shards() -> usize {
 /// against whatever is metered next. Call it when no other thread is using them.
 pub fn collect_garbage() {
     nearside_rcu::flush().expect("no guard is open");
-    // Each pass may advance an epoch, and frees a bounded amount.
-    let (meter, mut idle) = (crate::memory::Meter::start(), 0);
+    // Each pass may advance an epoch, and frees a bounded amount. Collecting makes a little garbage
+    // of its own, so the heap never comes to rest: only a new low counts as progress.
+    let (meter, mut lowest, mut idle) = (crate::memory::Meter::start(), 0, 0);
     while idle < 16 {
-        let before = meter.change();
         crossbeam_epoch::pin().flush();
         let guard = scc::Guard::new();
         guard.set_has_garbage();
         guard.accelerate();
         drop(guard);
-        idle = if meter.change() < before { 0 } else { idle + 1 };
+        let level = meter.change();
+        idle = if level < lowest { 0 } else { idle + 1 };
+        lowest = lowest.min(level);
     }
 }

@@ -113,7 +113,6 @@ impl<'a> Session<'a> {
             self.site.stop.reason().map_or(Ok(()), Err)?;
             match built {
                 Ok(subject) => {
-                    subjects::collect_garbage();
                     let bytes = meter.bytes();
                     record.memory.entry(&contender.name).or_insert(bytes);
                     lineup.push((index, subject));

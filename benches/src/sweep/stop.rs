@@ -1,7 +1,7 @@
 //! The reasons for a sweep to end early: its time limit, and signals.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -43,11 +43,11 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// Starts the clock, and catches SIGINT and SIGTERM. A second SIGINT ends the process at once.
+    /// Starts the clock, and catches SIGINT and SIGTERM.
+    ///
+    /// A second signal does no more than the first, since `timeout` sends each one twice.
     pub fn watch(limit: Option<Duration>) -> io::Result<Self> {
-        let (signal, is_second) = (Arc::default(), Arc::new(AtomicBool::new(false)));
-        flag::register_conditional_default(SIGINT, Arc::clone(&is_second))?;
-        flag::register(SIGINT, is_second)?;
+        let signal = Arc::default();
         for number in [SIGINT, SIGTERM] {
             flag::register_usize(number, Arc::clone(&signal), number as usize)?;
         }

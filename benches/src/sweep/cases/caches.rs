@@ -6,7 +6,7 @@ use super::Popularity::{OneKey, Skewed};
 use super::{Batch, Built, Case, Contender, Family, Site, Subject, Traffic};
 use crate::rounds::{available_threads, on_cpus};
 use crate::subjects::caches::{self, Nearside, Subject as Cache};
-use crate::subjects::many_shards;
+use crate::subjects::{collect_garbage, many_shards};
 use crate::table;
 
 #[derive(Clone, Copy)]
@@ -54,6 +54,7 @@ fn fill(site: &Site, size: Size, cache: impl Cache + 'static) -> Built {
         }
     }
     cache.settle();
+    collect_garbage();
     Ok(Box::new(Filled { cache, size }))
 }
 

@@ -4,6 +4,7 @@ use nearside_map::{HashMap, WordMap};
 
 use super::Popularity::{Skewed, Uniform};
 use super::{Batch, Built, Case, Contender, Family, Site, Subject, Traffic};
+use crate::subjects::collect_garbage;
 use crate::subjects::maps::{
     Dashmap, Hasher, Map, Ours, Papaya, Replicated, SccIndex, SccMap, ShardedDashmap, Words,
 };
@@ -34,6 +35,7 @@ impl<M: Map<u64>> Subject for Filled<M> {
 
 fn fill(site: &Site, keys: u64, map: impl Map<u64> + 'static) -> Built {
     site.fill(keys, &|key| map.put(key, key));
+    collect_garbage();
     Ok(Box::new(Filled { map, keys }))
 }
 
