@@ -8,7 +8,7 @@
 mod memory;
 mod world;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
@@ -34,7 +34,7 @@ impl Drop for Ending<'_> {
 
 /// Runs at least `quota` steps, for at least `length`, and reads the memory meanwhile.
 fn soak(quota: u64, length: Duration, step: impl Fn(&mut Rng) + Sync) -> Readings {
-    let (began, steps, is_over) = (Instant::now(), AtomicU64::new(0), AtomicBool::new(false));
+    let (began, is_over) = (Instant::now(), AtomicBool::new(false));
     let readings = Readings::default();
     let shift = |nth| {
         let (_seat, mut rng) = (MACHINE.enter(nth), rng());
@@ -42,8 +42,7 @@ fn soak(quota: u64, length: Duration, step: impl Fn(&mut Rng) + Sync) -> Reading
         while rng.u16(..500) != 0 && !is_over.load(Relaxed) {
             MACHINE.wander(&mut rng);
             (0..STEPS_IN_A_BATCH).for_each(|_| step(&mut rng));
-            let done = steps.fetch_add(STEPS_IN_A_BATCH, Relaxed) + STEPS_IN_A_BATCH;
-            readings.take_if_due(done);
+            let done = readings.count_batch() * STEPS_IN_A_BATCH;
             if done >= quota && began.elapsed() >= length {
                 is_over.store(true, Relaxed);
             }
@@ -60,7 +59,8 @@ fn soak(quota: u64, length: Duration, step: impl Fn(&mut Rng) + Sync) -> Reading
             });
         }
     });
-    println!("{} steps in {:.0?}", steps.into_inner(), began.elapsed());
+    let steps = readings.batches() * STEPS_IN_A_BATCH;
+    println!("{steps} steps in {:.0?}", began.elapsed());
     readings
 }
 

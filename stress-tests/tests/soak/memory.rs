@@ -1,86 +1,117 @@
 //! Resident memory over a run. The heap maps its own segments, so no allocator's count would do.
+//!
+//! A thread that loses its core inside a guard holds up reclaiming, so garbage comes in waves that
+//! are as high as the scheduler is unfair, and glibc keeps what it got for the highest. A leak is
+//! what raises the troughs between them. So the measure is the least resident memory in a stretch of
+//! the run, without what lies free in glibc.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, fs};
+
+use nearside::rcu::pending;
 
 const MIB: f64 = (1 << 20) as f64;
 
 /// What the threads' stacks and their caches of free memory can add from one moment to another.
-const ALLOWANCE: f64 = 16.0 * MIB;
+const ALLOWANCE_MIB: f64 = 16.0;
 
-/// Readings at even numbers of steps, so that a pause of the process counts for nothing.
-pub struct Readings(Mutex<Series>);
-
-struct Series {
-    bytes: Vec<f64>,
-    /// It doubles whenever there are many readings, so that they do not grow either.
-    interval: u64,
-    peak: f64,
+/// Readings by the count of batches, so that a pause of the process counts for nothing.
+#[derive(Default)]
+pub struct Readings {
+    batches: AtomicU64,
+    taken: Mutex<Vec<Reading>>,
 }
 
-impl Default for Readings {
-    fn default() -> Self {
-        Self(Mutex::new(Series {
-            bytes: Vec::new(),
-            interval: 1_000,
-            peak: 0.0,
-        }))
-    }
+struct Reading {
+    batches: u64,
+    resident_mib: f64,
+    free_mib: f64,
+    garbage: f64,
 }
 
 /// Not counting the pages of files, such as the program's own.
-fn resident_bytes() -> f64 {
+fn resident_mib() -> f64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let mut lines = status.lines();
-    let field = lines
-        .find_map(|line| line.strip_prefix("RssAnon:"))
+    let field = status.lines().find_map(|it| it.strip_prefix("RssAnon:"));
+    let kib: f64 = field
+        .unwrap()
+        .trim_end_matches("kB")
+        .trim()
+        .parse()
         .unwrap();
-    field.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0
+    kib * 1024.0 / MIB
+}
+
+#[cfg(target_env = "gnu")]
+fn free_mib() -> f64 {
+    // SAFETY: it takes nothing, and returns counts.
+    f64::from(unsafe { libc::mallinfo() }.fordblks) / MIB
+}
+
+#[cfg(not(target_env = "gnu"))]
+fn free_mib() -> f64 {
+    0.0
 }
 
 impl Readings {
-    pub fn take_if_due(&self, steps: u64) {
-        let Ok(mut series) = self.0.try_lock() else {
-            return;
-        };
-        if steps / series.interval <= series.bytes.len() as u64 {
-            return;
+    /// Counts a batch, and returns how many there have been. Readings thin out as the run goes on,
+    /// so that they take no memory to speak of.
+    pub fn count_batch(&self) -> u64 {
+        let batches = self.batches.fetch_add(1, Relaxed) + 1;
+        if batches.is_multiple_of((batches / 1_024).next_power_of_two().max(4)) {
+            let reading = Reading {
+                resident_mib: resident_mib(),
+                free_mib: free_mib(),
+                garbage: pending() as f64,
+                batches: self.batches(),
+            };
+            self.taken.lock().unwrap().push(reading);
         }
-        let (bytes, due) = (resident_bytes(), steps / series.interval);
-        series.peak = series.peak.max(bytes);
-        series.bytes.resize(due as usize, bytes);
-        if series.bytes.len() >= 2_000 {
-            series.bytes = series.bytes.iter().copied().step_by(2).collect();
-            series.interval *= 2;
-        }
+        batches
     }
 
-    /// The median of each fifth of the run.
-    fn medians(&self) -> [f64; 5] {
-        let bytes = &self.0.lock().unwrap().bytes;
-        let mut fifths = bytes.chunks_exact(bytes.len() / 5);
-        std::array::from_fn(|_| {
-            let mut fifth = fifths.next().unwrap().to_vec();
-            fifth.sort_by(f64::total_cmp);
-            fifth[fifth.len() / 2]
+    pub fn batches(&self) -> u64 {
+        self.batches.load(Relaxed)
+    }
+
+    /// The given quantile of `measure`, in each fifth of the run.
+    fn by_fifths(&self, quantile: f64, measure: fn(&Reading) -> f64) -> [f64; 5] {
+        let (taken, end) = (self.taken.lock().unwrap(), self.batches() + 1);
+        [0, 1, 2, 3, 4].map(|nth| {
+            let fifth = taken.iter().filter(|it| it.batches * 5 / end == nth);
+            let mut values: Vec<_> = fifth.map(measure).collect();
+            values.sort_by(f64::total_cmp);
+            values[((values.len() - 1) as f64 * quantile) as usize]
         })
+    }
+
+    fn troughs(&self) -> [f64; 5] {
+        self.by_fifths(0.0, |it| it.resident_mib - it.free_mib)
     }
 
     /// Whether the last fifth is within a tenth of the second, and the allowance. In the first, the
     /// structures fill.
     pub fn are_flat(&self) -> bool {
-        let [_, second, .., last] = self.medians();
-        last <= second * 1.1 + ALLOWANCE
+        let [_, second, .., last] = self.troughs();
+        last <= second * 1.1 + ALLOWANCE_MIB
     }
 }
 
 impl fmt::Display for Readings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let medians = self.medians().map(|bytes| bytes / MIB);
-        let peak = self.0.lock().unwrap().peak / MIB;
-        write!(
+        writeln!(f, "in each fifth of the run:")?;
+        writeln!(
             f,
-            "resident MiB by fifths: {medians:.1?}, and {peak:.1} at most"
-        )
+            "{:8.1?} MiB at least, without malloc's free memory",
+            self.troughs()
+        )?;
+        for (name, quantile) in [("as a median", 0.5), ("at most", 1.0)] {
+            let resident = self.by_fifths(quantile, |it| it.resident_mib);
+            let garbage = self.by_fifths(quantile, |it| it.garbage);
+            writeln!(f, "{resident:8.1?} MiB resident {name}")?;
+            writeln!(f, "{garbage:8.0?} objects retired {name}")?;
+        }
+        Ok(())
     }
 }
