@@ -1,1 +1,0 @@
-//! Weakens each memory ordering in turn, and reports which loom model notices.
