@@ -143,6 +143,7 @@ impl Search<'_> {
     }
 
     /// Works through `items` in order, on several threads, and shows the note that each gives.
+    /// An error is shown too, and returned at the end.
     fn for_each<'i, T: Sync, R: Send>(
         &self,
         stage: &str,
@@ -155,12 +156,11 @@ impl Search<'_> {
             while let Some(item) = next() {
                 let result = work(item);
                 let mut results = results.lock().unwrap();
-                match &result {
-                    Ok((_, note)) => {
-                        eprintln!("{stage} {}/{} {note}", results.len() + 1, items.len());
-                    }
-                    Err(_) => *queue.lock().unwrap() = [].iter(),
-                }
+                let note = match &result {
+                    Ok((_, note)) => note.clone(),
+                    Err(error) => format!("{error:#}"),
+                };
+                eprintln!("{stage} {}/{} {note}", results.len() + 1, items.len());
                 results.push(result.map(|(result, _)| result));
             }
         };
