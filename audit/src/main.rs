@@ -30,7 +30,8 @@ use crate::tree::Tree;
 
 /// Weakens each memory ordering and removes each fence of the libraries, and reports which loom
 /// model catches it. Exits with 1 if one survives without a reason beside it, if such a reason is
-/// stale, or if less than 90% are caught, and with 2 if the audit could not be made.
+/// stale, if less than 90% are caught, or if a model fails as it is. Exits with 2 if the audit
+/// could not be made.
 #[derive(Parser)]
 #[command(name = "cargo audit-orderings")]
 struct Options {
@@ -101,13 +102,14 @@ fn audit(options: Options) -> Result<Vec<String>> {
         timeout: options.timeout.get(),
         singly: options.singly,
     };
+    let (verdicts, broken) = search.judge(&models)?;
     let scope = Scope {
         all_mutants: mutants.len() == tree.mutants.len(),
-        all_models: options.models.is_empty(),
+        all_models: options.models.is_empty() && broken.is_empty(),
     };
-    let (text, faults) = report::report(&mutants, &search.judge(&models)?, scope);
+    let (text, faults) = report::report(&mutants, &verdicts, scope);
     print(&text)?;
-    Ok(faults)
+    Ok([broken, faults].concat())
 }
 
 fn select(mutants: &[Mutant], paths: &[String]) -> Result<Vec<Mutant>> {

@@ -9,7 +9,7 @@
 
 use std::sync::Mutex;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
 use crate::journal::Journal;
@@ -59,13 +59,19 @@ struct Baseline<'a> {
 type Verdicts = Mutex<Vec<Verdict>>;
 
 impl Search<'_> {
-    /// Returns a verdict for each mutant.
-    pub fn judge(&self, models: &[Model]) -> Result<Vec<Verdict>> {
-        let mut baselines = self.for_each("baseline", models, |model| {
+    /// Returns a verdict for each mutant, and a complaint about each model that had to be left out.
+    pub fn judge(&self, models: &[Model]) -> Result<(Vec<Verdict>, Vec<String>)> {
+        let results = self.for_each("baseline", models, |model| {
             let baseline = self.baseline(model)?;
-            let note = format!("{}: {:.1} s", model.name, baseline.seconds);
+            let note = (baseline.as_ref()).map_or_else(String::clone, |it| {
+                format!("{}: {:.1} s", model.name, it.seconds)
+            });
             Ok((baseline, note))
         })?;
+        let (mut baselines, mut broken) = (Vec::new(), Vec::new());
+        for result in results {
+            result.map_or_else(|why| broken.push(why), |it| baselines.push(it));
+        }
         baselines.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
 
         let verdicts = Mutex::new(vec![Verdict::Unreached; self.mutants.len()]);
@@ -81,28 +87,29 @@ impl Search<'_> {
                 Ok(((), format!("{}: {left} not caught yet", model.name)))
             },
         )?;
-        Ok(verdicts.into_inner().unwrap())
+        Ok((verdicts.into_inner().unwrap(), broken))
     }
 
-    fn baseline<'m>(&self, model: &'m Model) -> Result<Baseline<'m>> {
+    fn baseline<'m>(&self, model: &'m Model) -> Result<Result<Baseline<'m>, String>> {
         let known = self.journal.get(&model.key);
         let (seconds, reached) = match known.and_then(|it| serde_json::from_value(it).ok()) {
             Some(known) => known,
             None => {
                 let run = (self.run)(model, &[], self.timeout)?;
                 if let Ending::Failed(why) | Ending::Inconclusive(why) = run.ending {
-                    bail!("{} does not pass even without a mutant: {why}", model.name);
+                    let name = &model.name;
+                    return Ok(Err(format!("{name} fails even without a mutant: {why}")));
                 }
                 let found = (run.cost.as_secs_f64(), run.reached);
                 self.journal.put(model.key.clone(), json!(found))?;
                 found
             }
         };
-        Ok(Baseline {
+        Ok(Ok(Baseline {
             model,
             seconds,
             reached,
-        })
+        }))
     }
 
     fn try_group(&self, model: &Model, group: &[usize], verdicts: &Verdicts) -> Result<()> {
@@ -230,7 +237,7 @@ mod tests {
             key: name.into(),
             program: name.into(),
         });
-        (search.judge(&models).unwrap(), runs.into_inner().unwrap())
+        (search.judge(&models).unwrap().0, runs.into_inner().unwrap())
     }
 
     #[test]

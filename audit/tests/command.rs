@@ -110,7 +110,7 @@ fn a_survivor_needs_an_excuse_and_a_catch_must_have_none() {
     expect(audit(root, &["--model", "typo"]), 2, &["no model's name"]);
     let broken = MODEL.replace("SeqCst]", "Acquire]");
     write(root, "crates/tiny/tests/model.rs", &broken);
-    expect(audit(root, &[]), 2, &["even without a mutant"]);
+    expect(audit(root, &[]), 1, &["even without a mutant"]);
 }
 
 #[test]
