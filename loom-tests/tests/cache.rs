@@ -7,9 +7,8 @@ use std::task::{Context, Waker};
 
 use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use loom::thread::{self, JoinHandle};
 use nearside_cache::{Builder, LoadError, Lookup};
-use nearside_loom_tests::{Payload, model};
+use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
 use nearside_numa::Topology;
 
 type Cache = nearside_cache::Cache<u64, Payload>;
@@ -20,24 +19,17 @@ struct World {
     source: AtomicU64,
 }
 
-/// Sharing it orders nothing, as far as loom can see.
-type Shared = std::sync::Arc<World>;
-
-fn world(builder: Builder<u64, Payload>) -> Shared {
+fn world(builder: Builder<u64, Payload>) -> World {
+    settle_threads_first();
     let cache = builder.build().unwrap();
     // The table is made by its first write, which the map's models cover.
     cache.insert_absent(u64::MAX);
     let source = AtomicU64::new(1);
-    Shared::new(World { cache, source })
+    World { cache, source }
 }
 
-fn entries(entries: usize) -> Shared {
+fn entries(entries: usize) -> World {
     world(Cache::builder().max_entries(entries))
-}
-
-fn spawn<R: 'static>(world: &Shared, work: impl FnOnce(&World) -> R + 'static) -> JoinHandle<R> {
-    let world = world.clone();
-    thread::spawn(move || work(&world))
 }
 
 impl World {
@@ -60,11 +52,12 @@ fn load_against(old: u64, write: fn(&Cache)) {
     model(5, move || {
         let world = entries(4);
         world.source.store(old, Relaxed);
-        let early = spawn(&world, |world| world.load(0));
-        world.source.store(2, Relaxed);
-        write(&world.cache);
-        assert_eq!(world.load(0), 2);
-        assert!([old, 2].contains(&early.join().unwrap()));
+        let change = || {
+            world.source.store(2, Relaxed);
+            write(&world.cache);
+            assert_eq!(world.load(0), 2);
+        };
+        both(|| assert!([old, 2].contains(&world.load(0))), change);
         assert_eq!(world.cached(0), Lookup::Found(2));
         let stats = world.cache.stats();
         let unrelated = world.cached(u64::MAX).is_absent().into();
@@ -92,14 +85,13 @@ fn loom_load_from_another_entry_against_invalidate_all() {
     model(3, || {
         let world = entries(4);
         world.cache.insert(1, Payload::new(1));
-        let loader = spawn(&world, |world| {
-            let copy = || world.cached(1).found().unwrap_or(2);
-            let load = || Ok::<_, ()>(Some(Payload::new(copy())));
-            world.cache.get_or_load(&0, load).unwrap();
+        let copy = || world.cached(1).found().unwrap_or(2);
+        let loader = || Ok::<_, ()>(Some(Payload::new(copy())));
+        let load = || _ = world.cache.get_or_load(&0, loader).unwrap();
+        both(load, || {
+            world.cache.invalidate_all();
+            assert_ne!(world.cached(0), Lookup::Found(1));
         });
-        world.cache.invalidate_all();
-        assert_ne!(world.cached(0), Lookup::Found(1));
-        loader.join().unwrap();
         assert_ne!(world.cached(0), Lookup::Found(1));
     });
 }
@@ -112,18 +104,17 @@ fn loom_load_against_insert() {
 #[test]
 fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
     model(3, || {
-        let (world, returned) = (entries(4), std::sync::Arc::new(AtomicU64::new(1)));
-        let early = spawn(&world, |world| world.load(0));
-        let seen = returned.clone();
-        let late = spawn(&world, move |world| {
-            let least = seen.load(Acquire);
+        let (world, returned) = (entries(4), AtomicU64::new(1));
+        let late = || {
+            let least = returned.load(Acquire);
             assert!(world.load(0) >= least);
-        });
-        world.source.store(2, Relaxed);
-        world.cache.invalidate(&0);
-        returned.store(2, Release);
-        early.join().unwrap();
-        late.join().unwrap();
+        };
+        let invalidate = || {
+            world.source.store(2, Relaxed);
+            world.cache.invalidate(&0);
+            returned.store(2, Release);
+        };
+        three(|| world.load(0), late, invalidate);
     });
 }
 
@@ -131,8 +122,7 @@ fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
 fn loom_one_load_for_two_callers() {
     model(5, || {
         let world = entries(4);
-        let other = spawn(&world, |world| world.load(0));
-        assert_eq!((world.load(0), other.join().unwrap()), (1, 1));
+        assert_eq!(both(|| world.load(0), || world.load(0)), (1, 1));
         assert_eq!(world.cache.stats().loads, 1);
     });
 }
@@ -146,13 +136,13 @@ fn loom_hit_against_evict() {
         let first = Payload::new(10);
         let witness = first.witness();
         world.cache.insert(0, first);
-        let reader = spawn(&world, |world| {
-            let lookup = world.cached(0);
-            assert!([Lookup::Found(10), Lookup::Unknown].contains(&lookup));
-        });
-        let kept = world.cache.insert(1, Payload::new(11)).is_kept();
-        nearside_rcu::reclaim();
-        reader.join().unwrap();
+        let evict = || {
+            let kept = world.cache.insert(1, Payload::new(11)).is_kept();
+            nearside_rcu::reclaim();
+            kept
+        };
+        let (lookup, kept) = both(|| world.cached(0), evict);
+        assert!([Lookup::Found(10), Lookup::Unknown].contains(&lookup));
         assert_eq!(world.cached(1).is_found(), kept);
         assert_eq!(world.cached(0).is_found(), !kept);
         world.cache.flush().unwrap();
@@ -165,11 +155,12 @@ fn loom_hit_against_evict() {
 fn loom_handed_over_value_against_evict() {
     model(2, || {
         let world = entries(1);
-        let other = spawn(&world, |world| world.load(0));
-        assert_eq!(world.load(0), 1);
-        world.cache.insert(1, Payload::new(11));
-        nearside_rcu::reclaim();
-        assert_eq!(other.join().unwrap(), 1);
+        let load = || assert_eq!(world.load(0), 1);
+        both(load, || {
+            load();
+            world.cache.insert(1, Payload::new(11));
+            nearside_rcu::reclaim();
+        });
     });
 }
 
@@ -185,14 +176,12 @@ fn loom_waiter_takes_over() {
             .poll(&mut Context::from_waker(Waker::noop()));
         assert!(poll.is_pending());
         drop(poll);
-        let blocking = spawn(&world, |world| world.load(0));
-        let task = spawn(&world, |world| {
+        let task = || {
             let loader = async || Ok::<_, ()>(Some(Payload::new(1)));
             let answer = loom::future::block_on(world.cache.get_or_load_async(&0, loader));
             answer.unwrap().unwrap().get()
-        });
-        drop(leader);
-        assert_eq!((blocking.join().unwrap(), task.join().unwrap()), (1, 1));
+        };
+        assert_eq!(three(|| world.load(0), task, || drop(leader)), (1, 1, ()));
         assert_eq!(world.cache.stats().loads, 2);
     });
 }
@@ -201,12 +190,12 @@ fn loom_waiter_takes_over() {
 fn loom_an_error_is_shared_or_else_the_load_is_repeated() {
     model(5, || {
         let world = entries(4);
-        let fail = |world: &World| match world.cache.get_or_load(&0, || Err(())) {
+        let fail = || match world.cache.get_or_load(&0, || Err(())) {
             Err(LoadError::Failed(error)) => error,
             other => panic!("{other:?}"),
         };
-        let other = spawn(&world, fail);
-        let is_shared = std::sync::Arc::ptr_eq(&fail(&world), &other.join().unwrap());
+        let (first, second) = both(fail, fail);
+        let is_shared = std::sync::Arc::ptr_eq(&first, &second);
         assert_eq!(world.cache.stats().loads, if is_shared { 1 } else { 2 });
         assert_eq!(world.cached(0), Lookup::Unknown);
     });
@@ -218,24 +207,14 @@ fn loom_budget_holds_across_shards() {
     model(2, || {
         let world = world(Cache::builder().max_entries(1).shards(1 << 2));
         world.cache.insert(0, Payload::new(0));
-        let insert = |world: &World, key| {
+        let insert = |key| {
             let kept = world.cache.insert(key, Payload::new(key)).is_kept();
             assert!(world.cache.len() <= 1);
             kept
         };
-        let other = spawn(&world, move |world| insert(world, 1));
-        assert!(insert(&world, 2) | other.join().unwrap());
+        assert_ne!(both(|| insert(1), || insert(2)), (false, false));
         assert_eq!(world.cache.len(), 1);
     });
-}
-
-/// A value whose clones are checked as it is.
-struct Cloned(Payload);
-
-impl Clone for Cloned {
-    fn clone(&self) -> Self {
-        Self(Payload::new(self.0.get()))
-    }
 }
 
 /// A writer replaces a value while each node reads it twice. The copy exists already, or else
@@ -248,40 +227,41 @@ fn loom_replicated_write_against_reads_on_two_nodes() {
 
 fn replicated_write(is_copied: bool) {
     let machine = Topology::builder().node(0, [0]).node(1, [1]).build();
-    let machine = std::sync::Arc::new(machine.unwrap());
+    let machine = machine.unwrap();
     model(2, move || {
+        settle_threads_first();
         let _entered = machine.enter(0).unwrap();
-        let builder = nearside_cache::Cache::builder().max_entries(8).replicated();
-        let cache = std::sync::Arc::new(builder.build().unwrap());
-        let read =
-            |cache: &nearside_cache::Cache<u64, Cloned>| cache.get(&0).found().unwrap().0.get();
-        cache.insert(0, Cloned(Payload::new(1)));
-        for node in (0..2).filter(|_| is_copied) {
+        let cache = Cache::builder()
+            .max_entries(8)
+            .replicated()
+            .build()
+            .unwrap();
+        let read_on = |node| {
             let _entered = machine.enter(node).unwrap();
-            read(&cache);
+            cache.get(&0).found().unwrap().get()
+        };
+        cache.insert(0, Payload::new(1));
+        if is_copied {
+            assert_eq!([0, 1].map(read_on), [1; 2]);
         }
         // The newest version that anyone has written or read.
-        let newest = std::sync::Arc::new(AtomicU64::new(1));
-        let readers = [0, 1].map(|node| {
-            let (machine, cache, newest) = (machine.clone(), cache.clone(), newest.clone());
-            thread::spawn(move || {
-                let _entered = machine.enter(node).unwrap();
-                for _ in 0..2 {
-                    let least = newest.load(Acquire);
-                    let version = read(&cache);
-                    assert!(version >= least);
-                    if version > least {
-                        newest.store(version, Release);
-                    }
+        let newest = AtomicU64::new(1);
+        let read_twice = |node| {
+            for _ in 0..2 {
+                let least = newest.load(Acquire);
+                let version = read_on(node);
+                assert!(version >= least);
+                if version > least {
+                    newest.store(version, Release);
                 }
-            })
-        });
-        cache.insert(0, Cloned(Payload::new(2)));
-        newest.store(2, Release);
-        for (node, reader) in (0..).zip(readers) {
-            reader.join().unwrap();
-            let _entered = machine.enter(node).unwrap();
-            assert_eq!(read(&cache), 2);
-        }
+            }
+        };
+        let write = || {
+            let _entered = machine.enter(0).unwrap();
+            cache.insert(0, Payload::new(2));
+            newest.store(2, Release);
+        };
+        three(|| read_twice(0), || read_twice(1), write);
+        assert_eq!([0, 1].map(read_on), [2; 2]);
     });
 }

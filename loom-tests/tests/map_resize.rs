@@ -4,10 +4,8 @@
 #![cfg(loom)]
 
 use std::cell::Cell;
-use std::rc::Rc;
-use std::sync::Arc;
 
-use nearside_loom_tests::{Payload, Placed, both, model};
+use nearside_loom_tests::{Payload, Placed, both, model, settle_threads_first};
 use nearside_map::HashMap;
 use nearside_rcu::reclaim;
 
@@ -19,11 +17,12 @@ fn keys<const N: usize>(quarters: [u64; N]) -> [u64; N] {
     quarters.map(|quarter| Placed::key(quarter, 0, tags.next().unwrap(), 0))
 }
 
-fn map_of(keys: &[u64]) -> Arc<Map> {
+fn map_of(keys: &[u64]) -> Map {
+    settle_threads_first();
     let map = Map::default();
     keys.iter()
         .for_each(|&key| assert_eq!(insert(&map, key, 0), None));
-    Arc::new(map)
+    map
 }
 
 fn insert(map: &Map, key: u64, value: u64) -> Option<u64> {
@@ -44,14 +43,14 @@ fn writes_race_a_split() {
     let [low, high, new] = keys([0, 2, 0]);
     let elsewhere = Placed::key(2, 1, 9, 0);
     model(2, move || {
-        let map = map_of(&[low, high]);
-        let write = move |map: &Map| {
+        let map = &map_of(&[low, high]);
+        let write = || {
             assert_eq!(insert(map, elsewhere, 1), None);
             assert_eq!(insert(map, high, 2), Some(0));
             assert!(map.pin().remove(&low).is_some());
         };
-        both(&map, write, |map| insert(map, new, 3));
-        assert_holds(&map, &[(elsewhere, 1), (high, 2), (new, 3)]);
+        both(write, || insert(map, new, 3));
+        assert_holds(map, &[(elsewhere, 1), (high, 2), (new, 3)]);
     });
 }
 
@@ -59,14 +58,10 @@ fn writes_race_a_split() {
 fn two_threads_split_one_shard_for_one_key() {
     let [low, high, new] = keys([0, 2, 0]);
     model(2, move || {
-        let map = map_of(&[low, high]);
-        let olds = both(
-            &map,
-            move |map| insert(map, new, 1),
-            |map| insert(map, new, 1),
-        );
+        let map = &map_of(&[low, high]);
+        let olds = both(|| insert(map, new, 1), || insert(map, new, 1));
         assert!(matches!(olds, (None, Some(1)) | (Some(1), None)));
-        assert_holds(&map, &[(low, 0), (high, 0), (new, 1)]);
+        assert_holds(map, &[(low, 0), (high, 0), (new, 1)]);
     });
 }
 
@@ -74,8 +69,8 @@ fn two_threads_split_one_shard_for_one_key() {
 fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys([0, 2, 0]);
     model(2, move || {
-        let map = map_of(&[low, high]);
-        let read = move |map: &Map| {
+        let map = &map_of(&[low, high]);
+        let read = || {
             assert!(map.pin().get(&high).unwrap().get() <= 1);
             let view = map.pin();
             let stayed = view
@@ -83,7 +78,7 @@ fn reads_and_iteration_race_a_split_and_its_reclaiming() {
                 .filter(|(key, value)| value.get() <= 1 && **key != new);
             assert_eq!(stayed.map(|(key, _)| key).sum::<u64>(), low + high);
         };
-        both(&map, read, |map| {
+        both(read, || {
             insert(map, new, 0);
             insert(map, high, 1);
             reclaim();
@@ -97,8 +92,8 @@ fn reads_and_iteration_race_a_split_and_its_reclaiming() {
 fn no_write_lands_while_the_old_shard_is_reachable() {
     let [low, high, new] = keys([0, 2, 0]);
     model(2, move || {
-        let map = map_of(&[low, high]);
-        let remove_and_look = move |map: &Map| {
+        let map = &map_of(&[low, high]);
+        let remove_and_look = || {
             assert!(map.pin().remove(&low).is_some());
             assert!(map.pin().keys().all(|&key| key != low));
             // It has the hash of `low` but for the top bit, so it compares every such entry.
@@ -108,7 +103,7 @@ fn no_write_lands_while_the_old_shard_is_reachable() {
                     .is_none()
             );
         };
-        both(&map, remove_and_look, |map| insert(map, new, 0));
+        both(remove_and_look, || insert(map, new, 0));
     });
 }
 
@@ -134,15 +129,15 @@ fn a_successor_is_replaced_before_it_is_fully_installed() {
     let [first, second, new] = [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin));
     let far = Placed::key(2, 1, 9, 0);
     model(2, move || {
-        let map = map_of(&[first, second]);
-        let shrink = move |map: &Map| {
+        let map = &map_of(&[first, second]);
+        let shrink = || {
             assert!(map.pin().remove(&first).is_some());
             map.shrink_to_fit();
         };
-        both(&map, shrink, |map| insert(map, new, 1));
+        both(shrink, || insert(map, new, 1));
         reclaim();
-        insert(&map, far, 2);
-        assert_holds(&map, &[(second, 0), (new, 1), (far, 2)]);
+        insert(map, far, 2);
+        assert_holds(map, &[(second, 0), (new, 1), (far, 2)]);
     });
 }
 
@@ -152,14 +147,10 @@ fn an_install_races_the_deepening_of_the_directory() {
     let [a, c, low] = keys([0, 1, 0]);
     let [b, d, high] = [0, 1, 2].map(|twin| Placed::key(2, 0, 1, twin));
     model(2, move || {
-        let map = map_of(&[a, b, c, d]);
-        both(
-            &map,
-            move |map| insert(map, low, 1),
-            |map| insert(map, high, 2),
-        );
+        let map = &map_of(&[a, b, c, d]);
+        both(|| insert(map, low, 1), || insert(map, high, 2));
         reclaim();
-        assert_holds(&map, &[(a, 0), (b, 0), (c, 0), (d, 0), (low, 1), (high, 2)]);
+        assert_holds(map, &[(a, 0), (b, 0), (c, 0), (d, 0), (low, 1), (high, 2)]);
     });
 }
 
@@ -170,22 +161,22 @@ fn a_pending_half_is_finished_after_its_sibling_is_freed() {
     let [low, high, absent] = keys([0, 2, 0]);
     let crowd = [8, 9].map(|tag| Placed::key(0, 0, tag, 0));
     model(2, move || {
-        let map = map_of(&[low, high]);
-        let (shared, is_over) = (map.clone(), Rc::new(Cell::new(false)));
-        let was_over = is_over.clone();
-        let other = loom::thread::spawn(move || {
+        let map = &map_of(&[low, high]);
+        let is_over = Cell::new(false);
+        let write = || {
             // Other models cover writes before and after the install. Here they would take minutes.
-            if shared.capacity() > 2 && !was_over.get() {
-                crowd.iter().for_each(|&key| _ = insert(&shared, key, 0));
+            if map.capacity() > 2 && !is_over.get() {
+                crowd.iter().for_each(|&key| _ = insert(map, key, 0));
                 reclaim();
-                insert(&shared, high, 1);
+                insert(map, high, 1);
             }
+        };
+        both(write, || {
+            // It splits the shard on the way to finding nothing.
+            assert!(map.pin().remove(&absent).is_none());
+            is_over.set(true);
+            reclaim();
         });
-        // It splits the shard on the way to finding nothing.
-        assert!(map.pin().remove(&absent).is_none());
-        is_over.set(true);
-        reclaim();
-        other.join().unwrap();
         assert!(map.contains_key(&low) && map.contains_key(&high));
     });
 }

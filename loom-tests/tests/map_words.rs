@@ -2,9 +2,8 @@
 
 #![cfg(loom)]
 
-use std::sync::Arc;
-
-use nearside_loom_tests::{Placed, both, model};
+use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use nearside_loom_tests::{Placed, both, model, settle_threads_first};
 use nearside_map::WordMap;
 use nearside_rcu::reclaim;
 
@@ -22,22 +21,22 @@ fn keys() -> [u64; 3] {
     ]
 }
 
-fn map_of(keys: &[u64], value: u64) -> Arc<Map> {
+fn map_of(keys: &[u64], value: u64) -> Map {
+    settle_threads_first();
     let map = Map::default();
     keys.iter()
         .for_each(|&key| assert_eq!(map.insert(key, value), None));
-    Arc::new(map)
+    map
 }
 
 #[test]
 fn racing_inserts_meet_at_one_slot() {
     let [key, other, _] = keys();
     model(3, move || {
-        let map = map_of(&[], 0);
+        let map = &map_of(&[], 0);
         let olds = both(
-            &map,
-            move |map| map.insert(key, 1),
-            |map| map.insert(other, 3).or(map.insert(key, 2)),
+            || map.insert(key, 1),
+            || map.insert(other, 3).or(map.insert(key, 2)),
         );
         let outcome = (olds, map.get(key));
         assert!(matches!(
@@ -56,9 +55,9 @@ fn update_races_remove_and_reclaiming() {
     let [key, ..] = keys();
     for base in BASES {
         model(3, move || {
-            let map = map_of(&[key], base);
-            let remove = |map: &Map| map.remove(key).inspect(|_| reclaim());
-            let (updated, removed) = both(&map, move |map| map.update(key, |old| old + 1), remove);
+            let map = &map_of(&[key], base);
+            let remove = || map.remove(key).inspect(|_| reclaim());
+            let (updated, removed) = both(|| map.update(key, |old| old + 1), remove);
             assert_eq!(removed, updated.or(Some(base)));
             assert!(updated.is_none_or(|it| it == base + 1) && map.get(key).is_none());
         });
@@ -71,13 +70,13 @@ fn writes_race_a_split() {
     let elsewhere = Placed::key(2, 1, 1, 0);
     for base in BASES {
         model(2, move || {
-            let map = map_of(&[low, high], base);
-            let write = move |map: &Map| {
+            let map = &map_of(&[low, high], base);
+            let write = || {
                 assert_eq!(map.insert(elsewhere, 1), None);
                 assert_eq!(map.compare_and_swap(high, base, base + 2), Ok(base));
                 assert_eq!(map.remove(low), Some(base));
             };
-            both(&map, write, |map| map.insert(new, 3));
+            both(write, || map.insert(new, 3));
             let values = [low, high, new, elsewhere].map(|key| map.get(key));
             assert_eq!(values, [None, Some(base + 2), Some(3), Some(1)]);
             assert_eq!([map.iter().count(), map.len()], [3, 3]);
@@ -90,8 +89,8 @@ fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys();
     for base in BASES {
         model(2, move || {
-            let map = map_of(&[low, high], base);
-            let read = move |map: &Map| {
+            let map = &map_of(&[low, high], base);
+            let read = || {
                 assert!(
                     map.get(high)
                         .is_some_and(|value| value.wrapping_sub(base) <= 1)
@@ -101,11 +100,28 @@ fn reads_and_iteration_race_a_split_and_its_reclaiming() {
                     .filter(|&(key, value)| key != new && value.wrapping_sub(base) <= 1);
                 assert_eq!(stayed.map(|(key, _)| key).sum::<u64>(), low + high);
             };
-            both(&map, read, |map| {
+            both(read, || {
                 map.insert(new, 0);
                 map.insert(high, base + 1);
                 reclaim();
             });
         });
     }
+}
+
+#[test]
+fn a_write_follows_one_that_stored_the_same_word_again() {
+    let [key, ..] = keys();
+    model(2, move || {
+        let (map, has_begun) = (&map_of(&[key], 0), AtomicBool::new(false));
+        let rewrite = || {
+            has_begun.store(true, Relaxed);
+            map.insert(key, 0);
+        };
+        let ((), saw_it) = both(rewrite, || {
+            map.insert(key, 1);
+            has_begun.load(Relaxed)
+        });
+        assert!(saw_it || map.get(key) == Some(0));
+    });
 }

@@ -2,8 +2,7 @@
 
 #![cfg(loom)]
 
-use std::sync::Arc;
-
+use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nearside_loom_tests::{Payload, Placed, both, model};
 use nearside_map::HashMap;
 use nearside_rcu::{flush, reclaim};
@@ -15,8 +14,8 @@ fn twins() -> [u64; 3] {
     [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin))
 }
 
-fn map_of(keys: &[u64]) -> Arc<Map> {
-    Arc::new(keys.iter().map(|&key| (key, Payload::new(0))).collect())
+fn map_of(keys: &[u64]) -> Map {
+    keys.iter().map(|&key| (key, Payload::new(0))).collect()
 }
 
 fn insert(map: &Map, key: u64, value: u64) -> Option<u64> {
@@ -39,18 +38,14 @@ fn copies(map: &Map, key: u64) -> usize {
 fn racing_first_inserts_of_one_key_meet() {
     let [key, ..] = twins();
     model(3, move || {
-        let map = map_of(&[]);
-        let olds = both(
-            &map,
-            move |map| insert(map, key, 1),
-            |map| insert(map, key, 2),
-        );
-        let outcome = (olds, get(&map, key));
+        let map = &map_of(&[]);
+        let olds = both(|| insert(map, key, 1), || insert(map, key, 2));
+        let outcome = (olds, get(map, key));
         assert!(matches!(
             outcome,
             ((None, Some(1)), Some(2)) | ((Some(2), None), Some(1))
         ));
-        assert_eq!((copies(&map, key), map.len()), (1, 1));
+        assert_eq!((copies(map, key), map.len()), (1, 1));
     });
 }
 
@@ -60,14 +55,13 @@ fn racing_inserts_of_different_keys_are_all_kept() {
     for second in [twin, Placed::key(0, 0, 2, 0)] {
         let third = Placed::key(0, 1, 3, 0);
         model(3, move || {
-            let map = map_of(&[]);
+            let map = &map_of(&[]);
             both(
-                &map,
-                move |map| insert(map, first, 1),
-                |map| (insert(map, second, 2), insert(map, third, 3)),
+                || insert(map, first, 1),
+                || (insert(map, second, 2), insert(map, third, 3)),
             );
             assert_eq!(
-                [first, second, third].map(|key| get(&map, key)),
+                [first, second, third].map(|key| get(map, key)),
                 [1, 2, 3].map(Some)
             );
             assert_eq!(map.len(), 3);
@@ -79,9 +73,9 @@ fn racing_inserts_of_different_keys_are_all_kept() {
 fn insert_races_remove() {
     let [key, ..] = twins();
     model(3, move || {
-        let map = map_of(&[key]);
-        let olds = both(&map, move |map| remove(map, key), |map| insert(map, key, 1));
-        let outcome = (olds, get(&map, key), map.len());
+        let map = &map_of(&[key]);
+        let olds = both(|| remove(map, key), || insert(map, key, 1));
+        let outcome = (olds, get(map, key), map.len());
         assert!(matches!(
             outcome,
             ((Some(0), None), Some(1), 1) | ((Some(1), Some(0)), None, 0)
@@ -93,14 +87,13 @@ fn insert_races_remove() {
 fn a_freed_slot_does_not_admit_a_second_copy() {
     let [resident, key, _] = twins();
     model(3, move || {
-        let map = map_of(&[resident]);
+        let map = &map_of(&[resident]);
         let (theirs, ours) = both(
-            &map,
-            move |map| insert(map, key, 1),
-            |map| remove(map, resident).and(insert(map, key, 2)),
+            || insert(map, key, 1),
+            || remove(map, resident).and(insert(map, key, 2)),
         );
         assert_ne!(theirs.is_some(), ours.is_some());
-        assert_eq!(copies(&map, key), 1);
+        assert_eq!(copies(map, key), 1);
     });
 }
 
@@ -113,9 +106,12 @@ fn no_update_is_lost() {
             .get()
     };
     model(3, move || {
-        let map = map_of(&[]);
-        assert!(matches!(both(&map, count, count), (1, 2) | (2, 1)));
-        assert_eq!(get(&map, key), Some(2));
+        let map = &map_of(&[]);
+        assert!(matches!(
+            both(|| count(map), || count(map)),
+            (1, 2) | (2, 1)
+        ));
+        assert_eq!(get(map, key), Some(2));
     });
 }
 
@@ -123,20 +119,39 @@ fn no_update_is_lost() {
 fn readers_outlive_replacement_and_removal() {
     let [key, ..] = twins();
     model(3, move || {
-        let map = map_of(&[key]);
+        let map = &map_of(&[key]);
         let witness = map.pin().get(&key).unwrap().witness();
-        let read = move |map: &Map| {
+        let read = || {
             let held = map.get(&key);
             (get(map, key), held.map(|value| value.get()))
         };
-        let write = |map: &Map| {
+        let write = || {
             insert(map, key, 1);
             remove(map, key);
             reclaim();
         };
-        let ((later, earlier), ()) = both(&map, read, write);
+        let ((later, earlier), ()) = both(read, write);
         assert!(earlier.unwrap_or(2) <= later.unwrap_or(2));
         flush().unwrap();
         assert!(witness.is_dropped());
+    });
+}
+
+#[test]
+fn an_insert_follows_a_removal_that_emptied_its_slot_again() {
+    let [key, ..] = twins();
+    model(2, move || {
+        let (map, has_begun) = (&map_of(&[key]), AtomicBool::new(false));
+        remove(map, key);
+        let come_and_go = || {
+            has_begun.store(true, Relaxed);
+            insert(map, key, 1);
+            remove(map, key);
+        };
+        let ((), saw_it) = both(come_and_go, || {
+            insert(map, key, 2);
+            has_begun.load(Relaxed)
+        });
+        assert!(saw_it || get(map, key).is_none());
     });
 }

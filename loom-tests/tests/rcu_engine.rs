@@ -3,11 +3,8 @@
 
 #![cfg(loom)]
 
-use std::sync::Arc;
-
 use loom::sync::atomic::{AtomicBool, Ordering};
-use loom::thread;
-use nearside_loom_tests::{Payload, Witness, model};
+use nearside_loom_tests::{Payload, Witness, both, model, settle_threads_first, three};
 use nearside_rcu::{
     Rcu, Reclaimer, defer_drop, defer_drop_with_size, flush, pending, pin, reclaim,
 };
@@ -16,6 +13,16 @@ fn watched() -> (Payload, Witness) {
     let payload = Payload::new(0);
     let witness = payload.witness();
     (payload, witness)
+}
+
+fn retire_one() -> Witness {
+    let (payload, witness) = watched();
+    defer_drop(payload);
+    witness
+}
+
+fn read(rcu: &Rcu<Payload>) {
+    assert!(rcu.get(&pin()).get() <= 1);
 }
 
 /// Stores, and leaves the old value in the thread's ring.
@@ -27,32 +34,29 @@ fn store_without_a_pass(rcu: &Rcu<Payload>) {
 #[test]
 fn nested_guards_protect_until_the_last_closes() {
     model(3, || {
-        let rcu = Arc::new(Rcu::new(Payload::new(0)));
-        let shared = rcu.clone();
-        let reader = thread::spawn(move || {
+        let rcu = Rcu::new(Payload::new(0));
+        let read = || {
             let (outer, inner) = (pin(), pin());
-            let value = shared.get(&inner);
+            let value = rcu.get(&inner);
             drop(outer);
             assert!(value.get() <= 1);
-        });
-        rcu.store(Payload::new(1));
-        reader.join().unwrap();
+        };
+        both(read, || rcu.store(Payload::new(1)));
     });
 }
 
-/// A second preemption takes several minutes: ask for it with `LOOM_MAX_PREEMPTIONS=2`.
 #[test]
 fn a_routine_pass_relies_on_another_threads_fence() {
     model(1, || {
-        let rcu = Arc::new(Rcu::new(Payload::new(0)));
-        let shared = rcu.clone();
-        let reader = thread::spawn(move || assert!(shared.get(&pin()).get() <= 1));
-        // It takes no garbage of ours, but its period covers our earlier stamps.
-        let fencer = thread::spawn(|| Rcu::new(()).store(()));
-        store_without_a_pass(&rcu);
-        defer_drop_with_size((), usize::MAX);
-        reader.join().unwrap();
-        fencer.join().unwrap();
+        settle_threads_first();
+        let rcu = Rcu::new(Payload::new(0));
+        // It takes no garbage of the writer's, but its period covers the writer's earlier stamps.
+        let fence = || Rcu::new(()).store(());
+        let write = || {
+            store_without_a_pass(&rcu);
+            defer_drop_with_size((), usize::MAX);
+        };
+        three(|| read(&rcu), fence, write);
     });
 }
 
@@ -60,33 +64,34 @@ fn a_routine_pass_relies_on_another_threads_fence() {
 fn flush_waits_for_a_reader() {
     model(3, || {
         let (first, witness) = watched();
-        let rcu = Arc::new(Rcu::new(first));
-        let shared = rcu.clone();
-        let reader = thread::spawn(move || assert!(shared.get(&pin()).get() <= 1));
-        store_without_a_pass(&rcu);
-        flush().unwrap();
-        assert!(witness.is_dropped());
-        reader.join().unwrap();
+        let rcu = Rcu::new(first);
+        let write = || {
+            store_without_a_pass(&rcu);
+            flush().unwrap();
+            assert!(witness.is_dropped());
+        };
+        both(|| read(&rcu), write);
     });
 }
 
 #[test]
 fn flush_takes_a_busy_writers_garbage() {
     model(3, || {
+        settle_threads_first();
         let (first, witness) = watched();
-        let retired = Arc::new(AtomicBool::new(false));
-        let tell = retired.clone();
-        let writer = thread::spawn(move || {
+        let retired = AtomicBool::new(false);
+        let write = || {
             defer_drop(first);
-            tell.store(true, Ordering::Release);
+            retired.store(true, Ordering::Release);
             // These spill the ring and then wrap around it.
             defer_drop(Payload::new(1));
             defer_drop(Payload::new(2));
+        };
+        both(write, || {
+            let was_retired = retired.load(Ordering::Acquire);
+            flush().unwrap();
+            assert!(!was_retired || witness.is_dropped());
         });
-        let was_retired = retired.load(Ordering::Acquire);
-        flush().unwrap();
-        assert!(!was_retired || witness.is_dropped());
-        writer.join().unwrap();
         flush().unwrap();
         assert_eq!(pending(), 0);
     });
@@ -96,51 +101,36 @@ fn flush_takes_a_busy_writers_garbage() {
 fn flush_races_another_reclaimer() {
     model(3, || {
         // Two end up on the shelf, and one in the ring.
-        let witnesses = [(); 3].map(|()| {
-            let (payload, witness) = watched();
-            defer_drop(payload);
-            witness
-        });
-        let other = thread::spawn(|| {
+        let witnesses = [(); 3].map(|()| retire_one());
+        let reclaim_twice = || {
             // Its own guard makes the first pass put everything back.
             let guard = pin();
             reclaim();
             drop(guard);
             reclaim();
+        };
+        both(reclaim_twice, || {
+            flush().unwrap();
+            assert!(witnesses.iter().all(Witness::is_dropped));
         });
-        flush().unwrap();
-        assert!(witnesses.iter().all(Witness::is_dropped));
-        other.join().unwrap();
     });
 }
 
 #[test]
 fn each_of_two_flushes_keeps_its_promise() {
     fn retire_and_flush() {
-        let (payload, witness) = watched();
-        defer_drop(payload);
+        let witness = retire_one();
         flush().unwrap();
         assert!(witness.is_dropped());
     }
-    model(2, || {
-        let other = thread::spawn(retire_and_flush);
-        retire_and_flush();
-        other.join().unwrap();
-    });
+    model(2, || _ = both(retire_and_flush, retire_and_flush));
 }
 
 #[test]
 fn a_record_is_reused_with_its_garbage() {
     model(3, || {
-        drop(pin());
-        let (threads, witnesses): (Vec<_>, Vec<_>) = (0..2)
-            .map(|_| watched())
-            .map(|(payload, witness)| (thread::spawn(move || defer_drop(payload)), witness))
-            .unzip();
-        threads
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        let (first, second, ()) = three(retire_one, retire_one, || ());
         flush().unwrap();
-        assert!(witnesses.iter().all(Witness::is_dropped));
+        assert!(first.is_dropped() && second.is_dropped());
     });
 }

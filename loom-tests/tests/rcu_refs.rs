@@ -3,57 +3,36 @@
 
 #![cfg(loom)]
 
-use std::sync::Arc;
-
-use loom::thread;
-use nearside_loom_tests::{Payload, model};
+use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
 use nearside_rcu::{Rcu, Ref, flush, reclaim};
 
-/// A `Ref` can move to another of loom's threads only if it borrows for `'static`.
-/// `body` must join its threads.
-fn model_with_rcu(preemptions: usize, body: fn(&'static Rcu<Payload>)) {
-    model(preemptions, move || {
-        let rcu = Box::into_raw(Box::new(Rcu::new(Payload::new(0))));
-        // SAFETY: `body` keeps nothing, so the borrow ends before the box is dropped.
-        unsafe {
-            body(&*rcu);
-            drop(Box::from_raw(rcu));
-        }
-    });
+fn read_and_drop(value: Ref<'_, Payload>) -> impl FnOnce() {
+    move || assert_eq!(value.get(), 0)
 }
 
 #[test]
 fn refs_beyond_the_fast_slots_are_scanned() {
     model(3, || {
-        let rcu = Arc::new(Rcu::new(Payload::new(0)));
-        let shared = rcu.clone();
-        let reader = thread::spawn(move || {
+        settle_threads_first();
+        let rcu = Rcu::new(Payload::new(0));
+        let read = || {
             let other = Rcu::new(());
             let _fill_the_fast_slot = other.load();
-            let (first, second) = (shared.load(), shared.load());
+            let (first, second) = (rcu.load(), rcu.load());
             assert!(first.get() <= second.get());
-        });
-        rcu.store(Payload::new(1));
-        rcu.store(Payload::new(2));
-        reader.join().unwrap();
+        };
+        both(read, || (1..=2).for_each(|n| rcu.store(Payload::new(n))));
     });
-}
-
-fn read_and_drop(value: Ref<'static, Payload>) -> thread::JoinHandle<()> {
-    thread::spawn(move || assert_eq!(value.get(), 0))
 }
 
 #[test]
 fn the_last_of_two_clones_releases_the_slot() {
-    model_with_rcu(2, |rcu| {
+    model(2, || {
+        let rcu = Rcu::new(Payload::new(0));
         let first = rcu.load();
         let witness = first.witness();
         rcu.store(Payload::new(1));
-        let holders = [read_and_drop(first.clone()), read_and_drop(first)];
-        reclaim();
-        holders
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        three(read_and_drop(first.clone()), read_and_drop(first), reclaim);
         flush().unwrap();
         assert!(witness.is_dropped());
 
@@ -68,14 +47,27 @@ fn the_last_of_two_clones_releases_the_slot() {
 
 #[test]
 fn a_slot_released_elsewhere_is_refilled() {
-    model_with_rcu(2, |rcu| {
+    model(2, || {
+        let rcu = Rcu::new(Payload::new(0));
         let first = rcu.load();
         rcu.store(Payload::new(1));
-        let threads = [read_and_drop(first), thread::spawn(reclaim)];
-        let second = rcu.load();
-        threads
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        let ((), (), second) = three(read_and_drop(first), reclaim, || rcu.load());
         assert_eq!(second.get(), 1);
+    });
+}
+
+/// The writer's scan skips the block, because the reader's has found it empty.
+#[test]
+fn a_skipped_block_passes_on_its_last_holders_reads() {
+    model(2, || {
+        settle_threads_first();
+        let (rcu, other) = (Rcu::new(Payload::new(0)), Rcu::new(()));
+        let _fill_the_fast_slot = other.load();
+        let value = rcu.load();
+        let read_and_scan = || {
+            read_and_drop(value)();
+            other.store(());
+        };
+        both(read_and_scan, || rcu.store(Payload::new(1)));
     });
 }

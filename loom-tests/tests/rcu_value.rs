@@ -2,20 +2,17 @@
 
 #![cfg(loom)]
 
-use std::sync::Arc;
-
-use loom::thread;
-use nearside_loom_tests::{Payload, both, model};
-use nearside_rcu::{Rcu, flush, pin};
+use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
+use nearside_rcu::{Rcu, Reclaimer, flush, pin};
 
 /// Runs `read` against two stores, each of which drops the old value at once if it can.
 fn against_two_stores(read: fn(&Rcu<Payload>)) {
     model(3, move || {
-        let rcu = Arc::new(Rcu::new(Payload::new(0)));
-        both(&rcu, read, |rcu| {
-            rcu.store(Payload::new(1));
-            rcu.store(Payload::new(2));
-        });
+        settle_threads_first();
+        let rcu = Rcu::new(Payload::new(0));
+        let write = || (1..=2).for_each(|value| rcu.store(Payload::new(value)));
+        both(|| read(&rcu), write);
     });
 }
 
@@ -30,8 +27,6 @@ fn guarded_reads_outlive_replacement() {
 #[test]
 fn loads_outlive_replacement() {
     against_two_stores(|rcu| {
-        // The thread's first use takes its record, and later loads need no guard.
-        drop(pin());
         let first = rcu.load().get();
         assert!(first <= rcu.load().get());
     });
@@ -42,20 +37,16 @@ fn an_owned_load_outlives_replacement() {
     against_two_stores(|rcu| assert!(rcu.load_owned().get() <= 2));
 }
 
-/// A second preemption takes several minutes: ask for it with `LOOM_MAX_PREEMPTIONS=2`.
 #[test]
 fn two_publishers_and_a_reader() {
     model(1, || {
-        let rcu = Arc::new(Rcu::new(Payload::new(0)));
-        let publishers = [1, 2].map(|value| {
-            let rcu = rcu.clone();
-            thread::spawn(move || rcu.store(Payload::new(value)))
-        });
-        drop(pin());
-        assert!(rcu.load().get() <= 2);
-        publishers
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        settle_threads_first();
+        let rcu = Rcu::new(Payload::new(0));
+        let publish = |value| rcu.store(Payload::new(value));
+        let read = || {
+            assert!(rcu.load().get() <= 2);
+        };
+        three(|| publish(1), || publish(2), read);
         assert_ne!(rcu.load().get(), 0);
     });
 }
@@ -63,13 +54,12 @@ fn two_publishers_and_a_reader() {
 #[test]
 fn no_update_is_lost() {
     model(2, || {
+        settle_threads_first();
         let first = Payload::new(0);
         let witness = first.witness();
-        let rcu = Arc::new(Rcu::new(first));
-        let shared = rcu.clone();
-        let other = thread::spawn(move || shared.update(|old| Payload::new(old.get() + 1)));
-        rcu.update(|old| Payload::new(old.get() + 10));
-        other.join().unwrap();
+        let rcu = Rcu::new(first);
+        let add = |amount| rcu.update(|old| Payload::new(old.get() + amount));
+        both(|| add(1), || add(10));
         assert_eq!(rcu.load().get(), 11);
         flush().unwrap();
         assert!(witness.is_dropped());
@@ -79,15 +69,30 @@ fn no_update_is_lost() {
 #[test]
 fn one_of_two_compare_and_swaps_wins() {
     model(2, || {
-        let rcu = Arc::new(Rcu::new(Payload::new(0)));
+        let rcu = Rcu::new(Payload::new(0));
         let seen = rcu.load_owned();
-        let attempt = |value| {
-            let (rcu, seen) = (rcu.clone(), seen.clone());
-            move || rcu.compare_and_swap(&seen, Payload::new(value)).is_ok()
+        let attempt = |value| rcu.compare_and_swap(&seen, Payload::new(value)).is_ok();
+        let (first_won, second_won) = both(|| attempt(1), || attempt(2));
+        assert_ne!(first_won, second_won);
+        assert_eq!(rcu.load().get(), if first_won { 1 } else { 2 });
+    });
+}
+
+/// It takes over the count that the store put in, so it must come after that store.
+#[test]
+fn a_compare_and_swap_follows_a_store_of_the_same_value() {
+    model(2, || {
+        let _no_pass = Reclaimer::new();
+        let (rcu, is_storing) = (Rcu::new(Payload::new(0)), AtomicBool::new(false));
+        let seen = rcu.load_owned();
+        let store = || {
+            is_storing.store(true, Relaxed);
+            rcu.store_arc(seen.clone());
         };
-        let other = thread::spawn(attempt(1));
-        let won = attempt(2)();
-        assert_ne!(won, other.join().unwrap());
-        assert_eq!(rcu.load().get(), if won { 2 } else { 1 });
+        let ((), saw_store) = both(store, || {
+            assert!(rcu.compare_and_swap(&seen, Payload::new(1)).is_ok());
+            is_storing.load(Relaxed)
+        });
+        assert!(saw_store || rcu.load().get() == 0);
     });
 }

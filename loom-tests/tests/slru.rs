@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use loom::thread;
-use nearside_loom_tests::model;
+use nearside_loom_tests::{both, model, three};
 use nearside_slru::{Error, PageStore, Pool, WordPool};
+use nearside_sync::modelled::allow_stale_seq_cst_loads;
 
 /// Pages that are kept resident, to leave the others fewer frames. They are never written.
 const BALLAST: [u64; 3] = [100, 101, 102];
@@ -119,7 +119,7 @@ macro_rules! build {
             pool.keep_resident(page).unwrap();
         }
         pool.store().records().reads.clear();
-        Arc::new(pool)
+        pool
     }};
 }
 
@@ -149,28 +149,20 @@ fn bias(pool: &Bytes, page: u64) {
     (0..4).for_each(|_| drop(pool.read(page).unwrap()));
 }
 
-/// Runs `other` on a new thread beside `own`.
-fn race<P: Send + Sync + 'static>(pool: &Arc<P>, own: impl FnOnce(&P), other: fn(&P)) {
-    let shared = pool.clone();
-    let thread = thread::spawn(move || other(&shared));
-    own(pool);
-    thread.join().unwrap();
-}
-
 #[test]
 fn loom_hit_against_evict() {
     for biased in [false, true] {
         model(3, move || {
-            let pool = build!(Pool, 1);
+            let pool = &build!(Pool, 1);
             pool.prefetch(0).unwrap();
             if biased {
-                bias(&pool, 0);
+                bias(pool, 0);
             }
-            let hit = |pool: &Bytes| match pool.try_read(0) {
+            let hit = || match pool.try_read(0) {
                 Ok(bytes) => assert_eq!(value(&bytes), 0),
                 Err(error) => assert!(error.is_would_block()),
             };
-            race(&pool, hit, |pool| {
+            both(hit, || {
                 // The frame becomes biased again, for its new page.
                 bias(pool, 1);
             });
@@ -181,24 +173,24 @@ fn loom_hit_against_evict() {
 #[test]
 fn loom_announced_reader_against_writer() {
     model(3, || {
-        let pool = build!(Pool, 4);
-        bias(&pool, 0);
-        let read_twice = |pool: &Bytes| {
+        let pool = &build!(Pool, 4);
+        bias(pool, 0);
+        let read_twice = || {
             let (first, second) = (get(pool, 0), get(pool, 0));
             assert!(matches!((first, second), (0, 0 | 7) | (7, 7)));
         };
-        race(&pool, read_twice, |pool| set(pool, 0, 7));
-        assert_eq!(get(&pool, 0), 7);
+        both(read_twice, || set(pool, 0, 7));
+        assert_eq!(get(pool, 0), 7);
     });
 }
 
 #[test]
 fn loom_counted_reader_against_writer() {
     model(3, || {
-        let pool = build!(Pool, 4);
+        let pool = &build!(Pool, 4);
         pool.prefetch(0).unwrap();
-        let read = |pool: &Bytes| assert!(matches!(get(pool, 0), 0 | 7));
-        race(&pool, read, |pool| set(pool, 0, 7));
+        let read = || assert!(matches!(get(pool, 0), 0 | 7));
+        both(read, || set(pool, 0, 7));
     });
 }
 
@@ -206,40 +198,40 @@ fn loom_counted_reader_against_writer() {
 #[test]
 fn loom_two_readers_against_writer() {
     model(2, || {
-        let pool = build!(Pool, 4);
-        bias(&pool, 0);
-        let read = |pool: &Bytes| assert!(matches!(get(pool, 0), 0 | 7));
-        let write = |pool: &Bytes| {
+        let pool = &build!(Pool, 4);
+        bias(pool, 0);
+        let read = || assert!(matches!(get(pool, 0), 0 | 7));
+        let write = || {
             if let Ok(mut bytes) = pool.try_write(0) {
                 bytes[0] = 7;
                 bytes.set_lsn(7);
             }
         };
-        race(&pool, |_| race(&pool, write, read), read);
+        three(read, read, write);
     });
 }
 
 #[test]
 fn loom_two_writers_lose_nothing() {
     model(3, || {
-        let pool = build!(Pool, 4);
-        let add_one = |pool: &Bytes| {
+        let pool = &build!(Pool, 4);
+        let add_one = || {
             let mut bytes = pool.write(0).unwrap();
             bytes[0] += 1;
             bytes.set_lsn(2);
         };
-        race(&pool, add_one, add_one);
-        assert_eq!(get(&pool, 0), 2);
+        both(add_one, add_one);
+        assert_eq!(get(pool, 0), 2);
     });
 }
 
 #[test]
 fn loom_two_misses_read_once() {
     model(3, || {
-        let pool = build!(Pool, 1);
+        let pool = &build!(Pool, 1);
         pool.prefetch(0).unwrap();
-        let miss = |pool: &Bytes| assert_eq!(get(pool, 1), 1);
-        race(&pool, miss, miss);
+        let miss = || assert_eq!(get(pool, 1), 1);
+        both(miss, miss);
         assert_eq!(pool.store().records().reads, [0, 1]);
     });
 }
@@ -247,13 +239,13 @@ fn loom_two_misses_read_once() {
 #[test]
 fn loom_failed_read_caches_nothing() {
     model(3, || {
-        let pool = build!(Pool, 2);
+        let pool = &build!(Pool, 2);
         pool.store().records().reads_to_fail = 1;
-        let miss = |pool: &Bytes| match pool.read(1) {
+        let miss = || match pool.read(1) {
             Ok(bytes) => assert_eq!(value(&bytes), 1),
             Err(error) => assert!(matches!(error, Error::Read { page: 1, .. })),
         };
-        race(&pool, miss, miss);
+        both(miss, miss);
         assert_eq!(pool.store().records().reads, [1, 1]);
         assert_eq!(pool.stats().resident, 3);
     });
@@ -263,10 +255,10 @@ fn loom_failed_read_caches_nothing() {
 fn loom_dirtying_against_write_back() {
     for writes_to_fail in [0, 1] {
         model(3, move || {
-            let pool = build!(Pool, 4);
-            set(&pool, 0, 5);
+            let pool = &build!(Pool, 4);
+            set(pool, 0, 5);
             pool.store().records().writes_to_fail = writes_to_fail;
-            race(&pool, |pool| set(pool, 0, 7), |pool| _ = pool.checkpoint());
+            both(|| set(pool, 0, 7), || _ = pool.checkpoint());
             pool.checkpoint().unwrap();
             assert_eq!(pool.store().records().synced[&0], 7);
         });
@@ -276,41 +268,37 @@ fn loom_dirtying_against_write_back() {
 #[test]
 fn loom_dirtying_against_eviction() {
     model(2, || {
-        let pool = build!(Pool, 1);
-        set(&pool, 0, 5);
-        let evict = |pool: &Bytes| assert_eq!(get(pool, 1), 1);
-        race(&pool, |pool| set(pool, 0, 7), evict);
-        assert_eq!(get(&pool, 0), 7);
+        let pool = &build!(Pool, 1);
+        set(pool, 0, 5);
+        let evict = || assert_eq!(get(pool, 1), 1);
+        both(|| set(pool, 0, 7), evict);
+        assert_eq!(get(pool, 0), 7);
     });
 }
 
 #[test]
 fn loom_checkpoint_against_eviction() {
-    let checkpoint: fn(&Bytes) = |pool| {
-        pool.checkpoint().unwrap();
-        assert_eq!(pool.store().records().synced.get(&0), Some(&5));
-    };
-    let evict: fn(&Bytes) = |pool| assert_eq!(get(pool, 1), 1);
-    // Within the bound on preemptions, loom reaches different orders from each start.
-    for (own, other) in [(checkpoint, evict), (evict, checkpoint)] {
-        model(3, move || {
-            let pool = build!(Pool, 1);
-            set(&pool, 0, 5);
-            race(&pool, own, other);
-        });
-    }
+    model(3, || {
+        let pool = &build!(Pool, 1);
+        set(pool, 0, 5);
+        let checkpoint = || {
+            pool.checkpoint().unwrap();
+            assert_eq!(pool.store().records().synced.get(&0), Some(&5));
+        };
+        both(checkpoint, || assert_eq!(get(pool, 1), 1));
+    });
 }
 
 #[test]
 fn loom_keep_resident_against_evict() {
     model(3, || {
-        let pool = build!(Pool, 1);
-        bias(&pool, 0);
-        let keep = |pool: &Bytes| {
+        let pool = &build!(Pool, 1);
+        bias(pool, 0);
+        let keep = || {
             pool.keep_resident(0).unwrap();
             assert!(pool.is_resident(0));
         };
-        race(&pool, keep, |pool| _ = pool.try_create(1));
+        both(keep, || _ = pool.try_create(1));
         assert!(pool.allow_eviction(0));
     });
 }
@@ -318,11 +306,11 @@ fn loom_keep_resident_against_evict() {
 #[test]
 fn loom_truncate_against_write_back() {
     model(2, || {
-        let pool = build!(Pool, 4);
-        set(&pool, 0, 5);
-        set(&pool, 1, 6);
-        let truncate = |pool: &Bytes| pool.truncate(1).unwrap();
-        race(&pool, truncate, |pool| pool.checkpoint().unwrap());
+        let pool = &build!(Pool, 4);
+        set(pool, 0, 5);
+        set(pool, 1, 6);
+        let truncate = || pool.truncate(1).unwrap();
+        both(truncate, || pool.checkpoint().unwrap());
         assert_eq!(pool.store().records().written, [(1, 6)].into());
     });
 }
@@ -330,9 +318,9 @@ fn loom_truncate_against_write_back() {
 #[test]
 fn loom_truncate_against_miss() {
     model(3, || {
-        let pool = build!(Pool, 4);
-        let truncate = |pool: &Bytes| pool.truncate(1).unwrap();
-        race(&pool, truncate, |pool| {
+        let pool = &build!(Pool, 4);
+        let truncate = || pool.truncate(1).unwrap();
+        both(truncate, || {
             assert!(matches!(
                 pool.write(0),
                 Ok(_) | Err(Error::Truncated { .. })
@@ -345,9 +333,10 @@ fn loom_truncate_against_miss() {
 #[test]
 fn loom_word_load_against_refill() {
     model(3, || {
-        let pool = build!(WordPool, 1);
+        allow_stale_seq_cst_loads();
+        let pool = &build!(WordPool, 1);
         pool.prefetch(1).unwrap();
-        let load = |pool: &Words| {
+        let load = || {
             for page in [1, 2] {
                 match pool.try_load(page, 0) {
                     Ok(word) => assert_eq!(word, page),
@@ -355,18 +344,18 @@ fn loom_word_load_against_refill() {
                 }
             }
         };
-        race(&pool, load, |pool| pool.prefetch(2).unwrap());
+        both(load, || pool.prefetch(2).unwrap());
     });
 }
 
 #[test]
 fn loom_word_update_against_evict() {
     model(3, || {
-        let pool = build!(WordPool, 1);
+        let pool = &build!(WordPool, 1);
         // An update that changes nothing leaves the frame biased and clean.
         (0..4).for_each(|_| _ = pool.update(0, 0, |_| None).unwrap());
-        let evict = |pool: &Words| pool.prefetch(1).unwrap();
-        race(&pool, |pool| set_word(pool, 0, 7), evict);
+        let evict = || pool.prefetch(1).unwrap();
+        both(|| set_word(pool, 0, 7), evict);
         assert_eq!(pool.load(0, 0).unwrap(), 7);
     });
 }
@@ -374,11 +363,11 @@ fn loom_word_update_against_evict() {
 #[test]
 fn loom_word_update_against_write_back() {
     model(3, || {
-        let pool = build!(WordPool, 4);
-        (2..6).for_each(|value| set_word(&pool, 0, value));
-        let checkpoint = |pool: &Words| pool.checkpoint().unwrap();
-        race(&pool, |pool| set_word(pool, 0, 7), checkpoint);
-        checkpoint(&pool);
+        let pool = &build!(WordPool, 4);
+        (2..6).for_each(|value| set_word(pool, 0, value));
+        let checkpoint = || pool.checkpoint().unwrap();
+        both(|| set_word(pool, 0, 7), checkpoint);
+        checkpoint();
         assert_eq!(pool.store().records().synced[&0], 7);
     });
 }
@@ -390,17 +379,64 @@ fn loom_checkpoint_covers_a_word_that_was_seen() {
     let create: fn(&Words) = |pool| pool.create(1).unwrap();
     for (change, biased) in [(update, false), (update, true), (create, false)] {
         model(2, move || {
-            let pool = build!(WordPool, 4);
+            let pool = &build!(WordPool, 4);
             pool.prefetch(1).unwrap();
             if biased {
                 (0..4).for_each(|_| _ = pool.update(1, 0, |_| None).unwrap());
             }
-            race(&pool, change, |pool| {
-                if pool.load(1, 0).unwrap() == 0 {
-                    pool.checkpoint().unwrap();
-                    assert_eq!(pool.store().records().synced.get(&1), Some(&0));
-                }
-            });
+            both(
+                || change(pool),
+                || {
+                    if pool.load(1, 0).unwrap() == 0 {
+                        pool.checkpoint().unwrap();
+                        assert_eq!(pool.store().records().synced.get(&1), Some(&0));
+                    }
+                },
+            );
         });
     }
+}
+
+/// Each side changes its page's word and then reads the other's, by a load or by a refused update.
+#[test]
+fn loom_words_are_sequentially_consistent() {
+    let load: fn(&Words, u64) -> u64 = |pool, page| pool.load(page, 0).unwrap();
+    let refuse: fn(&Words, u64) -> u64 = |pool, page| {
+        let refused = pool.update(page, 0, |_| None).unwrap();
+        refused.unwrap_err()
+    };
+    for read in [load, refuse] {
+        model(1, move || {
+            let pool = &build!(WordPool, 4);
+            (0..2).for_each(|page| pool.prefetch(page).unwrap());
+            let side = |own: u64| {
+                set_word(pool, own, 7);
+                read(pool, 1 - own)
+            };
+            assert!(matches!(both(|| side(0), || side(1)), (7, _) | (_, 7)));
+        });
+    }
+}
+
+/// The same, while one page moves to another frame. The old frame still has the old word, and
+/// only its version keeps a load from returning that.
+#[test]
+fn loom_words_are_sequentially_consistent_across_frames() {
+    model(1, || {
+        let pool = &build!(WordPool, 3);
+        pool.keep_resident(0).unwrap();
+        pool.prefetch(1).unwrap();
+        pool.keep_resident(2).unwrap();
+        let stay = || {
+            set_word(pool, 0, 7);
+            pool.try_load(1, 0).unwrap_or(7)
+        };
+        let move_page = || {
+            pool.keep_resident(3).unwrap();
+            pool.allow_eviction(2);
+            set_word(pool, 1, 7);
+            pool.load(0, 0).unwrap()
+        };
+        assert!(matches!(both(stay, move_page), (7, _) | (_, 7)));
+    });
 }

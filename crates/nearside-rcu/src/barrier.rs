@@ -8,10 +8,16 @@
 //! already inside a guard could not be told to fence. So if the call fails later, [`heavy`]
 //! reports that, and its callers free nothing.
 //!
-//! Loom cannot see `membarrier`; there both sides are full fences.
+//! Loom cannot see `membarrier`, so models get a stand-in that orders a light fence with a heavy
+//! one and with nothing else. Models: `rcu_engine`, and `rcu_fences` for the fallback.
 
-use nearside_sync::atomic::{Ordering, compiler_fence, fence};
+#[cfg(not(loom))]
+use nearside_sync::atomic::compiler_fence;
+use nearside_sync::atomic::{Ordering, fence};
 use nearside_sync::unmodelled::AtomicU8;
+
+#[cfg(loom)]
+use self::sys::compiler_fence;
 
 const UNDECIDED: u8 = 0;
 const MEMBARRIER: u8 = 1;
@@ -23,6 +29,7 @@ static MODE: AtomicU8 = AtomicU8::new(UNDECIDED);
 fn decide(wanted: u8) -> u8 {
     // ORDERING: Release pairs with the Acquire here and in `uses_membarrier`, so that
     // registering with the kernel happens before anyone's `heavy`.
+    // UNMODELLED: the choice outlives a model's execution, so it is kept in std's atomic.
     match MODE.compare_exchange(UNDECIDED, wanted, Ordering::Release, Ordering::Acquire) {
         Ok(_) => wanted,
         Err(chosen) => chosen,
@@ -34,9 +41,10 @@ fn decide(wanted: u8) -> u8 {
 /// This makes the choice if it is still open. See [`use_fences`].
 pub fn uses_membarrier() -> bool {
     // ORDERING: Acquire pairs with the Release in `decide`.
+    // UNMODELLED: as there.
     let mut mode = MODE.load(Ordering::Acquire);
     if mode == UNDECIDED {
-        let usable = !cfg!(any(loom, nearside_seize)) && !switched_off() && sys::register();
+        let usable = !cfg!(nearside_seize) && !switched_off() && sys::register();
         mode = decide(if usable { MEMBARRIER } else { FENCES });
     }
     mode == MEMBARRIER
@@ -75,7 +83,7 @@ pub struct UseFencesError;
 
 /// Whether [`light`] is all that a reader needs. If not, it adds a `fence(SeqCst)`.
 pub(crate) fn light_suffices() -> bool {
-    cfg!(loom) || uses_membarrier()
+    uses_membarrier()
 }
 
 /// The reader's side.
@@ -83,11 +91,7 @@ pub(crate) fn light_suffices() -> bool {
 pub(crate) fn light() {
     // ORDERING: pairs with `heavy`. Either the reclaimer sees what the reader stored before
     // this point, or the reader sees what was unlinked before the heavy fence.
-    if cfg!(loom) {
-        fence(Ordering::SeqCst);
-    } else {
-        compiler_fence(Ordering::SeqCst);
-    }
+    compiler_fence(Ordering::SeqCst);
 }
 
 /// The reclaimer's side. After an error, readers have not been fenced.
@@ -143,7 +147,7 @@ impl Barrier {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(loom)))]
 mod sys {
     use std::io;
 
@@ -168,7 +172,28 @@ mod sys {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(loom)]
+mod sys {
+    use nearside_sync::atomic::Ordering;
+
+    use crate::domain::domain;
+
+    pub(super) fn register() -> bool {
+        true
+    }
+
+    pub(super) fn fence_all_cores() -> std::io::Result<()> {
+        domain().membarrier.heavy();
+        Ok(())
+    }
+
+    /// A point at which the kernel's fence finds the thread's accesses in their written order.
+    pub(super) fn compiler_fence(_: Ordering) {
+        domain().membarrier.light(Ordering::AcqRel);
+    }
+}
+
+#[cfg(not(any(target_os = "linux", loom)))]
 mod sys {
     pub(super) fn register() -> bool {
         fence_all_cores().is_ok()

@@ -13,6 +13,8 @@ pub(crate) struct Domain {
     pub(crate) flushes: Flushes,
     /// How many `Reclaimer`s exist.
     pub(crate) reclaimers: AtomicUsize,
+    #[cfg(loom)]
+    pub(crate) membarrier: nearside_sync::modelled::AsymmetricFence,
 }
 
 impl Domain {
@@ -23,6 +25,8 @@ impl Domain {
                 records: Records::new(),
                 flushes: Flushes::new(),
                 reclaimers: AtomicUsize::new(0),
+                #[cfg(loom)]
+                membarrier: Default::default(),
             }
         }
     }

@@ -44,6 +44,8 @@ mod local;
 mod pace;
 mod pass;
 mod projection;
+#[cfg(loom)]
+mod quarantine;
 mod rcu;
 mod reclaimer;
 mod record;
@@ -56,6 +58,8 @@ pub use flush::{FlushError, flush, flush_timeout};
 pub use guard::{Guard, pin};
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use projection::Projection;
+#[cfg(loom)]
+pub use quarantine::Quarantine;
 pub use rcu::Rcu;
 pub use reclaimer::{Reclaimer, reclaim};
 pub use reference::Ref;

@@ -19,6 +19,8 @@ pub mod host;
 pub mod lines;
 mod lock;
 mod macros;
+#[cfg(loom)]
+pub mod modelled;
 
 pub use backoff::Backoff;
 pub use crossbeam_utils::CachePadded;
@@ -40,13 +42,16 @@ pub use imp::thread;
 
 /// Atomic types and fences.
 ///
-/// Loom treats `SeqCst` loads and stores as acquire and release, but it models
-/// `fence(SeqCst)`. A protocol that needs a total order therefore uses the fence.
+/// Loom treats `SeqCst` loads and stores as acquire and release. A protocol that needs a total
+/// order uses `fence(SeqCst)`, or `AtomicU64` and `AtomicUsize`, for which `modelled` adds it.
 pub mod atomic {
     pub use crate::imp::sync::atomic::{
-        AtomicBool, AtomicI64, AtomicIsize, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64,
-        AtomicUsize, Ordering, fence,
+        AtomicBool, AtomicI64, AtomicIsize, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, Ordering,
     };
+    #[cfg(not(loom))]
+    pub use crate::imp::sync::atomic::{AtomicU64, AtomicUsize, fence};
+    #[cfg(loom)]
+    pub use crate::modelled::{AtomicU64, AtomicUsize, fence};
     pub use std::sync::atomic::compiler_fence;
 }
 

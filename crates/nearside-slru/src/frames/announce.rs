@@ -9,7 +9,7 @@ use std::cell::Cell;
 use nearside_sync::atomic::{AtomicUsize, Ordering, fence};
 use nearside_sync::{CachePadded, unmodelled};
 
-use super::{FrameId, keep_in_order};
+use super::FrameId;
 
 /// Slots for each CPU. A frame can be announced in only one of them, so a writer reads just that.
 const SLOTS: usize = if cfg!(loom) { 4 } else { 16 };
@@ -69,7 +69,6 @@ impl Local {
             .compare_exchange(0, id + 1, Ordering::SeqCst, Ordering::Relaxed)
             .inspect_err(|_| check_cpu())
             .ok()?;
-        keep_in_order();
         Some(slot)
     }
 

@@ -10,7 +10,7 @@ use super::announce::Slot;
 use super::park::this_thread;
 use super::{
     BIASED, DIRTY, EXCLUSIVE, Found, Frame, FrameId, Frames, HIT, HITS_IN_A_WRAP, KEPT, LOADING,
-    MAPPED, PARKED, READER, READERS, SAVING, STREAK, STREAKS, Saving, Wait, keep_in_order,
+    MAPPED, PARKED, READER, READERS, SAVING, STREAK, STREAKS, Saving, Wait,
 };
 use crate::Error;
 
@@ -66,7 +66,6 @@ impl<'a> Shared<'a> {
     /// Records a change that was just made to a word, with a `SeqCst` read-modify-write.
     #[inline]
     pub(crate) fn mark_dirty(&self) {
-        keep_in_order();
         // ORDERING: SeqCst pairs with the fence in `Saving::begin`: either we see that it has
         // cleared `DIRTY`, or its copy sees our word.
         if self.frame.state.load(Ordering::SeqCst) & DIRTY == 0 {

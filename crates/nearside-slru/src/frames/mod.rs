@@ -281,14 +281,3 @@ impl std::ops::Index<FrameId> for Frames {
         &self.frames[id]
     }
 }
-
-/// Goes between a `SeqCst` read-modify-write and a `SeqCst` load that must not pass it.
-///
-/// The two operations are already ordered in Rust's memory model, and on x86 a fence would
-/// double the cost of a hit. Loom weakens them to acquire and release, so it alone needs one.
-#[inline]
-fn keep_in_order() {
-    if cfg!(loom) {
-        fence(Ordering::SeqCst);
-    }
-}

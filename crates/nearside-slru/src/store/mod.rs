@@ -8,6 +8,8 @@ mod open_files;
 #[cfg(unix)]
 mod segment;
 
+#[cfg(unix)]
+use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
 

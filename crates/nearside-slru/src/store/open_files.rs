@@ -7,16 +7,17 @@
 //!   next sync finds.
 //! - O3: no system call is made under a set's lock.
 //! - O4: a failed sync is recorded before the file's next sync can begin, and is never forgotten.
+//!
+//! Models: `slru_files`, which puts its own `File` in the parent module.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use nearside_sync::atomic::{AtomicBool, Ordering};
 use nearside_sync::unmodelled::OnceLock;
-use nearside_sync::{CachePadded, Mutex};
+use nearside_sync::{Arc, CachePadded, Mutex};
 
+use super::File;
 use crate::hash::Spread;
 
 /// The fewest files in a set, unless fewer are allowed in all. A set has under twice as many.
@@ -75,7 +76,7 @@ impl Handle {
         self.mark_unsynced();
     }
 
-    fn is_unsynced(&self) -> bool {
+    pub(super) fn is_unsynced(&self) -> bool {
         self.unsynced.load(Ordering::Relaxed)
     }
 }

@@ -7,7 +7,8 @@ use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+
+use nearside_sync::Arc;
 
 use super::open_files::{Handle, OpenFiles, at};
 use super::{PageStore, SegmentNames, merge_ranges};

@@ -1,16 +1,21 @@
 //! A pointer that is set once, without a lock, to something that lives for ever.
+//!
+//! Model: `racing_appends_are_both_listed_and_seen_whole`.
 
 use std::ptr;
 
 use nearside_sync::atomic::AtomicPtr;
-use nearside_sync::atomic::Ordering::{AcqRel, Acquire};
+use nearside_sync::atomic::Ordering::{Acquire, Release};
+use nearside_sync::const_unless_loom;
 
 /// Null, which is all zero bytes, or a `&'static T`.
 pub(super) struct Link<T>(AtomicPtr<T>);
 
 impl<T: Sync + 'static> Link<T> {
-    pub const fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()))
+    const_unless_loom! {
+        pub fn new() -> Self {
+            Self(AtomicPtr::new(ptr::null_mut()))
+        }
     }
 
     #[inline]
@@ -26,7 +31,7 @@ impl<T: Sync + 'static> Link<T> {
         // ORDERING: Release publishes the target to, and Acquire pairs with, `get` and this.
         match self
             .0
-            .compare_exchange(ptr::null_mut(), target, AcqRel, Acquire)
+            .compare_exchange(ptr::null_mut(), target, Release, Acquire)
         {
             Ok(_) => Ok(()),
             // SAFETY: as in `get`, and it is not null.

@@ -10,6 +10,7 @@
 //! - P2: `present` has a bit for every page that holds an object in use. It may have more.
 //!
 //! Progress: one thread at a time purges or joins a segment. The others skip it, and never wait.
+//! Models: `numa_slabs`.
 
 use std::ops::Range;
 
@@ -26,6 +27,7 @@ const MOST_PAGES: usize = SEGMENT / 4096;
 const JOIN_FROM: usize = MOST_PAGES / 8 * 7;
 
 /// It starts as zero bytes: small pages, none of them present.
+#[cfg_attr(loom, derive(Default))]
 pub(super) struct Pages {
     huge: AtomicBool,
     tended: AtomicBool,
