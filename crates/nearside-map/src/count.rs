@@ -109,12 +109,13 @@ fn stripe_count() -> usize {
     if cfg!(loom) {
         return 1;
     }
-    let cpus: usize = Topology::current()
-        .nodes()
-        .iter()
-        .map(|node| node.cpus().len())
-        .sum();
-    (2 * cpus).next_power_of_two().max(8)
+    (2 * cpus()).next_power_of_two().max(8)
+}
+
+/// The CPUs of the calling thread's topology.
+pub(crate) fn cpus() -> usize {
+    let nodes = Topology::current().nodes();
+    nodes.iter().map(|node| node.cpus().len()).sum()
 }
 
 impl Drop for Count {

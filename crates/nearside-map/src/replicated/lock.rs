@@ -20,20 +20,26 @@ use nearside_rcu::Guard;
 use nearside_sync::{CachePadded, Mutex, MutexGuard};
 
 use super::tables::{Hashed, Replicas};
+use crate::count::cpus;
 use crate::table::{RawTable, Spot};
 
-const LOCK_BITS: u32 = if cfg!(loom) { 1 } else { 4 };
+/// Between these, there are two locks for each CPU.
+const FEWEST_LOCKS: usize = if cfg!(loom) { 2 } else { 16 };
+const MOST_LOCKS: usize = if cfg!(loom) { 2 } else { 512 };
 
-pub(super) struct Locks(Box<[CachePadded<Mutex<()>>; 1 << LOCK_BITS]>);
+/// Their number is a power of two.
+pub(super) struct Locks(Box<[CachePadded<Mutex<()>>]>);
 
 impl Locks {
     pub(super) fn new() -> Self {
-        Self(Box::default())
+        let locks = (2 * cpus()).clamp(FEWEST_LOCKS, MOST_LOCKS);
+        let locks = 0..locks.next_power_of_two();
+        Self(locks.map(|_| CachePadded::default()).collect())
     }
 
     /// The top bits also choose the shard, so in a large map other locks mean other shards.
     fn of(&self, hash: u64) -> &Mutex<()> {
-        &self.0[(hash >> (64 - LOCK_BITS)) as usize]
+        &self.0[(hash >> (64 - self.0.len().ilog2())) as usize]
     }
 
     /// Returns once each write of this hash that any replica has shown is in all of them.

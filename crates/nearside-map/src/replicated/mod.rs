@@ -47,7 +47,7 @@ pub use view::ReplicatedMapRef;
 ///   threads may arrive in different orders.
 /// - **While a write is under way, nodes may disagree.** A thread that moves to another node just
 ///   then can see the new value and after it the old, though not within one [view](Self::pin).
-/// - A writer takes one of 16 locks, chosen by the hash, and holds it to swap one pointer in each
+/// - A writer takes one of many locks, chosen by the hash, and holds it to swap a pointer in each
 ///   replica and to grow a shard that is full. So it may wait for other writers, but never for a
 ///   reader or for anyone's `Clone`, `Hash`, `Eq`, `Drop` or closure, which may all use the map
 ///   again.
