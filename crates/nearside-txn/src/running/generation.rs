@@ -18,8 +18,8 @@
 
 use std::ops::Range;
 
-use nearside_sync::CachePadded;
 use nearside_sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
+use nearside_sync::{CachePadded, spin_loop};
 
 use super::seats::Seats;
 
@@ -27,6 +27,11 @@ use super::seats::Seats;
 /// Making one therefore costs each transaction a constant, however many are running.
 const FEWEST_IDS: u64 = if cfg!(loom) { 2 } else { 1024 };
 const MOST_SEATS: usize = (1 << 30) - 1;
+
+/// A committer that loses the clock more often than this pauses, for this many spins at first.
+const QUICK_RETRIES: u64 = 1;
+const SHORTEST_PAUSE: u32 = 32;
+const PAUSE_DOUBLINGS: u64 = 8;
 
 /// A seat holds this, or a link, or a stamp: a count of endings shifted left, and `COMMITTED`.
 const RUNNING: u32 = 0;
@@ -178,7 +183,7 @@ impl Generation {
     #[inline]
     pub(super) fn end(&self, id: u64, committed: bool) -> bool {
         let seat = self.seat_of_running(id);
-        let mut clock = self.clock();
+        let (mut clock, mut losses) = (self.clock(), 0);
         while !clock.is_closed() {
             // ORDERING: Acquire pairs with the Release below: we see that seat, and pass it on.
             let copied = self.counters.copied.load(Ordering::Acquire);
@@ -201,10 +206,21 @@ impl Generation {
                     self.counters.copied.store(next.stamp(), Ordering::Release);
                     return true;
                 }
-                Err(now) => clock = Clock(now),
+                Err(now) if cfg!(loom) || losses < QUICK_RETRIES => clock = Clock(now),
+                Err(_) => clock = self.clock_after_a_pause(losses - QUICK_RETRIES),
             }
+            losses += 1;
         }
         false
+    }
+
+    /// Stays off the clock's line, for twice as long each round. Otherwise, among many committers,
+    /// each loses the line while it copies a stamp for the last, and every commit costs a move of
+    /// the line for each of them.
+    #[cold]
+    fn clock_after_a_pause(&self, round: u64) -> Clock {
+        (0..SHORTEST_PAUSE << round.min(PAUSE_DOUBLINGS)).for_each(|_| spin_loop());
+        self.clock()
     }
 
     /// Makes `child` end with `root`, unless the generation is closed. Both are running.
