@@ -1,6 +1,7 @@
 //! One budget for the whole cache, leased to its shards.
 //!
-//! While there is plenty, a shard leases more than it needs, and so seldom touches the pool.
+//! While there is plenty, a shard leases more than it needs, in proportion to what is left, and
+//! so seldom touches the pool.
 //! When the pool first runs dry the spare leases are recalled, so that nothing is evicted while
 //! there is room anywhere. From then on a shard pays for a new entry with its own victims, and
 //! again leaves the pool alone.
@@ -28,6 +29,8 @@ use crate::slack::Slack;
 pub(crate) const LARGEST: u64 = 1 << 60;
 /// The slack of an entry budget is never less than this.
 const LEAST_SLACK_ENTRIES: u64 = 4096;
+/// Nor than this for each shard, which then writes the shared account once in 16 removals at most.
+const LEAST_SLACK_ENTRIES_PER_SHARD: u64 = 128;
 
 /// What a budget counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +40,10 @@ pub(crate) enum Unit {
 }
 
 impl Unit {
-    fn slack(self, limit: u64) -> u64 {
+    fn slack(self, limit: u64, shard_bits: u32) -> u64 {
+        let least = LEAST_SLACK_ENTRIES.max(LEAST_SLACK_ENTRIES_PER_SHARD << shard_bits);
         match self {
-            Self::Entries => (limit / 4).max(LEAST_SLACK_ENTRIES),
+            Self::Entries => (limit / 4).max(least),
             Self::Bytes => limit / 4,
         }
     }
@@ -53,8 +57,8 @@ pub(crate) struct Budget {
     pinned: AtomicU64,
     /// Held to raise `pinned` or to change `limit` (B2).
     terms: Mutex<()>,
-    /// Shards lease `limit` shifted right by this, beyond their need.
-    lease_shift: u32,
+    /// The logarithm of the number of shards.
+    shard_bits: u32,
     dry: AtomicBool,
     free: CachePadded<AtomicI64>,
     pub(crate) slack: Slack,
@@ -68,10 +72,10 @@ impl Budget {
             limit: AtomicU64::new(limit),
             pinned: AtomicU64::new(0),
             terms: Mutex::new(()),
-            lease_shift: shards.ilog2() + 8,
+            shard_bits: shards.ilog2(),
             dry: AtomicBool::new(false),
             free: CachePadded::new(AtomicI64::new(limit as i64)),
-            slack: Slack::new(unit.slack(limit), shards),
+            slack: Slack::new(unit.slack(limit, shards.ilog2()), shards),
         }
     }
 
@@ -89,7 +93,7 @@ impl Budget {
             return Err(BudgetError::BelowPinned { setting, pinned });
         }
         let change = limit as i64 - self.limit.swap(limit, Relaxed) as i64;
-        self.slack.resize(self.unit.slack(limit));
+        self.slack.resize(self.unit.slack(limit, self.shard_bits));
         self.add(change);
         Ok(())
     }
@@ -136,10 +140,9 @@ impl Budget {
     fn allowance(&self) -> u64 {
         // A full cache's victims seldom weigh just what is needed: the odd bytes stay put.
         let exact = self.unit == Unit::Entries && self.is_dry();
-        if exact || self.is_overdrawn() {
-            0
-        } else {
-            self.limit() >> self.lease_shift
+        match u64::try_from(self.free.load(Relaxed)) {
+            Ok(free) if !exact => (free / 4).max(self.limit() / 256) >> self.shard_bits,
+            _ => 0,
         }
     }
 

@@ -172,7 +172,7 @@ impl<K, V, S> Builder<K, V, S> {
     }
 
     /// Entries of both kinds expire this long after their last use. So that a hot entry is seldom
-    /// written, a use is noted only to within a thousandth of this time or 1 ms, whichever is less.
+    /// written, a use is noted only to within a thousandth of this time.
     pub fn time_to_idle(mut self, time: Duration) -> Self {
         self.settings.time_to_idle = Some(time);
         self

@@ -12,8 +12,8 @@ use crate::entry::{Entry, Kind, NEVER, Time};
 
 /// The latest deadline that still marks an entry as timed.
 const LATEST: Time = NEVER - 1;
-/// A hit rewrites an entry's time of last use at most this often, in nanoseconds.
-const COARSEST_IDLE_GRAIN: Time = 1_000_000;
+/// A hit rewrites an entry's time of last use at most this many times in its time to idle.
+const IDLE_GRAINS: Time = 1024;
 
 fn nanos(duration: Duration) -> Time {
     duration.as_nanos().min(LATEST.into()) as Time
@@ -72,7 +72,7 @@ impl Expiry {
             return false;
         }
         match self.idle {
-            Some(idle) => entry.reference_at(now, (idle / 1024).min(COARSEST_IDLE_GRAIN)),
+            Some(idle) => entry.reference_at(now, idle / IDLE_GRAINS),
             None => entry.reference(),
         }
         true

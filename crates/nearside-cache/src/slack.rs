@@ -189,8 +189,10 @@ impl Slack {
     /// If anything is freed, `trim` runs before its charges are lifted.
     fn reaches(&self, goal: u64, trim: impl Fn()) -> bool {
         let Totals { freed, freeing, .. } = &*self.totals;
+        // Writers who wait for the slack only read its line.
+        let is_due = lead(goal, freed.load(Relaxed)) > 0 && !freeing.load(Relaxed);
         // ORDERING: Acquire pairs with the Release below: the last writer's garbage is gone.
-        if lead(goal, freed.load(Relaxed)) > 0 && !freeing.swap(true, Acquire) {
+        if is_due && !freeing.swap(true, Acquire) {
             // A dropped marker shows that older garbage is ready. This frees it, on every thread.
             nearside_rcu::reclaim();
             // ORDERING: Acquire pairs with the Release in `advance`.
@@ -230,7 +232,9 @@ impl Slack {
             pauses -= 1;
             backoff.wait();
         };
-        self.stalled.store(!cleared, Relaxed);
+        if self.stalled.load(Relaxed) == cleared {
+            self.stalled.store(!cleared, Relaxed);
+        }
         cleared
     }
 

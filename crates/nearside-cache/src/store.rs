@@ -52,7 +52,11 @@ struct HighWater(AtomicUsize);
 impl HighWater {
     /// Whether `len` is an eighth less. Of callers who race, one is told so.
     fn has_fallen_to(&self, len: usize) -> bool {
-        let most = self.0.fetch_max(len, Relaxed);
+        // Every writer reads the line, so it is written only for a new record.
+        let most = self.0.load(Relaxed);
+        if len > most {
+            self.0.fetch_max(len, Relaxed);
+        }
         len + NOTABLE_LOSS < most / 8 * 7 && self.0.swap(len, Relaxed) == most
     }
 }

@@ -100,6 +100,11 @@ impl<'c: 'g, 'g, K: Shared + Eq, V: Shared> Section<'c, 'g, K, V> {
             .filter(of_kind)
             .filter(|old| Policy::is_pinned(old));
         self.check_limits(kind, weight, pinned.map_or(0, Entry::weight))?;
+        let budget = self.budget(kind);
+        if budget.is_overdrawn() && !budget.is_dry() {
+            // Leases from before the limit was lowered may be all that is over it.
+            return Err(Obstacle::LeasesAreOut);
+        }
         self.do_chores(kind);
         loop {
             // The outgoing entry pays its part, unless it has been evicted or has expired.

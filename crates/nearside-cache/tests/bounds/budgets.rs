@@ -96,6 +96,18 @@ impl Drop for Raise<'_> {
 }
 
 #[test]
+fn a_lowered_budget_that_still_has_room_evicts_nothing() {
+    let _alone = alone();
+    for limit in [1_000_000, usize::MAX] {
+        let cache = entries(limit, 0);
+        (0..1_000).for_each(|key| _ = cache.insert(key, key));
+        cache.set_max_entries(2_000).unwrap();
+        (1_000..2_000).for_each(|key| _ = cache.insert(key, key));
+        assert_eq!((cache.len(), cache.stats().evictions), (2_000, 0));
+    }
+}
+
+#[test]
 fn writes_alone_work_off_a_lowered_budget() {
     let _alone = alone();
     let cache = entries(4_000, 0);

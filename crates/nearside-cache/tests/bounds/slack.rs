@@ -1,7 +1,7 @@
 use std::sync::mpsc::channel;
 use std::thread;
 
-use nearside_cache::Admission;
+use nearside_cache::{Admission, Cache};
 
 use crate::support::{Census, entries, ok, on_threads};
 use crate::{MIB, alone, bytes};
@@ -23,8 +23,9 @@ fn with_stalled_reader(work: impl FnOnce()) {
 #[test]
 fn a_stalled_reader_stops_caching_but_not_answering() {
     let _alone = alone();
-    for (budget, slack) in [(100, 4_096), (20_000, 5_000)] {
-        let (cache, census) = (entries(budget, 0), Census::default());
+    for (budget, shards, slack) in [(100, 1, 4_096), (20_000, 32, 5_000), (20_000, 64, 8_192)] {
+        let builder = Cache::builder().max_entries(budget).shards(shards);
+        let (cache, census) = (builder.build().unwrap(), Census::default());
         with_stalled_reader(|| {
             for key in 0..30_000 {
                 let answer = cache.get_or_load(&key, || ok(census.token(1)));
