@@ -11,6 +11,9 @@ use crate::ledger::{Ledger, lines_of};
 use crate::schedule::Schedule;
 use crate::tally::Tally;
 
+/// A lower address is a dangling pointer, whose prefetch does nothing.
+const FIRST_MAPPED: usize = 4096;
+
 const HIT_NANOS: u64 = 2;
 /// From the release of a lock until a waiter tries again.
 const WAKE_NANOS: u64 = 200;
@@ -73,6 +76,9 @@ impl Machine {
 
 impl Observer for Machine {
     fn access(&self, access: Access, address: usize, bytes: usize, site: Site) {
+        if address < FIRST_MAPPED {
+            return;
+        }
         let cpu = self.cpu();
         self.tally.borrow_mut().count_access(cpu);
         for number in lines_of(address, bytes) {

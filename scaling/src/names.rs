@@ -5,23 +5,29 @@ use crate::tally::HotLine;
 /// Paths follow `crates/nearside-`.
 const ROLES: &[(&str, &str)] = &[
     ("cache/src/budget.rs", "the budget's pool"),
+    ("cache/src/load/mod.rs", "a shard's lock"),
     ("cache/src/shard.rs", "a shard"),
     ("cache/src/slack.rs", "the garbage account"),
     ("cache/src/write/section.rs", "a shard's lock"),
+    ("map/src/shards/shard.rs", "a shard that is rebuilt"),
     ("map/src/replicated/lock.rs", "a writers' lock"),
     ("map/src/table/write.rs", "a bucket"),
     ("map/src/word/table.rs", "a bucket"),
+    ("numa/src/heap/slabs/magazine.rs", "an entry's memory"),
     ("numa/src/heap/slabs/segment.rs", "a heap segment"),
+    ("rcu/src/flush.rs", "the flag of a flush"),
     ("rcu/src/grace/epoch.rs", "the epoch, or a reader's"),
     ("rcu/src/rcu.rs", "the value's pointer or count"),
     ("rcu/src/replicated.rs", "the writers' lock or a replica"),
-    ("slru/src/frames/latch.rs", "a frame's latch"),
+    ("slru/src/engine/fault.rs", "a shard's lock"),
+    ("slru/src/frames/mod.rs", "a frame's latch"),
     ("slru/src/word_pool.rs", "a page's words"),
     ("sync/src/lines/arc.rs", "an Arc's count"),
     (
         "txn/src/running/generation.rs",
         "the commit clock and id counter",
     ),
+    ("txn/src/running/horizon.rs", "the horizon's lock"),
 ];
 
 /// The line's role, if it is known, and the place that writes it most.

@@ -9,6 +9,10 @@ fn measured(workload: &Workload, threads: usize) -> Measurement {
     measure(program, workload, threads).unwrap()
 }
 
+fn named(name: &str) -> Workload {
+    workloads().find(|it| it.name() == name).unwrap()
+}
+
 fn writes_nothing(it: &Measurement) -> bool {
     it.shared_writes == 0
 }
@@ -80,10 +84,19 @@ fn writes_to_lines_of_a_threads_own_are_not_flagged() {
     check(&["control"], Promise::WritesNothing, writes_nothing);
 }
 
+/// Committers that retried at once would move it about once for every two threads.
+#[test]
+fn a_commit_moves_the_clock_only_a_few_times() {
+    for threads in THREADS {
+        let it = measured(&named("Transactions begin and commit"), threads);
+        assert!(it.each(it.hottest[0].writes) < 10.0, "{it:#?}");
+    }
+}
+
 #[test]
 fn a_run_repeats_exactly() {
     for name in ["HashMap grow", "Pool evicting read"] {
-        let workload = workloads().find(|it| it.name() == name).unwrap();
+        let workload = named(name);
         assert_eq!(measured(&workload, 16), measured(&workload, 16), "{name}");
     }
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use nearside::cache::{Builder, Cache, Lookup};
 
-use super::Promise::{Spreads, WritesNothing};
+use super::Promise::{Reported, Spreads, WritesNothing};
 use super::{HASHER, Length, Operation, Row, SHORT, length, on};
 
 const ENTRIES: u64 = 1 << 16;
 const HOT_KEYS: u64 = 1 << 12;
 /// A cache has its garbage freed whenever it has turned over a quarter, which is many times in this.
-const WRITING: Length = length(512, 1024);
+const WRITING: Length = length(256, 512);
 
 type Words = Cache<u64, u64, FixedState>;
 
@@ -40,7 +40,7 @@ fn hits(builder: Builder<u64, u64, FixedState>) -> Operation {
     })
 }
 
-/// Nearly every key is new, and the warm-up fills the cache.
+/// Nearly every key is new, and the cache is full.
 fn evicting_misses(builder: Builder<u64, u64, FixedState>, keys: u64) -> Operation {
     on(filled(builder, keys), |cache, caller| {
         let key = caller.below(u64::MAX);
@@ -49,7 +49,7 @@ fn evicting_misses(builder: Builder<u64, u64, FixedState>, keys: u64) -> Operati
 }
 
 /// Long enough for each node to have used each key.
-const WARM: Length = length(2048, 256);
+const WARM: Length = length(1024, 256);
 
 pub(super) const CACHE: &[Row] = &[
     ("hit", WritesNothing, WARM, || hits(bounded(ENTRIES))),
@@ -72,7 +72,7 @@ pub(super) const CACHE: &[Row] = &[
             assert!(matches!(cache.get(&key), Lookup::Unknown));
         })
     }),
-    ("fill", Spreads, length(0, 1024), || {
+    ("fill", Spreads, length(0, 512), || {
         on(filled(bounded(8 * ENTRIES), 0), |cache, caller| {
             assert!(cache.insert(caller.fresh(), 0).is_kept());
         })
@@ -88,6 +88,18 @@ pub(super) const CACHE: &[Row] = &[
             assert!(cache.invalidate(&key) || cache.insert(key, 0).is_kept());
         })
     }),
+    // Room that one shard frees must serve any other before that evicts, so it goes to the pool.
+    (
+        "insert or invalidate, full",
+        Reported,
+        length(256, 256),
+        || {
+            on(filled(bounded(ENTRIES), ENTRIES), |cache, caller| {
+                let key = caller.below(4 * ENTRIES);
+                assert!(cache.invalidate(&key) || cache.insert(key, 0).is_kept());
+            })
+        },
+    ),
     ("evicting load", Spreads, WRITING, || {
         evicting_misses(bounded(ENTRIES), ENTRIES)
     }),

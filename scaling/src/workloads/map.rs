@@ -9,7 +9,7 @@ use super::{HASHER, Length, RECLAIMING, Row, SHORT, length, on};
 const KEYS: u64 = 1 << 16;
 /// A replicated write costs one for each node, so these maps are smaller and their runs shorter.
 const REPLICATED_KEYS: u64 = 1 << 14;
-const REPLICATING: Length = length(1024, 512);
+const REPLICATING: Length = length(256, 256);
 /// From an empty map, through all its growth.
 const GROWING: Length = length(0, 1024);
 
