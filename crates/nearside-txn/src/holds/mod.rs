@@ -128,9 +128,9 @@ impl<T: Send + Sync + 'static> Drop for Owner<T> {
         let guard = pin();
         let shared = self.handle().shared();
         let mut survivors = shared.survivors.lock();
-        // ORDERING: Release pairs with the Acquire in `Shared::is_orphan`, so that whoever sees
-        // the flag gets the lock after us.
-        shared.orphaned.store(true, Ordering::Release);
+        // Whoever sees the flag gets the lock after us. Had it come first, its load would happen
+        // before this store.
+        shared.orphaned.store(true, Ordering::Relaxed);
         // Without the fence no scan can be trusted, and the value is never dropped.
         *survivors = shared.barrier.heavy().is_ok().then(Vec::new);
         drop(survivors);
@@ -174,8 +174,7 @@ impl<T: Send + Sync + 'static> Drop for Hold<T> {
 impl<T> Shared<T> {
     #[inline(always)]
     fn is_orphan(&self) -> bool {
-        // ORDERING: Acquire pairs with the Release in `Owner::drop`.
-        self.orphaned.load(Ordering::Acquire)
+        self.orphaned.load(Ordering::Relaxed)
     }
 
     /// Whether any slot is filled. One that is stays listed, so that the holds of an orphan do

@@ -198,10 +198,10 @@ impl<'a> Set<'a> {
             return;
         }
         let new = Box::into_raw(Box::new(closed.successor(old)));
-        // ORDERING: Release pairs with the Acquire in `current_ptr`, as does the Acquire here,
-        // so that the loser does not go back to the closed generation.
+        // ORDERING: Release pairs with the Acquire in `current_ptr`, through which the loser too
+        // reaches the new generation. Having seen that pointer, it cannot load `old` again.
         let swap =
-            (self.running.current).compare_exchange(old, new, Ordering::AcqRel, Ordering::Acquire);
+            (self.running.current).compare_exchange(old, new, Ordering::Release, Ordering::Relaxed);
         match swap {
             Ok(_) => self.count_replaced(closed.bytes(), guard),
             // SAFETY: it was boxed above and never shared.
