@@ -2,6 +2,8 @@
 //!
 //! Lookups are counted in a cache line of the calling thread's, with a plain load and store.
 //! Everything else is counted under a shard's lock, which its writer holds anyway.
+//!
+//! UNMODELLED: the counters are std's, and a model has too few threads to need a block.
 
 use std::{ptr, slice};
 

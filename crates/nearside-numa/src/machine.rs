@@ -5,6 +5,8 @@
 //!
 //! Progress: the real machine is found without a lock. Threads that race each read it, and all
 //! but one discard their copy. Nothing here is seen by loom.
+//!
+//! UNMODELLED: the machine outlives a model's execution, so its pointer is std's.
 
 use std::ptr;
 

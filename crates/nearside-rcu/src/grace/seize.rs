@@ -7,6 +7,8 @@
 //! Seize cannot be used once its thread-local has been destroyed. Ours is registered after it
 //! and so destroyed before it, and from then on the thread's guards only raise a flag that
 //! keeps every period from ending.
+//!
+//! UNMODELLED: seize does not run under loom.
 
 use std::cell::Cell;
 use std::io;

@@ -4,6 +4,8 @@
 //! drain and go back to the system.
 //!
 //! Progress: lock-free. Threads that race to add a chunk or a segment each add one.
+//!
+//! UNMODELLED: its atomics are statics or zeroed pages, which loom's cannot be.
 
 use std::ptr::{self, NonNull};
 

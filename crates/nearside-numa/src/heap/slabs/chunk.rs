@@ -11,6 +11,8 @@
 //! # Invariants
 //! - K1: a chunk that `map` returned is never unmapped, and its first 2 MiB are never discarded.
 //! - K2: a segment is assigned once, to one class.
+//!
+//! UNMODELLED: its atomics are statics or zeroed pages, which loom's cannot be.
 
 use std::ptr::NonNull;
 

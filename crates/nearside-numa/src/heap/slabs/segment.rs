@@ -6,6 +6,8 @@
 //! - S2: the pages of an object are noted as present before it is handed out.
 //!
 //! Progress: lock-free.
+//!
+//! UNMODELLED: its atomics are statics or zeroed pages, which loom's cannot be.
 
 use std::ops::Range;
 use std::ptr::NonNull;
