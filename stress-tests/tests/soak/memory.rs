@@ -3,7 +3,7 @@
 //! A thread that loses its core inside a guard holds up reclaiming, so garbage comes in waves that
 //! are as high as the scheduler is unfair, and glibc keeps what it got for the highest. A leak is
 //! what raises the troughs between them. So the measure is the least resident memory in a stretch of
-//! the run, without what lies free in glibc.
+//! the run, and glibc is asked to return its free pages first. nearside's own heap is not.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -26,12 +26,16 @@ pub struct Readings {
 struct Reading {
     batches: u64,
     resident_mib: f64,
-    free_mib: f64,
     garbage: f64,
 }
 
 /// Not counting the pages of files, such as the program's own.
 fn resident_mib() -> f64 {
+    #[cfg(all(target_env = "gnu", not(nearside_sanitize)))]
+    // SAFETY: it takes a number, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let field = status.lines().find_map(|it| it.strip_prefix("RssAnon:"));
     let kib: f64 = field
@@ -43,26 +47,14 @@ fn resident_mib() -> f64 {
     kib * 1024.0 / MIB
 }
 
-#[cfg(target_env = "gnu")]
-fn free_mib() -> f64 {
-    // SAFETY: it takes nothing, and returns counts.
-    f64::from(unsafe { libc::mallinfo() }.fordblks) / MIB
-}
-
-#[cfg(not(target_env = "gnu"))]
-fn free_mib() -> f64 {
-    0.0
-}
-
 impl Readings {
     /// Counts a batch, and returns how many there have been. Readings thin out as the run goes on,
     /// so that they take no memory to speak of.
     pub fn count_batch(&self) -> u64 {
         let batches = self.batches.fetch_add(1, Relaxed) + 1;
-        if batches.is_multiple_of((batches / 1_024).next_power_of_two().max(4)) {
+        if batches.is_multiple_of((batches / 512).next_power_of_two().max(8)) {
             let reading = Reading {
                 resident_mib: resident_mib(),
-                free_mib: free_mib(),
                 garbage: pending() as f64,
                 batches: self.batches(),
             };
@@ -86,14 +78,10 @@ impl Readings {
         })
     }
 
-    fn troughs(&self) -> [f64; 5] {
-        self.by_fifths(0.0, |it| it.resident_mib - it.free_mib)
-    }
-
     /// Whether the last fifth is within a tenth of the second, and the allowance. In the first, the
     /// structures fill.
     pub fn are_flat(&self) -> bool {
-        let [_, second, .., last] = self.troughs();
+        let [_, second, .., last] = self.by_fifths(0.0, |it| it.resident_mib);
         last <= second * 1.1 + ALLOWANCE_MIB
     }
 }
@@ -101,12 +89,7 @@ impl Readings {
 impl fmt::Display for Readings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "in each fifth of the run:")?;
-        writeln!(
-            f,
-            "{:8.1?} MiB at least, without malloc's free memory",
-            self.troughs()
-        )?;
-        for (name, quantile) in [("as a median", 0.5), ("at most", 1.0)] {
+        for (name, quantile) in [("at least", 0.0), ("as a median", 0.5), ("at most", 1.0)] {
             let resident = self.by_fifths(quantile, |it| it.resident_mib);
             let garbage = self.by_fifths(quantile, |it| it.garbage);
             writeln!(f, "{resident:8.1?} MiB resident {name}")?;
