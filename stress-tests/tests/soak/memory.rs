@@ -71,7 +71,10 @@ impl Readings {
     fn by_fifths(&self, quantile: f64, measure: fn(&Reading) -> f64) -> [f64; 5] {
         let (taken, end) = (self.taken.lock().unwrap(), self.batches() + 1);
         [0, 1, 2, 3, 4].map(|nth| {
-            let fifth = taken.iter().filter(|it| it.batches * 5 / end == nth);
+            // In a short run, all of a fifth's readers can be kept waiting until a later one.
+            let distance = |it: &Reading| (it.batches * 5 / end).abs_diff(nth);
+            let nearest = taken.iter().map(distance).min();
+            let fifth = taken.iter().filter(|it| Some(distance(it)) == nearest);
             let mut values: Vec<_> = fifth.map(measure).collect();
             values.sort_by(f64::total_cmp);
             values[((values.len() - 1) as f64 * quantile) as usize]
