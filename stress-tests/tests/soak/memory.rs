@@ -24,6 +24,7 @@ pub struct Readings {
 }
 
 struct Reading {
+    /// The count when it was due. It may be taken later, which can hide a trough but not fake one.
     batches: u64,
     resident_mib: f64,
     garbage: f64,
@@ -32,10 +33,13 @@ struct Reading {
 /// Not counting the pages of files, such as the program's own.
 fn resident_mib() -> f64 {
     #[cfg(all(target_env = "gnu", not(nearside_sanitize)))]
-    // SAFETY: it takes a number, and touches only memory that is free.
+    // SAFETY: both take numbers, and touch only the allocator's settings and free memory.
     unsafe {
-        libc::malloc_trim(0)
-    };
+        // Trimming skips the tops of the threads' arenas. Unless it is set, the size from which
+        // those are returned rises with the largest block that has been freed.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10);
+        libc::malloc_trim(0);
+    }
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let field = status.lines().find_map(|it| it.strip_prefix("RssAnon:"));
     let kib: f64 = field
@@ -56,7 +60,7 @@ impl Readings {
             let reading = Reading {
                 resident_mib: resident_mib(),
                 garbage: pending() as f64,
-                batches: self.batches(),
+                batches,
             };
             self.taken.lock().unwrap().push(reading);
         }
@@ -71,10 +75,7 @@ impl Readings {
     fn by_fifths(&self, quantile: f64, measure: fn(&Reading) -> f64) -> [f64; 5] {
         let (taken, end) = (self.taken.lock().unwrap(), self.batches() + 1);
         [0, 1, 2, 3, 4].map(|nth| {
-            // In a short run, all of a fifth's readers can be kept waiting until a later one.
-            let distance = |it: &Reading| (it.batches * 5 / end).abs_diff(nth);
-            let nearest = taken.iter().map(distance).min();
-            let fifth = taken.iter().filter(|it| Some(distance(it)) == nearest);
+            let fifth = taken.iter().filter(|it| it.batches * 5 / end == nth);
             let mut values: Vec<_> = fifth.map(measure).collect();
             values.sort_by(f64::total_cmp);
             values[((values.len() - 1) as f64 * quantile) as usize]
