@@ -366,7 +366,12 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
                 built_with,
             });
         }
-        budget.resize(limit, setting)
+        budget.resize(limit, setting)?;
+        if budget.is_overdrawn() {
+            // Shards could go on growing with what they leased under the old limit.
+            self.core.recall_leases(kind);
+        }
+        Ok(())
     }
 
     /// Changes the budget of a cache that was built with [`Builder::max_entries`].

@@ -120,7 +120,7 @@ impl<'c, K: Shared + Eq, V: Shared> Aftermath<'c, K, V> {
                     }
                     self.core.store.compact();
                 }
-                Obstacle::LeasesAreOut => self.recall_leases(kind),
+                Obstacle::LeasesAreOut => self.core.recall_leases(kind),
                 Obstacle::EvictFrom { shard, floor } => {
                     let visit = self.locked(shard as usize, |section| {
                         section.give_up(&mut purse, kind, need, floor as usize, &mut just_cleared)
@@ -133,7 +133,7 @@ impl<'c, K: Shared + Eq, V: Shared> Aftermath<'c, K, V> {
                 Obstacle::RoomIsCarried if pauses == PATIENCE => break Some(Admission::Stalled),
                 Obstacle::RoomIsCarried => {
                     purse.give_back();
-                    self.recall_leases(kind);
+                    self.core.recall_leases(kind);
                     backoff.wait();
                     pauses += 1;
                 }
@@ -151,13 +151,15 @@ impl<'c, K: Shared + Eq, V: Shared> Aftermath<'c, K, V> {
         drop(purse);
         self.locked(home, |section| section.refuse(new, refusal))
     }
+}
 
+impl<K: Shared, V: Shared> Core<K, V> {
     /// Returns every shard's spare lease to the pool.
     #[cold]
-    pub(super) fn recall_leases(&mut self, kind: Kind) {
-        let budget = self.core.budget(kind);
+    pub(crate) fn recall_leases(&self, kind: Kind) {
+        let budget = self.budget(kind);
         budget.declare_dry();
-        for shard in &self.core.shards {
+        for shard in &self.shards {
             let mut state = shard.state.lock();
             budget.give(mem::take(&mut state.parts[kind as usize].spare));
         }

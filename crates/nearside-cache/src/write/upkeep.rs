@@ -69,7 +69,7 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
         let budget = self.budget(kind);
         let mut backoff = Backoff::new();
         if budget.is_overdrawn() {
-            Aftermath::new(self).recall_leases(kind);
+            self.recall_leases(kind);
         }
         while budget.is_overdrawn() {
             let index = self.fullest_shard(kind);
@@ -81,7 +81,7 @@ impl<K: Shared + Eq, V: Shared> Core<K, V> {
             })?;
             if !more && budget.is_overdrawn() {
                 // The rest is with writers who are about to store or to return it.
-                Aftermath::new(self).recall_leases(kind);
+                self.recall_leases(kind);
                 backoff.wait();
             }
         }

@@ -91,3 +91,18 @@ fn keys_are_on_the_nodes_that_the_placement_names() {
     assert_eq!(on_node_two(Placement::Node(2)), 1_000);
     assert!((350..650).contains(&on_node_two(Placement::Interleaved)));
 }
+
+/// Even in a full cache a shard keeps some spare bytes, which are a share of the old budget.
+#[test]
+fn a_lowered_budget_ends_growth_at_once() {
+    let cache = Cache::<u64, usize>::builder().max_bytes(1 << 20).shards(1);
+    let cache = cache.weigher(|_, &weight| weight).build().unwrap();
+    (1..2_000).for_each(|key| _ = cache.insert(key, 500));
+    cache.insert(0, 3_000);
+    cache.invalidate(&0);
+
+    cache.set_max_bytes(1 << 19).unwrap();
+    let before = cache.stats().used;
+    assert!(cache.insert(0, 2_500).is_kept());
+    assert!(cache.stats().used <= before);
+}
