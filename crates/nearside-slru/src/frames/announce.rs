@@ -67,7 +67,7 @@ impl Local {
         // the writer sees this announcement or the reader sees `EXCLUSIVE`.
         slot.frame
             .compare_exchange(0, id + 1, Ordering::SeqCst, Ordering::Relaxed)
-            .inspect_err(|_| check_cpu())
+            .inspect_err(|_| _ = check_cpu())
             .ok()?;
         Some(slot)
     }
@@ -88,9 +88,7 @@ pub(super) struct Announcements(Box<[CachePadded<Local>]>);
 
 impl Announcements {
     pub(super) fn new() -> Self {
-        static CPUS: unmodelled::OnceLock<usize> = unmodelled::OnceLock::new();
-        let cpus = *CPUS.get_or_init(|| cpu::count().min(MOST_CPUS).next_power_of_two());
-        Self((0..cpus).map(|_| CachePadded::default()).collect())
+        Self((0..places()).map(|_| CachePadded::default()).collect())
     }
 
     pub(super) fn cpus(&self) -> usize {
@@ -100,8 +98,16 @@ impl Announcements {
     #[inline]
     pub(super) fn local(&self) -> &Local {
         let cpu = RECENT_CPU.try_with(Cell::get).unwrap_or(0);
-        // SAFETY: the length is a power of two, so not 0, and the index is masked to below it.
-        unsafe { self.0.get_unchecked(cpu & (self.0.len() - 1)) }
+        match self.0.get(cpu) {
+            Some(local) => local,
+            None => self.first_local(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn first_local(&self) -> &Local {
+        &self.0[check_cpu()]
     }
 
     /// Whether a reader may be announced in `id`. The caller has set `EXCLUSIVE` on it.
@@ -135,13 +141,22 @@ impl Announcements {
 }
 
 nearside_sync::thread_local! {
-    /// The CPU that the thread was last seen on.
-    static RECENT_CPU: Cell<usize> = const { Cell::new(0) };
+    /// The place of the CPU that the thread was last seen on. It is out of range at first.
+    static RECENT_CPU: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
+/// How many CPUs have slots, in every pool: a power of two.
+fn places() -> usize {
+    static PLACES: unmodelled::OnceLock<usize> = unmodelled::OnceLock::new();
+    *PLACES.get_or_init(|| cpu::count().min(MOST_CPUS).next_power_of_two())
+}
+
+/// Notes the place of the thread's CPU, and returns it.
 #[cold]
-fn check_cpu() {
-    let _ = RECENT_CPU.try_with(|recent| recent.set(cpu::current() as usize));
+fn check_cpu() -> usize {
+    let place = cpu::current() as usize & (places() - 1);
+    let _ = RECENT_CPU.try_with(|recent| recent.set(place));
+    place
 }
 
 #[cfg(all(target_os = "linux", not(loom), not(miri)))]
