@@ -1,7 +1,7 @@
 //! Configuration.
 
 use std::hash::{BuildHasher, Hash};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, mem};
 
 use nearside_map::RandomState;
@@ -90,7 +90,7 @@ impl<K, V> Builder<K, V> {
             bytes: [None; 2],
             rules: Rules::default(),
             time_to_idle: None,
-            clock: Box::new(SystemClock(Instant::now())),
+            clock: Box::new(SystemClock(nearside_sync::host::now())),
             listener: None,
             placement: Placement::default(),
             copier: None,

@@ -21,7 +21,7 @@ pub(crate) struct SystemClock(pub(crate) Instant);
 
 impl Clock for SystemClock {
     fn now(&self) -> Duration {
-        self.0.elapsed()
+        nearside_sync::host::now() - self.0
     }
 }
 
