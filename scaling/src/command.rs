@@ -1,6 +1,8 @@
 //! The command line.
 
+use std::panic::resume_unwind;
 use std::process::ExitCode;
+use std::thread;
 
 use clap::Parser;
 use nearside_report::Output;
@@ -9,6 +11,9 @@ use crate::ledger::MOST_CPUS;
 use crate::report::Results;
 use crate::run::{Error, THREADS, measure, measure_here};
 use crate::workloads::{Workload, workloads};
+
+/// Measurements run side by side, and some take a few hundred megabytes.
+const MOST_AT_ONCE: usize = 8;
 
 /// A model of scaling: counts the cache lines that threads share on a made-up machine. It times
 /// nothing.
@@ -78,12 +83,23 @@ fn run(arguments: &Arguments) -> Result<(), Error> {
     arguments.output.check(&[])?;
     let program = std::env::current_exe()?;
     let mut results = Results::new(arguments.lines);
-    for (nth, workload) in workloads.iter().enumerate() {
-        eprintln!("[{}/{}] {}", nth + 1, workloads.len(), workload.name());
-        for &threads in &arguments.threads {
-            results.add(workload, threads, &measure(&program, workload, threads)?);
+    let on_each_machine = |it| arguments.threads.iter().map(move |&threads| (it, threads));
+    let runs = Vec::from_iter(workloads.iter().flat_map(on_each_machine));
+    let mut done = 0;
+    for batch in runs.chunks(nearside_sync::host::cpus().min(MOST_AT_ONCE)) {
+        eprintln!("[{}/{}] {}", done + 1, runs.len(), batch[0].0.name());
+        let measurements: Vec<_> = thread::scope(|scope| {
+            let program = &program;
+            let start = |&(it, threads)| scope.spawn(move || measure(program, it, threads));
+            let running = Vec::from_iter(batch.iter().map(start));
+            running.into_iter().map(|it| it.join()).collect()
+        });
+        for (&(workload, threads), measurement) in batch.iter().zip(measurements) {
+            let measurement = measurement.unwrap_or_else(|panic| resume_unwind(panic))?;
+            results.add(workload, threads, &measurement);
         }
-        let unfinished = format!("{} of {} workloads have run.", nth + 1, workloads.len());
+        done += batch.len();
+        let unfinished = format!("{done} of {} measurements have been made.", runs.len());
         arguments.output.save(&results.report(Some(unfinished)))?;
     }
     Ok(arguments.output.finish(&results.report(None))?)

@@ -20,6 +20,7 @@ const ROLES: &[(&str, &str)] = &[
     ("rcu/src/rcu.rs", "the value's pointer or count"),
     ("rcu/src/replicated.rs", "the writers' lock or a replica"),
     ("slru/src/engine/fault.rs", "a shard's lock"),
+    ("slru/src/frames/announce.rs", "a CPU's slots and counters"),
     ("slru/src/frames/mod.rs", "a frame's latch"),
     ("slru/src/word_pool.rs", "a page's words"),
     ("sync/src/lines/arc.rs", "an Arc's count"),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::ledger::{LineId, MOVE_NANOS};
 
 /// A hot line may move, as the commit clock does with each generation. So the shared writes are
-/// also cut into slices, and lines of one name that take more than `HOT` of a slice, and more than
-/// any other, are added up as one line.
+/// also cut into slices, and lines of one name that lead two slices in a row, with more than `HOT`
+/// writes in each, are added up as one line. Some line leads any one slice by chance.
 const SLICE: usize = 1024;
 const HOT: usize = SLICE / 50;
 
@@ -134,6 +134,13 @@ fn by_line(writes: &[(LineId, Site)]) -> BTreeMap<LineId, (Site, u64)> {
     lines.collect()
 }
 
+/// The line that a slice writes most, and how often, if it is hot.
+fn leader(slice: &[(LineId, Site)]) -> Option<(LineId, u64)> {
+    let counts = by_line(slice).into_iter().map(|(line, it)| (line, it.1));
+    let hot = counts.filter(|&(_, count)| count > HOT as u64);
+    hot.max_by_key(|&(_, count)| count)
+}
+
 fn hottest(writes: &[(LineId, Site)]) -> Vec<HotLine> {
     let lines = by_line(writes);
     let mut names = BTreeMap::new();
@@ -151,10 +158,10 @@ fn hottest(writes: &[(LineId, Site)]) -> Vec<HotLine> {
     }
 
     let mut moving = BTreeMap::<_, u64>::new();
-    for slice in writes.chunks(SLICE) {
-        let leader = by_line(slice).into_iter().max_by_key(|(_, it)| it.1);
-        if let Some((line, (_, count))) = leader.filter(|(_, it)| it.1 > HOT as u64) {
-            *moving.entry(lines[&line].0.file()).or_default() += count;
+    let leaders = Vec::from_iter(writes.chunks(SLICE).map(leader));
+    for reign in leaders.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| a.0 == b.0)) {
+        for (line, count) in reign.iter().flatten().filter(|_| reign.len() > 1) {
+            *moving.entry(lines[line].0.file()).or_default() += count;
         }
     }
     for (file, count) in moving {
@@ -180,11 +187,15 @@ mod tests {
     #[test]
     fn lines_that_share_the_writes_are_counted_apart() {
         assert_eq!(hottest_of(|nth| nth % 128), 800);
+        // In bursts, so that each slice has a leader.
+        assert_eq!(hottest_of(|nth| nth / 32 % 128), 800);
     }
 
     #[test]
     fn a_hot_line_that_moves_is_counted_as_one() {
         assert_eq!(hottest_of(|nth| nth / 2048), 102_400);
+        let one_in_32 = |nth| if nth % 32 == 0 { nth / 4096 * 32 } else { nth };
+        assert_eq!(hottest_of(one_in_32), 3200);
     }
 
     #[test]

@@ -5,8 +5,8 @@
 use std::process::{Command, Output};
 
 fn run(arguments: &[&str]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_nearside-scaling"));
-    command.args(arguments).output().unwrap()
+    let program = std::env::var_os("CARGO_BIN_EXE_nearside-scaling").unwrap();
+    Command::new(program).args(arguments).output().unwrap()
 }
 
 #[test]

@@ -5,8 +5,11 @@
 use nearside_scaling::{Measurement, Promise, THREADS, Workload, measure, workloads};
 
 fn measured(workload: &Workload, threads: usize) -> Measurement {
-    let program = env!("CARGO_BIN_EXE_nearside-scaling").as_ref();
-    measure(program, workload, threads).unwrap()
+    let program = std::env::var_os("CARGO_BIN_EXE_nearside-scaling").unwrap();
+    let it = measure(program.as_ref(), workload, threads).unwrap();
+    let (name, json) = (workload.name(), serde_json::to_string(&it).unwrap());
+    println!("{name} at {threads} threads: {json}");
+    it
 }
 
 fn named(name: &str) -> Workload {
@@ -33,7 +36,7 @@ fn check(structures: &[&str], promise: Promise, holds: fn(&Measurement) -> bool)
                 let it = measured(&workload, threads);
                 assert!(it.accesses >= it.operations && it.operations > 0, "{it:?}");
                 if !holds(&it) {
-                    broken += &format!("{} at {threads} threads: {it:#?}\n", workload.name());
+                    broken += &format!("{} at {threads} threads\n", workload.name());
                 }
             }
         }

@@ -10,7 +10,7 @@ use super::Promise::{Reported, Spreads, WritesNothing};
 use super::{HASHER, Length, Operation, Row, SHORT, length, on};
 
 const ENTRIES: u64 = 1 << 16;
-const HOT_KEYS: u64 = 1 << 12;
+const HOT_KEYS: u64 = 1 << 8;
 /// A cache has its garbage freed whenever it has turned over a quarter, which is many times in this.
 const WRITING: Length = length(256, 512);
 
@@ -48,8 +48,8 @@ fn evicting_misses(builder: Builder<u64, u64, FixedState>, keys: u64) -> Operati
     })
 }
 
-/// Long enough for each node to have used each key.
-const WARM: Length = length(1024, 256);
+/// Long enough for each node to have copied each key and used the copy.
+const WARM: Length = length(512, 256);
 
 pub(super) const CACHE: &[Row] = &[
     ("hit", WritesNothing, WARM, || hits(bounded(ENTRIES))),
@@ -57,7 +57,12 @@ pub(super) const CACHE: &[Row] = &[
         hits(bounded(ENTRIES).replicated())
     }),
     ("hit with time to idle", WritesNothing, WARM, || {
-        hits(bounded(ENTRIES).time_to_idle(Duration::from_secs(3600)))
+        let hit = hits(bounded(ENTRIES).time_to_idle(Duration::from_secs(3600)));
+        // The run lasts most of a second, which is still less than a 1,024th of that.
+        Box::new(move |caller| {
+            nearside_sync::host::sleep(Duration::from_millis(1));
+            hit(caller);
+        })
     }),
     ("negative hit", WritesNothing, WARM, || {
         let cache = filled(bounded(ENTRIES), 0);

@@ -10,9 +10,8 @@ use super::{Length, Row, SHORT, length, on};
 const FRAMES: u64 = 1 << 14;
 const PAGE_SIZE: usize = 512;
 const HOT_PAGES: u64 = 64;
-/// A frame lets readers announce themselves after a streak of reads, and a thread learns its CPU
-/// at about its 128th hit.
-const WARM: Length = length(2048, 256);
+/// A frame lets readers announce themselves only after a streak of reads.
+const WARM: Length = length(512, 256);
 
 /// Every page exists, and is full of ones.
 struct Ones;
@@ -72,7 +71,7 @@ fn words(resident: u64) -> WordPool<Ones> {
 }
 
 pub(super) const WORDS: &[Row] = &[
-    ("load", WritesNothing, WARM, || {
+    ("load", WritesNothing, SHORT, || {
         on(words(HOT_PAGES), |pool, caller| {
             assert_eq!(pool.load(caller.below(HOT_PAGES), 3).unwrap(), u64::MAX);
         })

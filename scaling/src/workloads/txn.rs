@@ -3,13 +3,11 @@
 use nearside::txn::{CommitLog, Status, Transactions};
 
 use super::Promise::{Reported, WritesNothing};
-use super::{Length, Row, SHORT, length, on};
+use super::{Row, SHORT, length, on};
 
 const FIRST_ID: u64 = 3;
 /// More than a page of the log holds, and many generations.
 const HISTORY: u64 = 40_000;
-/// As for the pool that holds the log.
-const WARM: Length = length(2048, 256);
 
 fn log(ids: u64) -> CommitLog {
     let log = CommitLog::in_memory();
@@ -18,7 +16,7 @@ fn log(ids: u64) -> CommitLog {
 }
 
 pub(super) const LOG: &[Row] = &[
-    ("status", WritesNothing, WARM, || {
+    ("status", WritesNothing, SHORT, || {
         let log = log(HISTORY);
         (FIRST_ID..FIRST_ID + HISTORY).for_each(|id| log.commit(id, &[], None).unwrap());
         on(log, |log, caller| {
@@ -51,7 +49,7 @@ pub(super) const TRANSACTIONS: &[Row] = &[
             drop(transactions.snapshot())
         })
     }),
-    ("sees", WritesNothing, WARM, || {
+    ("sees", WritesNothing, SHORT, || {
         let transactions = with_history();
         let shared = transactions.snapshot();
         on((transactions, shared), |(transactions, shared), caller| {
@@ -61,7 +59,7 @@ pub(super) const TRANSACTIONS: &[Row] = &[
             assert_eq!(shared.sees(id).unwrap(), expected);
         })
     }),
-    ("status", WritesNothing, WARM, || {
+    ("status", WritesNothing, SHORT, || {
         on(with_history(), |transactions, caller| {
             let status = transactions.status(FIRST_ID + caller.below(HISTORY));
             assert_eq!(status.unwrap(), Status::Committed);
