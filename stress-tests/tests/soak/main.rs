@@ -35,7 +35,7 @@ impl Drop for Ending<'_> {
 /// Runs at least `quota` steps, for at least `length`, and reads the memory meanwhile.
 fn soak(quota: u64, length: Duration, step: impl Fn(&mut Rng) + Sync) -> Readings {
     let (began, is_over) = (Instant::now(), AtomicBool::new(false));
-    let readings = Readings::default();
+    let readings = Readings::new();
     let shift = |nth| {
         let (_seat, mut rng) = (MACHINE.enter(nth), rng());
         // Threads come and go, and leave their garbage and their caches of free memory behind.

@@ -7,7 +7,8 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fmt, fs};
+use std::time::Duration;
+use std::{fmt, fs, thread};
 
 use nearside::rcu::pending;
 
@@ -17,9 +18,10 @@ const MIB: f64 = (1 << 20) as f64;
 const ALLOWANCE_MIB: f64 = 16.0;
 
 /// Readings by the count of batches, so that a pause of the process counts for nothing.
-#[derive(Default)]
 pub struct Readings {
     batches: AtomicU64,
+    /// How many readings are under way.
+    readers: AtomicU64,
     taken: Mutex<Vec<Reading>>,
 }
 
@@ -52,17 +54,33 @@ fn resident_mib() -> f64 {
 }
 
 impl Readings {
+    pub fn new() -> Self {
+        // If it cannot be read, that should fail now, when no thread is waiting for a reading.
+        resident_mib();
+        Self {
+            batches: AtomicU64::new(0),
+            readers: AtomicU64::new(0),
+            taken: Mutex::default(),
+        }
+    }
+
     /// Counts a batch, and returns how many there have been. Readings thin out as the run goes on,
     /// so that they take no memory to speak of.
     pub fn count_batch(&self) -> u64 {
         let batches = self.batches.fetch_add(1, Relaxed) + 1;
-        if batches.is_multiple_of((batches / 512).next_power_of_two().max(8)) {
+        if batches.is_multiple_of((batches / 256).next_power_of_two().max(32)) {
+            self.readers.fetch_add(1, Relaxed);
             let reading = Reading {
                 resident_mib: resident_mib(),
                 garbage: pending() as f64,
                 batches,
             };
+            self.readers.fetch_sub(1, Relaxed);
             self.taken.lock().unwrap().push(reading);
+        }
+        // A reading is slow, and a short run could be over before it is done.
+        while self.readers.load(Relaxed) != 0 {
+            thread::sleep(Duration::from_millis(1));
         }
         batches
     }
