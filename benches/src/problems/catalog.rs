@@ -22,7 +22,7 @@ const MANY: usize = 100;
 /// Room for every key of `many-tables`.
 const AMPLE: usize = 65_536;
 
-/// The recording has 377 temporary tables, so this many copies of it have about 6,000.
+/// The recording has about 380 temporary tables, so this many copies of it have about 6,000.
 const TEMP_COPIES: usize = 16;
 /// By this event the first tables have come and gone, so every new key belongs to one table.
 const TEMP_START: usize = 2_000;
@@ -145,7 +145,7 @@ pub(super) fn temporary_tables(
     findings.note(format!(
         "{PROBLEM}: lookups, among {} events that create and drop temporary tables. Each table \
          leaves five \"no such row\" answers that nothing invalidates. The shared caches have {} \
-         entries.",
+         entries. A round is one pass, and there are {rounds}.",
         count(trace.events.len()),
         count(TEMP_BUDGET.entries),
     ));

@@ -1,20 +1,22 @@
 //! Problem 4: a store that serves up to 100,000 connections, each of them a tokio task.
+//!
+//! Each thread has a runtime of its own, which serves its connections strictly in turn. On tokio's
+//! work-stealing runtime, all but a few hundred ready tasks wait in one queue under one lock, and
+//! the run would measure that.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-use super::servers::{Example, OneLock, PAIRS, Server};
+use super::servers::{Example, OneLock, PAIRS, Server, pause};
 use super::{Error, Findings, Plan};
 use crate::memory::Meter;
 use crate::replay::Progress;
 use crate::report::Unit;
-use crate::rounds::{Outcome, Target};
+use crate::rounds::{Length, Options, Race, Target, on_threads};
 use crate::table::count;
 
 const PROBLEM: &str = "4 store";
@@ -27,74 +29,49 @@ const VACUUM_EVERY: u32 = 50_000;
 /// requests in it.
 const LONGER: u32 = 4;
 
-/// One kind of server, with one number of connections.
-struct Contender {
-    design: &'static str,
-    connections: usize,
-    bytes: fn(&Runtime, usize) -> Result<usize, String>,
-    rate: fn(&Runtime, usize, Duration) -> Result<f64, String>,
-}
-
-impl Contender {
-    fn of<S: Server>(connections: usize) -> Self {
-        Self {
-            design: S::NAME,
-            connections,
-            bytes: bytes::<S>,
-            rate: rate::<S>,
-        }
-    }
-
-    fn blame(&self, fault: String) -> Error {
-        Error::Wrong {
-            design: self.design,
-            connections: self.connections,
-            fault,
-        }
-    }
-}
+/// A runtime polls this many tasks before the clock is looked at.
+const BATCH: usize = 256;
 
 fn name(design: &str, connections: usize) -> String {
     format!("{design}/{connections}")
 }
 
 pub(super) fn run(plan: &Plan, findings: &mut Findings, progress: Progress) -> Result<(), Error> {
-    let runtime = runtime(plan.threads).map_err(Error::Runtime)?;
     let connections = CONNECTIONS.map(|size| if plan.quick { size / 10 } else { size });
-    let both = |size| {
-        [
-            Contender::of::<Example>(size),
-            Contender::of::<OneLock>(size),
-        ]
-    };
-    let contenders = Vec::from_iter(connections.into_iter().flat_map(both));
-
-    // Metering also warms the runtime and the allocator up.
-    let mut sizes = Vec::new();
-    for it in &contenders {
-        progress("metering", sizes.len() as f64 / contenders.len() as f64);
-        sizes.push((it.bytes)(&runtime, it.connections).map_err(|fault| it.blame(fault))?);
+    let mut loads = Vec::new();
+    for size in connections {
+        progress("connecting", loads.len() as f64 / connections.len() as f64);
+        let ours = Load::<Example>::start(size, plan.threads)?;
+        loads.push((ours, Load::<OneLock>::start(size, plan.threads)?));
     }
-    let mut rates = vec![Vec::new(); contenders.len()];
-    for round in 0..plan.rounds {
-        progress("timing", round as f64 / plan.rounds as f64);
-        for index in (0..contenders.len()).map(|turn| (round + turn) % contenders.len()) {
-            let it = &contenders[index];
-            let rate = (it.rate)(&runtime, it.connections, plan.turn * LONGER);
-            rates[index].push(rate.map_err(|fault| it.blame(fault))?);
+    let mut race = Race::new(plan.threads, &Options::default());
+    race.rounds(plan.rounds)
+        .length(Length::Time(plan.turn * LONGER));
+    for (ours, baseline) in &loads {
+        ours.enter(&mut race);
+        baseline.enter(&mut race);
+    }
+    let outcome = race.run_with_progress(|share| progress("timing", share));
+    drop(race);
+
+    for (size, (ours, baseline)) in connections.into_iter().zip(loads) {
+        let rows = [(Example::NAME, ours.bytes), (OneLock::NAME, baseline.bytes)];
+        ours.finish()?;
+        baseline.finish()?;
+        for (design, bytes) in rows {
+            let [ours, own] = [Example::NAME, design].map(|design| name(design, size));
+            findings.design(
+                (PROBLEM, size),
+                design,
+                &outcome,
+                [&ours, &own],
+                Some(bytes),
+            );
         }
-    }
-
-    let names = contenders.iter().map(|it| name(it.design, it.connections));
-    let outcome = Outcome::new(names.zip(rates).collect());
-    for (it, bytes) in contenders.iter().zip(sizes) {
-        let [ours, own] = [Example::NAME, it.design].map(|design| name(design, it.connections));
-        let cell = (PROBLEM, it.connections);
-        findings.design(cell, it.design, &outcome, [&ours, &own], Some(bytes));
     }
     findings.note(format!(
         "{PROBLEM}: transactions of the example store, a tenth of them transfers. Each connection \
-         is a tokio task, and a reader keeps its snapshot while the others run. `one lock` is a \
+         is a tokio task on one thread's runtime, and a reader keeps its snapshot while the others run. `one lock` is a \
          hash map under a `RwLock`, with no snapshots, versions or catalog."
     ));
     let [.., fewer, most] = connections;
@@ -105,122 +82,139 @@ pub(super) fn run(plan: &Plan, findings: &mut Findings, progress: Progress) -> R
     Ok(())
 }
 
-/// A runtime on which tasks that yield take turns.
-fn runtime(threads: usize) -> io::Result<Runtime> {
-    // By default a worker wakes the tasks that have yielded every 61 polls, ahead of those in the
-    // global queue. A few hundred connections would then make nearly all the requests.
-    let mut builder = Builder::new_multi_thread();
-    builder
-        .worker_threads(threads)
-        .event_interval(u32::MAX)
-        .build()
+/// What the connections of one thread have in common. Only that thread touches the atomics.
+struct Desk<S> {
+    server: Arc<CachePadded<S>>,
+    served: AtomicU64,
+    is_closed: AtomicBool,
 }
 
-/// The memory of a server and its tasks, once each has been served.
-fn bytes<S: Server>(runtime: &Runtime, connections: usize) -> Result<usize, String> {
-    // An earlier server's garbage, freed under the meter, would hide this one's growth.
-    nearside_rcu::flush().expect("no guard is open");
-    let meter = Meter::start();
-    let load = Load::<S>::start(runtime, connections)?;
-    let bytes = meter.bytes();
-    drop(meter);
-    load.finish(runtime).map(|_| bytes)
+/// One thread's connections. They run only inside its methods.
+struct Crew<S> {
+    runtime: Runtime,
+    desk: Arc<CachePadded<Desk<S>>>,
+    /// Each ends with the number of its transfers.
+    tasks: Mutex<Vec<JoinHandle<Result<i64, String>>>>,
 }
 
-/// A new server's requests a second, for `time` after each connection has been served.
-fn rate<S: Server>(runtime: &Runtime, connections: usize, time: Duration) -> Result<f64, String> {
-    let load = Load::<S>::start(runtime, connections)?;
-    let start = Instant::now();
-    load.shared.is_timed.store(true, Relaxed);
-    thread::sleep(time);
-    load.shared.is_timed.store(false, Relaxed);
-    let elapsed = start.elapsed();
-    Ok(load.finish(runtime)?.timed as f64 / elapsed.as_secs_f64())
-}
-
-/// The flags order nothing: each task hands its results over when it is joined.
-struct Shared<S> {
-    server: CachePadded<S>,
-    served_once: CachePadded<AtomicUsize>,
-    is_timed: AtomicBool,
-    is_over: AtomicBool,
-}
-
-#[derive(Default)]
-struct Requests {
-    timed: u64,
-    transfers: i64,
-}
-
-/// A server and its running connections.
-struct Load<S> {
-    shared: Arc<Shared<S>>,
-    tasks: Vec<JoinHandle<Result<Requests, String>>>,
-}
-
-impl<S: Server> Load<S> {
-    /// Returns once every connection has been served.
-    fn start(runtime: &Runtime, connections: usize) -> Result<Self, String> {
-        let shared = Arc::new(Shared {
-            server: S::open().map_err(|error| error.to_string())?.into(),
-            served_once: CachePadded::default(),
-            is_timed: AtomicBool::new(false),
-            is_over: AtomicBool::new(false),
-        });
-        let spawn = |seed| runtime.spawn(connection(Arc::clone(&shared), seed as u64));
-        let tasks: Vec<_> = (0..connections).map(spawn).collect();
-        // A task that has ended by now has failed, and `finish` will say why.
-        while shared.served_once.load(Relaxed) < connections
-            && !tasks.iter().any(JoinHandle::is_finished)
-        {
-            thread::sleep(Duration::from_millis(5));
+impl<S: Server> Crew<S> {
+    fn connect(server: &Arc<CachePadded<S>>, numbers: impl Iterator<Item = usize>) -> Self {
+        let runtime = Builder::new_current_thread()
+            .event_interval(BATCH as u32)
+            .build();
+        let runtime = runtime.expect("a runtime without drivers asks nothing of the system");
+        let desk = Arc::new(CachePadded::new(Desk {
+            server: Arc::clone(server),
+            served: AtomicU64::new(0),
+            is_closed: AtomicBool::new(false),
+        }));
+        let spawn = |number| tokio::spawn(connection(Arc::clone(&desk), number as u64));
+        let tasks: Vec<_> = runtime.block_on(async { numbers.map(spawn).collect() });
+        // The first poll of a task starts its first request, and the second ends it.
+        for _ in 0..(2 * tasks.len()).div_ceil(BATCH) {
+            runtime.block_on(pause());
         }
-        Ok(Self { shared, tasks })
+        let tasks = Mutex::new(tasks);
+        Self {
+            runtime,
+            desk,
+            tasks,
+        }
     }
 
-    /// Stops the connections, and checks that the server has every transfer that they made.
-    fn finish(self, runtime: &Runtime) -> Result<Requests, String> {
-        self.shared.is_over.store(true, Relaxed);
-        runtime.block_on(async {
-            let (mut total, mut moved) = (Requests::default(), 0);
-            for task in self.tasks {
-                let requests = task.await.map_err(|error| error.to_string())??;
-                total.timed += requests.timed;
-                total.transfers += requests.transfers;
+    /// Runs a batch of tasks, and returns how many requests they completed.
+    fn serve(&self) -> u64 {
+        self.desk.served.store(0, Relaxed);
+        self.runtime.block_on(pause());
+        self.desk.served.load(Relaxed)
+    }
+
+    /// Ends the connections, and returns how many transfers they made.
+    fn close(&self) -> Result<i64, String> {
+        self.desk.is_closed.store(true, Relaxed);
+        let tasks = std::mem::take(&mut *self.tasks.lock().expect("nothing panics under it"));
+        self.runtime.block_on(async {
+            let mut transfers = 0;
+            for task in tasks {
+                transfers += task.await.map_err(|error| error.to_string())??;
             }
-            for pair in 0..PAIRS {
-                moved += audit(&*self.shared.server, pair).await?;
-            }
-            match total.transfers {
-                made if made == moved => Ok(total),
-                made => Err(format!(
-                    "{made} transfers committed, but the balances show {moved}"
-                )),
-            }
+            Ok(transfers)
         })
     }
 }
 
-async fn connection<S: Server>(shared: Arc<Shared<S>>, seed: u64) -> Result<Requests, String> {
-    let (server, mut random) = (&*shared.server, fastrand::Rng::with_seed(seed));
-    let (mut requests, mut is_new) = (Requests::default(), true);
-    while !shared.is_over.load(Relaxed) {
+/// A server and its connections.
+struct Load<S> {
+    connections: usize,
+    crews: Vec<Crew<S>>,
+    /// The memory of both, once each connection had been served.
+    bytes: usize,
+}
+
+impl<S: Server> Load<S> {
+    fn start(connections: usize, threads: usize) -> Result<Self, Error> {
+        // An earlier server's garbage, freed under the meter, would hide this one's growth.
+        nearside_rcu::flush().expect("no guard is open");
+        let (meter, threads) = (Meter::start(), threads.min(connections));
+        let server = S::open().map_err(|error| Self::blame(connections, error.to_string()))?;
+        let server = Arc::new(CachePadded::new(server));
+        let connect = |thread| Crew::connect(&server, (thread..connections).step_by(threads));
+        let crews = on_threads(threads, connect);
+        let bytes = meter.bytes();
+        Ok(Self {
+            connections,
+            crews,
+            bytes,
+        })
+    }
+
+    fn enter<'a>(&'a self, race: &mut Race<'a>) {
+        let name = name(S::NAME, self.connections);
+        race.threads(self.crews.len());
+        race.add_batched(&name, move |thread| move || self.crews[thread].serve());
+    }
+
+    /// Ends the connections, and checks that the server has every transfer that they made.
+    fn finish(self) -> Result<(), Error> {
+        let closed = on_threads(self.crews.len(), |thread| self.crews[thread].close());
+        let Crew { runtime, desk, .. } = &self.crews[0];
+        let checked = runtime.block_on(async {
+            let (made, mut moved) = (closed.into_iter().sum::<Result<i64, _>>()?, 0);
+            for pair in 0..PAIRS {
+                moved += audit(&**desk.server, pair).await?;
+            }
+            let lost = || format!("{made} transfers committed, but the balances show {moved}");
+            (made == moved).then_some(()).ok_or_else(lost)
+        });
+        checked.map_err(|fault| Self::blame(self.connections, fault))
+    }
+
+    fn blame(connections: usize, fault: String) -> Error {
+        let design = S::NAME;
+        Error::Wrong {
+            design,
+            connections,
+            fault,
+        }
+    }
+}
+
+async fn connection<S: Server>(desk: Arc<CachePadded<Desk<S>>>, seed: u64) -> Result<i64, String> {
+    let (server, mut random, mut transfers) = (&**desk.server, fastrand::Rng::with_seed(seed), 0);
+    while !desk.is_closed.load(Relaxed) {
         let pair = random.u64(..PAIRS);
         if random.u32(..TRANSFER_EVERY) == 0 {
             server.transfer(pair).await.map_err(|it| it.to_string())?;
-            requests.transfers += 1;
+            transfers += 1;
         } else {
             audit(server, pair).await?;
         }
         if random.u32(..VACUUM_EVERY) == 0 {
             server.vacuum().map_err(|it| it.to_string())?;
         }
-        requests.timed += u64::from(shared.is_timed.load(Relaxed));
-        if std::mem::take(&mut is_new) {
-            shared.served_once.fetch_add(1, Relaxed);
-        }
+        desk.served.store(desk.served.load(Relaxed) + 1, Relaxed);
     }
-    Ok(requests)
+    Ok(transfers)
 }
 
 /// Checks that a pair's balances cancel out, and returns how much has moved between them.
@@ -265,14 +259,29 @@ mod tests {
         }
     }
 
+    fn fault<S: Server>() -> Option<String> {
+        let finished = Load::<S>::start(500, 2).and_then(Load::finish);
+        finished.err().map(|error| error.to_string())
+    }
+
     #[test]
     fn a_torn_read_and_a_lost_transfer_fail() {
-        let runtime = runtime(2).unwrap();
-        let time = Duration::from_millis(1);
-        assert!(rate::<Example>(&runtime, 500, time).is_ok());
-        let torn = rate::<Faulty<true>>(&runtime, 500, time).unwrap_err();
-        assert!(torn.contains("should add up to 0"), "{torn}");
-        let lost = rate::<Faulty<false>>(&runtime, 500, time).unwrap_err();
-        assert!(lost.contains("but the balances show"), "{lost}");
+        assert_eq!(fault::<Example>(), None);
+        assert!(
+            fault::<Faulty<true>>()
+                .unwrap()
+                .contains("should add up to 0")
+        );
+        assert!(
+            fault::<Faulty<false>>()
+                .unwrap()
+                .contains("but the balances show")
+        );
+    }
+
+    #[test]
+    fn a_batch_completes_a_request_for_each_poll() {
+        let load = Load::<OneLock>::start(1000, 1).unwrap();
+        assert_eq!(load.crews[0].serve(), BATCH as u64);
     }
 }

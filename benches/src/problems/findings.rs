@@ -71,7 +71,7 @@ impl Findings {
             Target::AtMost(bound) => format!("at most {}", unit.show(bound)),
         };
         let figure = unit.show(figure);
-        (self.verdicts).push(format!("{word}: {claim} is {figure} (target: {bound})."));
+        (self.verdicts).push(format!("{word}: {claim} is {figure} ({bound})."));
     }
 
     /// The table, with its charts and notes.

@@ -78,9 +78,6 @@ pub enum Error {
         /// What it did.
         fault: String,
     },
-    /// The system refused.
-    #[error("cannot start tokio: {0}")]
-    Runtime(std::io::Error),
 }
 
 impl Problem {

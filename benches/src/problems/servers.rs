@@ -3,16 +3,29 @@
 
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use tokio::task::yield_now;
 
 use super::kv_store::error::Error;
 use super::kv_store::store::{Settings, Store};
 
 pub(super) const PAIRS: u64 = 5_000;
 const TABLE: &str = "accounts";
+
+/// Sends the task to the back of its runtime's queue. tokio's `yield_now` sets it aside first, and
+/// wakes those set aside in the reverse order.
+pub(super) fn pause() -> impl Future<Output = ()> {
+    let mut has_paused = false;
+    std::future::poll_fn(move |context| {
+        if std::mem::replace(&mut has_paused, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
 
 /// Each request gives up its thread once, as it would to wait for its client.
 pub(super) trait Server: Send + Sync + Sized + 'static {
@@ -70,13 +83,13 @@ impl Server for Example {
         // The snapshot stays open while every other connection has its turn.
         let reader = self.store.read();
         let first = reader.get(TABLE, 2 * pair)?;
-        yield_now().await;
+        pause().await;
         Ok([first, reader.get(TABLE, 2 * pair + 1)?])
     }
 
     async fn transfer(&self, pair: u64) -> Result<(), Error> {
         loop {
-            yield_now().await;
+            pause().await;
             match self.try_transfer(pair) {
                 Err(Error::Conflict) => {}
                 done => return done,
@@ -107,13 +120,13 @@ impl Server for OneLock {
     }
 
     async fn balances(&self, pair: u64) -> Result<[Option<i64>; 2], Error> {
-        yield_now().await;
+        pause().await;
         let accounts = self.0.read().expect("no writer panics");
         Ok([2 * pair, 2 * pair + 1].map(|account| accounts.get(&account).copied()))
     }
 
     async fn transfer(&self, pair: u64) -> Result<(), Error> {
-        yield_now().await;
+        pause().await;
         let mut accounts = self.0.write().expect("no writer panics");
         for (account, change) in [(2 * pair, -1), (2 * pair + 1, 1)] {
             *accounts.entry(account).or_default() += change;

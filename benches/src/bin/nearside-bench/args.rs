@@ -64,7 +64,7 @@ pub struct Timing {
     #[arg(long, value_name = "N", value_parser = within(1, 4096))]
     pub threads: Option<usize>,
 
-    /// Timed rounds for each comparison [default: 11]
+    /// Timed rounds for each comparison [default: 7]
     #[arg(long, value_name = "N", value_parser = within(1, 100))]
     pub rounds: Option<usize>,
 
@@ -79,7 +79,7 @@ impl Timing {
     }
 
     pub fn rounds(&self) -> usize {
-        self.rounds.unwrap_or(11)
+        self.rounds.unwrap_or(7)
     }
 
     pub fn turn(&self) -> Duration {
