@@ -3,6 +3,7 @@
 //! The caches are the real ones with default settings, but they hold each row's stamp and size in
 //! its place. Their hashes have a fixed seed, so the same trace always gives the same figures.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use foldhash::fast::FixedState;
@@ -75,18 +76,26 @@ fn quick_cache(script: &Script, Budget { entries, .. }: Budget) -> Result<usize,
 
 fn moka(script: &Script, budget: Budget) -> Result<usize, WrongAnswer> {
     let builder = moka::sync::Cache::builder().max_capacity(budget.entries as u64);
-    // Left to itself it evicts in batches and by the clock, and meanwhile exceeds its size.
+    // moka evicts after every 64 writes, and meanwhile exceeds its size. A small cache is made to
+    // evict sooner, or its size would mean nothing.
+    let (batch, writes) = ((budget.entries / 10).max(1), Cell::new(0));
+    let wrote = |cache: &moka::sync::Cache<u64, Answer, FixedState>| {
+        writes.update(|writes| writes + 1);
+        if batch < 64 && writes.get() % batch == 0 {
+            cache.run_pending_tasks();
+        }
+    };
     pass(
         script,
         builder.build_with_hasher(HASHER),
         |cache, key| cache.get(&key),
         |cache, key, answer| {
             cache.insert(key, answer);
-            cache.run_pending_tasks();
+            wrote(cache);
         },
         |cache, key| {
             if cache.remove(&key).is_some() {
-                cache.run_pending_tasks();
+                wrote(cache);
             }
         },
     )

@@ -43,7 +43,8 @@ pub fn hit_ratios(curves: &[(&str, Vec<Point>)]) -> Section {
         .chart(chart.for_each("trace").log_x())
         .note(
             "One connection replays the trace once into an empty cache, and inserts on a miss. \
-             The optimum is Belady's, which knows the future.",
+             The optimum is Belady's, which knows the future. moka evicts in batches, so it holds up \
+             to a tenth more than its size.",
         );
     let points = curves.iter().flat_map(|(_, curve)| curve);
     if points.into_iter().any(|point| point.budget.negative > 0) {
