@@ -166,6 +166,7 @@ fn a_table_gives_its_chosen_column_however_it_is_written() {
         TABLE.replace("3,", "time,page,bytes\n3,"),
         format!("\u{feff}Traffic in May,,\n,,\n{TABLE}"),
         format!("sep=,\n{TABLE}"),
+        format!("{TABLE}Total,,40\n"),
         format!("# {TABLE}"),
         " time | page\n------+------\n 1 | /a\n 2 | /b\n 3 | /a\n(3 rows)\n".to_owned(),
     ];
@@ -277,6 +278,7 @@ fn broken_text_is_refused_with_its_line_and_cause() {
         ("1\n2\noops\n3\n", "t:3:", "--text-keys"),
         ("1\n2\n3,000\n", "t:3:", "\"3,000\" is not a whole"),
         ("1\n#N/A\n3\n", "t:2:", "\"#N/A\""),
+        ("key,op,bytes\n1,G,9\n1,I,\n", "t:1:", "like a catalog"),
         ("1.5\n2.5\n", "t:1:", "not a whole number"),
         (
             "Export\ntime,who\n1,5\n2,6\n",

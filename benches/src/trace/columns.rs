@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use super::detect::{MAX_HEADINGS, is_key_column, is_text, names_keys};
+use super::detect::{MAX_HEADINGS, is_action, is_key_column, is_text, names_keys};
 use super::fields::{BadQuote, is_comment, quote, split, starts_with_digit};
 use super::lines::Line;
 use super::{Column, Fault, Hints, MAX_LINE_BYTES, Separator};
@@ -176,6 +176,11 @@ impl Sample {
                 .count()
     }
 
+    fn is_mostly(&self, column: usize, is_so: fn(&str) -> bool) -> bool {
+        let such = self.rows.iter().filter(|row| is_so(row.cell(column)));
+        such.count() * 2 > self.rows.len()
+    }
+
     fn is_full(&self, row: &Row) -> bool {
         row.cells.len() == self.width && row.filled().count() * 2 > self.width
     }
@@ -227,6 +232,8 @@ pub(super) struct Layout {
     width: usize,
     /// Rows often leave their last cells empty, so one that omits them is not damaged.
     is_ragged: bool,
+    /// The first column has numbers or dates.
+    starts_with_figure: bool,
 }
 
 impl Layout {
@@ -260,6 +267,12 @@ impl Layout {
                 return Err(sample.refuse(&format!("there is no column {number}"), CHOOSE));
             }
             None => match sample.find(is_key_column)? {
+                // Taking every row as a lookup would silently lose the invalidations.
+                Some(_) if (0..sample.width).any(|at| sample.is_mostly(at, is_action)) => {
+                    let advice = "keep only the event, the key and the size, in that order, \
+                                  or pass `--column key` to take every row as a lookup";
+                    return Err(sample.refuse("this looks like a catalog trace", advice));
+                }
                 Some((header, at)) => (Some(header), at),
                 None if sample.width == 1 => (None, 0),
                 None => {
@@ -285,8 +298,18 @@ impl Layout {
             column,
             name: header.map(|row| row.cell(column).to_owned()),
             width: header.map_or(width, |row| row.cells.len().max(column + 1)),
+            starts_with_figure: sample.is_mostly(0, starts_with_digit),
             is_ragged: ends_empty.count() > 1,
         })
+    }
+
+    /// Whether `row` is a spreadsheet's sums: it has `Total` where the others have a figure.
+    pub(super) fn is_total(&self, row: &str) -> bool {
+        let start = row
+            .trim_start()
+            .trim_start_matches('"')
+            .get(.."total".len());
+        self.starts_with_figure && start.is_some_and(|it| it.eq_ignore_ascii_case("total"))
     }
 
     /// The key in one row.

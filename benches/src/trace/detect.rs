@@ -149,6 +149,6 @@ fn resembles_data(line: &str) -> bool {
         || (fields.iter().any(|it| starts_with_digit(it)) && !fields.iter().any(|it| is_word(it)))
 }
 
-fn is_action(field: &str) -> bool {
+pub(super) fn is_action(field: &str) -> bool {
     matches!(bare(field), "G" | "N" | "I" | "g" | "n" | "i")
 }

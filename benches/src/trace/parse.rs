@@ -164,11 +164,13 @@ impl Parser {
             repeats,
         } = &mut self.skipped;
         let follows_header = line.number == self.last_heading + 1 && !headings.is_empty();
+        let is_footer = is_row_count(&line.text)
+            || matches!(&self.grammar, Grammar::Table(layout, _) if layout.is_total(&line.text));
         if is_comment(&line.text) {
             comments.add(line);
         } else if line.number <= self.last_heading || (follows_header && is_rule(&line.text)) {
             headings.push(line.clone());
-        } else if headings.iter().any(|it| it.text == line.text) || is_row_count(&line.text) {
+        } else if headings.iter().any(|it| it.text == line.text) || is_footer {
             // Files joined end to end repeat their header.
             repeats.add(line);
         } else {
