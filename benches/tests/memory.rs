@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use nearside_bench::memory::{self, Meter};
 use nearside_bench::rounds::on_threads;
+use nearside_bench::subjects::{caches, collect_garbage};
 use nearside_numa::{Buffer, Placement};
 
 const MIB: usize = 1 << 20;
@@ -29,4 +30,13 @@ fn the_meter_follows_other_threads_growth_release_and_mapped_memory() {
     let (_buffer, bytes) =
         memory::measure(|| Buffer::zeroed(8 * MIB, Placement::Interleaved).unwrap());
     assert_near(bytes, 8 * MIB);
+
+    // moka frees a dropped cache's entries only as epochs pass.
+    let meter = Meter::start();
+    let cache = caches::moka(10_000);
+    (0..20_000).for_each(|key| cache.insert(key, key));
+    assert!(meter.bytes() > MIB / 2);
+    drop(cache);
+    collect_garbage();
+    assert_near(meter.bytes(), 0);
 }

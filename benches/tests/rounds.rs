@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{
-    Length, Options, Outcome, Race, Ratio, Target, available_threads, geometric_mean,
+    Batch, Latencies, Length, Options, Outcome, Race, Ratio, Target, available_threads,
+    geometric_mean,
 };
 use nearside_bench::table;
 
@@ -161,4 +162,45 @@ fn figures_round_into_the_next_unit() {
     assert_eq!(table::rate(999_700.0), "1.00 M/s");
     assert_eq!(table::bytes((1 << 20) - 1), "1.0 MiB");
     assert_eq!(table::count(1_002_003), "1,002,003");
+}
+
+#[test]
+fn a_race_that_is_stopped_keeps_only_whole_rounds() {
+    let mut race = race(1, 10, Length::Calls(1));
+    race.add("a", |_| || ()).add("b", |_| || ());
+    // Two turns warm up, and the seventh is half of the third round.
+    for (turns, rounds) in [(0, 0), (3, 0), (7, 2), (100, 10)] {
+        let mut left = 0..turns;
+        let outcome = race.run_while(|| left.next().is_some());
+        assert_eq!(["a", "b"].map(|it| outcome.rates(it).len()), [rounds; 2]);
+    }
+}
+
+#[test]
+fn latency_is_that_of_one_operation_and_needs_enough_samples() {
+    const PAUSE: Duration = Duration::from_micros(300);
+    let latencies = Latencies::default();
+    let pause = |count: u64| (0..count).for_each(|_| std::thread::sleep(PAUSE));
+    let sleep = |_| Box::new(pause) as Batch;
+    let mut race = race(2, 3, Length::Time(Duration::from_millis(5)));
+    let outcome = race.add_sampled("sleep", &latencies, sleep).run();
+    assert!(outcome.rate("sleep") <= 2.2 / PAUSE.as_secs_f64());
+    assert!(latencies.quantile(0.5).unwrap() >= PAUSE.as_nanos() as u64);
+    assert_eq!(latencies.quantile(0.99), None);
+}
+
+#[test]
+fn threads_that_sleep_at_the_gate_are_woken_by_an_arrival_or_a_panic() {
+    for panics in [false, true] {
+        let mut race = race(3, 1, Length::Calls(1));
+        race.add("late", |thread| {
+            if thread == 2 {
+                std::thread::sleep(Duration::from_millis(50));
+                assert!(!panics, "as planned");
+            }
+            || ()
+        });
+        let run = std::panic::AssertUnwindSafe(|| race.run());
+        assert_eq!(std::panic::catch_unwind(run).is_err(), panics);
+    }
 }

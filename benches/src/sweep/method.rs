@@ -1,6 +1,7 @@
 //! What a reader must know about this run's method and conditions.
 
 use std::time::Duration;
+use std::{fs, thread};
 
 use super::plan::{Pinning, Plan};
 use super::traffic::{Popularity, Traffic};
@@ -22,7 +23,25 @@ pub fn warnings(layout: &Layout, plan: &Plan) -> Vec<String> {
             table::counted(layout.cpus(), "CPU")
         ));
     }
+    if let Some(others @ 1..) = other_running_threads() {
+        warnings.push(format!(
+            "The machine was not idle at the start: it was running {}. Those that share a CPU \
+             with the sweep disturb its figures.",
+            table::counted(others, "other thread")
+        ));
+    }
     warnings
+}
+
+/// The fewest of several counts. The load average would still include the build.
+fn other_running_threads() -> Option<usize> {
+    let count = |_| {
+        thread::sleep(Duration::from_millis(10));
+        let load = fs::read_to_string("/proc/loadavg").ok()?;
+        let (running, _) = load.split(' ').nth(3)?.split_once('/')?;
+        running.parse::<usize>().ok()?.checked_sub(1)
+    };
+    (0..5).map(count).min()?
 }
 
 pub fn notes(layout: &Layout, plan: &Plan, turn: Duration) -> Vec<String> {

@@ -1,0 +1,5 @@
+//! The sweep: its plan on made-up machines, its traffic, and the command.
+
+mod command;
+mod plan;
+mod traffic;
