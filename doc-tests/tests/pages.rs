@@ -1,5 +1,6 @@
 //! What the pages' doctests do not check.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
@@ -75,4 +76,42 @@ fn no_example_is_excused_from_running() {
         }
     }
     assert!(examples > 0);
+}
+
+/// Adds the words of every Rust file below `folder`.
+fn collect_words(folder: &Path, words: &mut HashSet<String>) {
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() && !path.ends_with("target") {
+            collect_words(&path, words);
+        } else if path.extension().is_some_and(|ending| ending == "rs") {
+            let text = fs::read_to_string(path).unwrap();
+            words.extend(text.split(|c| !is_in_name(c)).map(str::to_owned));
+        }
+    }
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_ascii_lowercase() || character.is_ascii_digit() || character == '_'
+}
+
+#[test]
+fn the_checks_that_are_named_exist() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut words = HashSet::new();
+    for folder in ["crates", "loom-tests", "stress-tests"] {
+        collect_words(&root.join(folder), &mut words);
+    }
+    let mut names = Vec::new();
+    for event in events(&root.join("docs/verification.md")) {
+        if let Event::Code(name) = event
+            && name.chars().all(is_in_name)
+            && name.matches('_').count() > 1
+        {
+            names.push(name.into_string());
+        }
+    }
+    assert!(!names.is_empty());
+    names.retain(|name| !words.contains(name));
+    assert!(names.is_empty(), "{names:?}");
 }
