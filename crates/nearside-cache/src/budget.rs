@@ -29,8 +29,6 @@ use crate::slack::Slack;
 pub(crate) const LARGEST: u64 = 1 << 60;
 /// The slack of an entry budget is never less than this.
 const LEAST_SLACK_ENTRIES: u64 = 4096;
-/// Nor than this for each shard, which then writes the shared account once in 16 removals at most.
-const LEAST_SLACK_ENTRIES_PER_SHARD: u64 = 128;
 
 /// What a budget counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +38,9 @@ pub(crate) enum Unit {
 }
 
 impl Unit {
-    fn slack(self, limit: u64, shard_bits: u32) -> u64 {
-        let least = LEAST_SLACK_ENTRIES.max(LEAST_SLACK_ENTRIES_PER_SHARD << shard_bits);
+    fn slack(self, limit: u64) -> u64 {
         match self {
-            Self::Entries => (limit / 4).max(least),
+            Self::Entries => (limit / 4).max(LEAST_SLACK_ENTRIES),
             Self::Bytes => limit / 4,
         }
     }
@@ -75,7 +72,7 @@ impl Budget {
             shard_bits: shards.ilog2(),
             dry: AtomicBool::new(false),
             free: CachePadded::new(AtomicI64::new(limit as i64)),
-            slack: Slack::new(unit.slack(limit, shards.ilog2()), shards),
+            slack: Slack::new(unit.slack(limit), shards),
         }
     }
 
@@ -93,7 +90,7 @@ impl Budget {
             return Err(BudgetError::BelowPinned { setting, pinned });
         }
         let change = limit as i64 - self.limit.swap(limit, Relaxed) as i64;
-        self.slack.resize(self.unit.slack(limit, self.shard_bits));
+        self.slack.resize(self.unit.slack(limit));
         self.add(change);
         Ok(())
     }

@@ -41,6 +41,8 @@ fn default_shards(unit: Unit, limit: usize) -> usize {
     static CPUS: OnceLock<usize> = OnceLock::new();
     let cpus = CPUS.get_or_init(nearside_sync::host::cpus);
     let smallest = match unit {
+        // With fewer each, shards would report to the slack more than once in 16 removals.
+        Unit::Entries if limit >= 16_384 => 512,
         Unit::Entries => 256,
         Unit::Bytes => 256 << 10,
     };
@@ -228,7 +230,8 @@ impl<K, V, S> Builder<K, V, S> {
     /// How many locks the writers share: a power of two. Hits take none.
     ///
     /// The default is 16 for each CPU, up to 512, but at most one for each 256 entries or 256 KiB of the
-    /// budget. Set it if the budget starts small and will be raised a long way.
+    /// budget, and from 16,384 entries one for each 512. Set it if the budget starts small and will be
+    /// raised a long way.
     pub fn shards(mut self, shards: usize) -> Self {
         self.settings.shards = Some(shards);
         self
