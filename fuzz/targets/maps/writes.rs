@@ -17,6 +17,8 @@ pub enum Key {
 impl Key {
     pub fn word(self) -> u64 {
         match self {
+            // `WordMap` marks its empty slots with this word, and keeps such a key apart.
+            Self::Near(-128..-120) => -0x6F5E_4D3D_i64 as u64,
             Self::Near(key) => (key / 8) as u64,
             Self::Far(key) => key as u64,
         }
