@@ -115,7 +115,7 @@ fn transactions() -> [Fixture; 2] {
     }
     let txns = recover().finish().unwrap();
     let mut txn = txns.begin().unwrap();
-    (0..40).for_each(|_| drop(txn.savepoint().unwrap()));
+    (0..40).for_each(|_| _ = txn.savepoint().unwrap());
     txn.commit().unwrap();
     (0..IDS_PER_PAGE).for_each(|_| txns.begin().unwrap().abort());
     txns.begin().unwrap().commit_with_lsn(1).unwrap();

@@ -25,7 +25,7 @@ impl Id {
     fn get(self) -> u64 {
         let page = PAGES[usize::from(self.0) % PAGES.len()];
         // Going back from the start of a segment would make a whole file for one id.
-        let offset = if page % 32 == 0 {
+        let offset = if page.is_multiple_of(32) {
             i64::from(self.1 / 3).abs()
         } else {
             i64::from(self.1 / 3)
