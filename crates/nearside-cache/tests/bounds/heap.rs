@@ -114,8 +114,10 @@ fn with_one_writer_pages_go_back_in_time_to_stay_within_budget_and_slack() {
 fn with_many_writers_the_heap_stays_within_budget_slack_and_free_lists() {
     let (peaks @ [_, tiny, large_again], left) = large_tiny_large(8);
     // Each thread also has a value in hand, and up to 512 KiB in the object heap's free lists.
-    let most = BUDGET + SLACK + 8 * (LARGE + MIB / 2);
-    assert!(peaks.iter().all(|it| it.total < most), "{peaks:?}");
+    for (peak, size) in peaks.iter().zip([LARGE, 8, LARGE]) {
+        let most = BUDGET + SLACK + 8 * (size + MIB / 2);
+        assert!(peak.total < most, "{peaks:?}");
+    }
     // The slack can be full of large values while the tiny ones' pages are still to go back.
     assert!(large_again.pages < tiny.pages + 8 * MIB / 2, "{peaks:?}");
     assert!(left.total < BUDGET + 8 * MIB / 2, "{left:?}");
