@@ -96,3 +96,14 @@ fn a_compare_and_swap_follows_a_store_of_the_same_value() {
         assert!(saw_store || rcu.load().get() == 0);
     });
 }
+
+/// No pass runs, since its fence could stand in for the swap's own Acquire.
+#[test]
+fn a_swap_gets_the_other_writers_value_whole() {
+    model(2, || {
+        settle_threads_first();
+        let (_no_pass, rcu) = (Reclaimer::new(), Rcu::new(Payload::new(0)));
+        let swap = |value| rcu.swap(Payload::new(value)).get();
+        assert!(matches!(both(|| swap(1), || swap(2)), (0, 1) | (2, 0)));
+    });
+}

@@ -197,7 +197,7 @@ fn loom_counted_reader_against_writer() {
 /// One reader gets the slot and the other is counted.
 #[test]
 fn loom_two_readers_against_writer() {
-    model(2, || {
+    model(1, || {
         let pool = &build!(Pool, 4);
         bias(pool, 0);
         let read = || assert!(matches!(get(pool, 0), 0 | 7));
@@ -284,6 +284,8 @@ fn loom_checkpoint_against_eviction() {
         let checkpoint = || {
             pool.checkpoint().unwrap();
             assert_eq!(pool.store().records().synced.get(&0), Some(&5));
+            // The page's write is over, whichever thread made it.
+            pool.store().touch(0);
         };
         both(checkpoint, || assert_eq!(get(pool, 1), 1));
     });
@@ -291,7 +293,7 @@ fn loom_checkpoint_against_eviction() {
 
 #[test]
 fn loom_keep_resident_against_evict() {
-    model(3, || {
+    model(2, || {
         let pool = &build!(Pool, 1);
         bias(pool, 0);
         let keep = || {

@@ -116,3 +116,16 @@ fn whoever_finds_the_clock_closed_sees_the_reservation() {
         });
     }
 }
+
+#[test]
+fn closing_brings_the_work_of_what_ended_in_time() {
+    model(3, || {
+        let (generation, work) = (&full(), AtomicU64::new(0));
+        let end = || {
+            work.store(7, Ordering::Relaxed);
+            generation.end(3, true)
+        };
+        let close = || generation.close() && work.load(Ordering::Relaxed) == 7;
+        assert_ne!(both(end, close), (true, false));
+    });
+}

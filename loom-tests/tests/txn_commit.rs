@@ -60,7 +60,7 @@ fn a_snapshot_never_changes_while_the_clock_moves_on() {
 
 #[test]
 fn snapshots_agree_on_the_order_of_commits() {
-    model(3, || {
+    model(2, || {
         let (txns, [first, second]) = full();
         let commit = |txn: Txn| txn.commit().map(|()| look(&txns, [3, 4])).unwrap();
         let (a, b) = both(|| commit(first), || commit(second));

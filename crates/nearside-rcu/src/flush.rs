@@ -139,6 +139,8 @@ fn gather(own: &Record, garbage: &mut Garbage, deadline: Deadline) -> Result<(),
     take_shelves(garbage);
     // ORDERING: Release pairs with the Acquire in `is_gathering`: a pass that finds the shelves
     // open again comes after our look at them.
+    // UNCAUGHT(Release): without it a later pass could take a shelf ahead of that look, and loom
+    // never lets a read-modify-write overtake an earlier one.
     gathering.swap(false, Ordering::Release);
     result
 }
@@ -214,6 +216,7 @@ impl Flushes {
         // A fence and a load would do too, but under loom that fence would stand in for the heavy
         // one, and no model could miss it.
         // ORDERING: Release pairs with the first swap in `gather`, and Acquire with the second.
+        // UNCAUGHT(Acquire): as for that second swap.
         self.gathering.fetch_or(false, Ordering::AcqRel)
     }
 

@@ -132,6 +132,7 @@ impl Records {
         let record = Box::into_raw(Box::new(Record::new()));
         loop {
             // ORDERING: Acquire pairs with the exchange below, so that we may read the index.
+            // UNCAUGHT(Acquire): the index is plain memory, in which loom sees no race.
             let older = self.newest.load(Ordering::Acquire);
             // SAFETY: `record` is not shared yet, and `older` is published (R2).
             unsafe {

@@ -156,6 +156,8 @@ impl<S: PageStore> WordPool<S> {
         let word = self.engine.memory.word(latch.id(), index);
         // ORDERING: SeqCst pairs with the loads in `fetch` and in `Words::copy_out`, which then
         // see the log position, and orders the swap before the check in `mark_dirty`.
+        // UNCAUGHT(failure): it puts a refused update in the single order. Under loom the latch's
+        // read-modify-writes do that too, since they always see the newest value.
         let result = word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |old| {
             change(old).inspect(|_| latch.begin_update(lsn))
         });

@@ -190,6 +190,8 @@ impl<'g, B: Bucket> Directory<'g, B> {
     ) -> Result<(), Frozen> {
         // ORDERING: Release pairs with the Acquire in `load`. Acquire pairs with another thread's
         // change, which we pass on as if it were ours.
+        // UNCAUGHT(Acquire, failure): that matters only to a third thread, and three threads in one
+        // split are more than loom can explore.
         match self.entries()[index].compare_exchange(
             old.0,
             new.0,

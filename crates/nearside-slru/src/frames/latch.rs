@@ -70,6 +70,8 @@ impl<'a> Shared<'a> {
         // cleared `DIRTY`, or its copy sees our word.
         if self.frame.state.load(Ordering::SeqCst) & DIRTY == 0 {
             // ORDERING: Release pairs with the acquire of the write-back that clears the flag.
+            // UNCAUGHT(Release): the load above and that write-back's fence also order the word
+            // before the copy.
             self.frame.state.fetch_or(DIRTY, Ordering::Release);
         }
     }
@@ -367,6 +369,7 @@ impl Frames {
         let frame = &self[id];
         // Only a mapped frame can be latched in any other way, so there is nobody to wait for.
         // ORDERING: Acquire pairs with the release in `Exclusive::vacate`.
+        // UNCAUGHT(Acquire): the free list's lock also orders the two.
         let state = frame.state.fetch_or(EXCLUSIVE, Ordering::Acquire);
         assert_eq!((state % HIT) & !PARKED, 0, "a free frame is in use");
         Exclusive::granted(self, (id, frame))

@@ -155,6 +155,7 @@ impl Frames {
         let (mutex, sleepers) = self.parking.bay(id);
         let guard = mutex.lock();
         // ORDERING: Acquire pairs with `change`, so that we see the page of the last `assign`.
+        // UNCAUGHT(Acquire): with a stale page we only sleep through the next page's latch.
         let state = frame.state.fetch_or(PARKED, Ordering::Acquire);
         if state & blockers != 0 && frame.page() == page {
             drop(sleepers.wait_timeout(guard, LONGEST_PAUSE));

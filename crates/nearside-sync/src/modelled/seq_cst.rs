@@ -4,6 +4,9 @@
 //! - A `SeqCst` load is not stale if its word has had a `SeqCst` write.
 //! - `SeqCst` accesses are ordered with every `fence(SeqCst)`: a write as the releasing half of a
 //!   light fence after it, and a load as the acquiring half of one before it.
+//!
+//! The second orders more than Rust does: it also passes on the accesses to other words before
+//! the write or the fence.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
