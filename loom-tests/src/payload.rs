@@ -43,6 +43,9 @@ impl Payload {
     /// Makes a live payload.
     pub fn new(value: u64) -> Self {
         let life = Arc::new(Life(UnsafeCell::new(true)));
+        // Loom dates a cell's making at the thread's last operation, which may have been a release
+        // that another thread has seen. A write gets a date of its own.
+        life.0.with_mut(|_| ());
         LIVES.with_borrow_mut(|lives| lives.push(life.clone()));
         Self { value, life }
     }

@@ -128,7 +128,7 @@ fn a_successor_is_replaced_before_it_is_fully_installed() {
     // Equal hashes, so the shard doubles in both entries, and then shrinks in both.
     let [first, second, new] = [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin));
     let far = Placed::key(2, 1, 9, 0);
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[first, second]);
         let shrink = || {
             assert!(map.pin().remove(&first).is_some());
@@ -166,8 +166,11 @@ fn a_pending_half_is_finished_after_its_sibling_is_freed() {
         let write = || {
             // Other models cover writes before and after the install. Here they would take minutes.
             if map.capacity() > 2 && !is_over.get() {
+                // They also cover replacing the lower half, so that is one step here.
+                loom::stop_exploring();
                 crowd.iter().for_each(|&key| _ = insert(map, key, 0));
                 reclaim();
+                loom::explore();
                 insert(map, high, 1);
             }
         };

@@ -1,5 +1,10 @@
 //! The state that all threads share. There is one domain, so any guard is good for any structure.
 
+#[cfg(loom)]
+use std::mem::ManuallyDrop;
+
+#[cfg(loom)]
+use nearside_sync::Arc;
 use nearside_sync::atomic::AtomicUsize;
 use nearside_sync::{const_unless_loom, global};
 
@@ -59,25 +64,36 @@ impl Domain {
 #[cfg(not(loom))]
 global! { static DOMAIN: Domain = Domain::new(); }
 #[cfg(loom)]
-global! { static DOMAIN: nearside_sync::Arc<Domain> = nearside_sync::Arc::new(Domain::new()); }
+global! { static DOMAIN: KeepAlive = KeepAlive(ManuallyDrop::new(Arc::new(Domain::new()))); }
 
 #[inline(always)]
 pub(crate) fn domain() -> &'static Domain {
+    #[cfg(loom)]
+    return &DOMAIN.0;
+    #[cfg(not(loom))]
     &DOMAIN
 }
 
 /// Keeps the domain for a thread's exit hook, which loom runs after it has dropped its statics.
-pub(crate) struct KeepAlive(
-    #[cfg(loom)]
-    #[expect(dead_code)]
-    nearside_sync::Arc<Domain>,
-);
+pub(crate) struct KeepAlive(#[cfg(loom)] ManuallyDrop<Arc<Domain>>);
 
 impl KeepAlive {
     pub(crate) fn new() -> Self {
         Self(
             #[cfg(loom)]
-            DOMAIN.clone(),
+            DOMAIN.0.clone(),
         )
+    }
+}
+
+/// A failed model drops its threads and statics when loom's `Arc` can no longer be used. A second
+/// panic there would abort the process, and lose the model's message.
+#[cfg(loom)]
+impl Drop for KeepAlive {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this is the field's last use.
+            unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
     }
 }
