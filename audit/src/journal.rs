@@ -1,7 +1,7 @@
 //! The results so far, kept in a file so that an audit can be resumed.
 //!
 //! Each line is a JSON pair of a question and its answer. A question names the model's program by
-//! its hash, so no answer outlives a change to the code that it is about.
+//! when it was built, so no answer outlives a change to the code that it is about.
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};

@@ -92,7 +92,7 @@ fn audit(options: Options) -> Result<Vec<String>> {
     let journal = Journal::open(&work.join("journal"), options.fresh)?;
     let copy = work.join("tree");
     tree.write(&copy)?;
-    let models = models::build(&copy, &options.models, &mutants)?;
+    let models = models::build(&copy, &options.models, &options.paths)?;
     let jobs = options.jobs.or(std::thread::available_parallelism().ok());
     let search = Search {
         mutants: &mutants,

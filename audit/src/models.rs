@@ -1,14 +1,12 @@
 //! Building the models, and listing them.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-
-use crate::mutant::Mutant;
 
 /// One test of one program.
 #[derive(Clone, Debug)]
@@ -17,13 +15,14 @@ pub struct Model {
     pub name: String,
     pub test: String,
     pub program: PathBuf,
-    /// Changes whenever the program does.
+    /// Changes whenever the program is rebuilt.
     pub key: String,
 }
 
 /// Builds the models in `copy` as `cargo loom` does, and returns those that are worth running:
-/// their names match one of `wanted`, if there is any, and their programs hold one of `mutants`.
-pub fn build(copy: &Path, wanted: &[String], mutants: &[Mutant]) -> Result<Vec<Model>> {
+/// their names match one of `wanted`, and their programs mention one of `paths`. An empty list
+/// rules nothing out.
+pub fn build(copy: &Path, wanted: &[String], paths: &[String]) -> Result<Vec<Model>> {
     let built = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
         .args([
             "loom",
@@ -45,11 +44,16 @@ pub fn build(copy: &Path, wanted: &[String], mutants: &[Mutant]) -> Result<Vec<M
         let Some((file, program)) = file.as_str().zip(program.as_str()) else {
             continue;
         };
-        let code = fs::read(program).with_context(|| format!("cannot read {program}"))?;
-        let holds = |mutant: &Mutant| memchr::memmem::find(&code, mutant.site.as_bytes()).is_some();
-        let is_relevant = mutants.iter().any(holds);
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&code);
+        let unreadable = || format!("cannot read {program}");
+        let built_at = fs::metadata(program).and_then(|it| it.modified());
+        let built_at = built_at
+            .with_context(unreadable)?
+            .duration_since(UNIX_EPOCH)?;
+        // The name of each site that the linker has kept includes its path.
+        let is_relevant = paths.is_empty() || {
+            let code = fs::read(program).with_context(unreadable)?;
+            (paths.iter()).any(|part| memchr::memmem::find(&code, part.as_bytes()).is_some())
+        };
         for test in tests_of(program)? {
             let name = format!("{file}::{test}");
             let mut is_wanted = wanted.is_empty();
@@ -59,7 +63,7 @@ pub fn build(copy: &Path, wanted: &[String], mutants: &[Mutant]) -> Result<Vec<M
             }
             if is_wanted && is_relevant {
                 models.push(Model {
-                    key: format!("{:016x} {test}", hasher.finish()),
+                    key: format!("{} {name}", built_at.as_nanos()),
                     program: program.into(),
                     name,
                     test,
