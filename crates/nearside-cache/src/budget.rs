@@ -6,6 +6,10 @@
 //! there is room anywhere. From then on a shard pays for a new entry with its own victims, and
 //! again leaves the pool alone.
 //!
+//! Room that an invalidation frees in a full cache goes through the pool, so that any shard can
+//! use it. Once writers have raced for the last of it, the cache is both too small and busy, and
+//! shards keep a little for themselves instead.
+//!
 //! # Invariants
 //! - B1: `limit` = `free` + the weight of all resident entries + all spare leases + all purses.
 //!   `free` is negative only after the limit has been lowered; until then the bound holds.
@@ -19,7 +23,7 @@ use std::mem;
 
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::atomic::{AtomicBool, AtomicI64};
-use nearside_sync::unmodelled::AtomicU64;
+use nearside_sync::unmodelled::{self, AtomicU64};
 use nearside_sync::{CachePadded, Mutex};
 
 use crate::error::BudgetError;
@@ -57,6 +61,8 @@ pub(crate) struct Budget {
     /// The logarithm of the number of shards.
     shard_bits: u32,
     dry: AtomicBool,
+    /// Whether a writer has lost a race for the last room in the dry pool.
+    contested: unmodelled::AtomicBool,
     free: CachePadded<AtomicI64>,
     pub(crate) slack: Slack,
 }
@@ -71,6 +77,7 @@ impl Budget {
             terms: Mutex::new(()),
             shard_bits: shards.ilog2(),
             dry: AtomicBool::new(false),
+            contested: false.into(),
             free: CachePadded::new(AtomicI64::new(limit as i64)),
             slack: Slack::new(unit.slack(limit), shards),
         }
@@ -136,7 +143,7 @@ impl Budget {
     #[inline]
     fn allowance(&self) -> u64 {
         // A full cache's victims seldom weigh just what is needed: the odd bytes stay put.
-        let exact = self.unit == Unit::Entries && self.is_dry();
+        let exact = self.unit == Unit::Entries && self.is_dry() && !self.contested.load(Relaxed);
         match u64::try_from(self.free.load(Relaxed)) {
             Ok(free) if !exact => (free / 4).max(self.limit() / 256) >> self.shard_bits,
             _ => 0,
@@ -162,11 +169,20 @@ impl Budget {
         } else {
             self.allowance() / 2
         };
-        let share = |free: i64| free.clamp(0, (need + extra) as i64);
-        let taken = self
-            .free
-            .fetch_update(Relaxed, Relaxed, |free| Some(free - share(free)));
+        let share = |free: i64| free.min((need + extra) as i64);
+        let rest = |free: i64| (free > 0).then(|| free - share(free));
+        let taken = self.free.fetch_update(Relaxed, Relaxed, rest);
+        if taken.is_err() {
+            self.note_lost_race();
+        }
         taken.map_or(0, share) as u64
+    }
+
+    #[cold]
+    fn note_lost_race(&self) {
+        if !self.contested.load(Relaxed) && self.is_dry() {
+            self.contested.store(true, Relaxed);
+        }
     }
 
     #[inline]
@@ -180,6 +196,7 @@ impl Budget {
         let free = self.free.fetch_add(change, Relaxed) + change;
         if free > (self.limit() / 32) as i64 + 1 && self.is_dry() {
             self.dry.store(false, Relaxed);
+            self.contested.store(false, Relaxed);
         }
     }
 }
@@ -207,5 +224,40 @@ impl Drop for Purse<'_> {
     #[inline]
     fn drop(&mut self) {
         self.give_back();
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// What a shard keeps of one entry's room, and what is then in the pool.
+    fn free_one(budget: &Budget) -> (u64, u64) {
+        let mut spare = 1;
+        budget.take_back_surplus(&mut spare);
+        (spare, budget.take(1))
+    }
+
+    #[test]
+    fn shards_keep_room_in_a_full_cache_only_from_a_lost_race_until_a_refill() {
+        let budget = Budget::new(Unit::Entries, 2048, 4);
+        let run_dry = || {
+            budget.take(2048);
+            budget.declare_dry();
+        };
+        budget.note_lost_race();
+        run_dry();
+        assert_eq!(budget.take(1), 0);
+        assert_eq!(free_one(&budget), (0, 1));
+
+        budget.note_lost_race();
+        assert_eq!(free_one(&budget), (1, 0));
+        let mut spare = 3;
+        budget.take_back_surplus(&mut spare);
+        assert_eq!((spare, budget.take(3)), (1, 2));
+
+        budget.give(1024);
+        run_dry();
+        assert_eq!(free_one(&budget), (0, 1));
     }
 }

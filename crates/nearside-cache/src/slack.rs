@@ -59,42 +59,56 @@ pub(crate) struct Tab {
     unsettled: u64,
 }
 
+/// What every admission reads.
 #[derive(Debug)]
 struct Totals {
     charged: AtomicU64,
-    retired: AtomicU64,
-    /// What the latest marker covers.
-    marked: AtomicU64,
     freed: AtomicU64,
     /// Whether a writer is freeing garbage. Until it has finished, a later marker must not lift
     /// the charges for what it has in hand.
     freeing: AtomicBool,
 }
 
+/// What only a shard that reports, or a writer that frees, looks at.
+#[derive(Debug)]
+struct Backlog {
+    retired: AtomicU64,
+    /// What the latest marker covers.
+    marked: AtomicU64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Slack {
     size: unmodelled::AtomicU64,
+    /// The size shifted by this is set aside for unreported charges (L2).
+    reserve_shift: u32,
     grain_shift: u32,
     /// Whether the last writer to wait gave up, so that the next need not wait too.
     stalled: unmodelled::AtomicBool,
     /// What the markers dropped so far cover.
     ripe: Arc<AtomicU64>,
     totals: CachePadded<Totals>,
+    backlog: CachePadded<Backlog>,
 }
 
 impl Slack {
     pub(crate) fn new(size: u64, shards: usize) -> Self {
+        // An eighth is set aside, or a quarter if shards would have to report too often.
+        let reserve_shift = if size / 8 / (shards as u64) < 8 { 2 } else { 3 };
         Self {
             size: size.into(),
-            grain_shift: shards.ilog2() + 3,
+            reserve_shift,
+            grain_shift: shards.ilog2() + reserve_shift,
             stalled: false.into(),
             ripe: Arc::new(AtomicU64::new(0)),
             totals: CachePadded::new(Totals {
                 charged: AtomicU64::new(0),
-                retired: AtomicU64::new(0),
-                marked: AtomicU64::new(0),
                 freed: AtomicU64::new(0),
                 freeing: AtomicBool::new(false),
+            }),
+            backlog: CachePadded::new(Backlog {
+                retired: AtomicU64::new(0),
+                marked: AtomicU64::new(0),
             }),
         }
     }
@@ -106,7 +120,7 @@ impl Slack {
     #[inline(always)]
     fn limit(&self) -> u64 {
         let size = self.size.load(Relaxed);
-        size - size / 8
+        size - (size >> self.reserve_shift)
     }
 
     /// Shards report in steps of this much.
@@ -166,10 +180,10 @@ impl Slack {
         let amount = mem::take(&mut tab.unsettled);
         // ORDERING: Release pairs with the Acquire in `mark`: a marker that covers this amount is
         // retired after the entries were.
-        let before = self.totals.retired.fetch_add(amount, Release);
+        let before = self.backlog.retired.fetch_add(amount, Release);
         let unmarked = lead(
             before.wrapping_add(amount),
-            self.totals.marked.load(Relaxed),
+            self.backlog.marked.load(Relaxed),
         );
         unmarked > self.limit() / 4 * 3
     }
@@ -177,8 +191,8 @@ impl Slack {
     /// Makes sure that a marker covers all that has been retired, and returns that total.
     fn mark(&self) -> u64 {
         // ORDERING: Acquire pairs with the Release in `settle`.
-        let covers = self.totals.retired.load(Acquire);
-        if advance(&self.totals.marked, covers) {
+        let covers = self.backlog.retired.load(Acquire);
+        if advance(&self.backlog.marked, covers) {
             let ripe = self.ripe.clone();
             nearside_rcu::defer_drop(Marker { ripe, covers });
         }
@@ -241,9 +255,9 @@ impl Slack {
     /// Runs `flush`, which frees all garbage if it succeeds, and lifts the charges for it.
     pub(crate) fn flush_with<E>(&self, flush: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
         // ORDERING: Acquire pairs with the Release in `settle`.
-        let goal = self.totals.retired.load(Acquire);
+        let goal = self.backlog.retired.load(Acquire);
         flush()?;
-        advance(&self.totals.marked, goal);
+        advance(&self.backlog.marked, goal);
         advance(&self.totals.freed, goal);
         self.stalled.store(false, Relaxed);
         Ok(())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use nearside::cache::{Builder, Cache, Lookup};
 
-use super::Promise::{Reported, Spreads, WritesNothing};
+use super::Promise::{Spreads, WritesNothing};
 use super::{HASHER, Length, Operation, Row, SHORT, length, on};
 
 const ENTRIES: u64 = 1 << 16;
@@ -101,10 +101,9 @@ pub(super) const CACHE: &[Row] = &[
             assert!(cache.invalidate(&key) || cache.insert(key, 0).is_kept());
         })
     }),
-    // Room that one shard frees must serve any other before that evicts, so it goes to the pool.
     (
         "insert or invalidate, full",
-        Reported,
+        Spreads,
         length(256, 256),
         || {
             on(filled(bounded(ENTRIES), ENTRIES), |cache, caller| {
@@ -120,8 +119,8 @@ pub(super) const CACHE: &[Row] = &[
         let builder = Cache::builder().hasher(HASHER);
         evicting_misses(builder.max_bytes(8 << 20), ENTRIES)
     }),
-    // It misses the 2%: the default negative budget is an eighth of the other, with as many shards.
-    ("evicting negative load", Reported, length(256, 256), || {
+    // The default negative budget is an eighth of the other, with as many shards.
+    ("evicting negative load", Spreads, length(256, 256), || {
         negative_misses(bounded(ENTRIES))
     }),
     (

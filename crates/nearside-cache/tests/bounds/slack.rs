@@ -23,7 +23,12 @@ fn with_stalled_reader(work: impl FnOnce()) {
 #[test]
 fn a_stalled_reader_stops_caching_but_not_answering() {
     let _alone = alone();
-    for (budget, shards, slack) in [(100, 1, 4_096), (20_000, 32, 5_000), (20_000, 64, 5_000)] {
+    for (budget, shards, slack) in [
+        (100, 1, 4_096),
+        (20_000, 32, 5_000),
+        (20_000, 64, 5_000),
+        (20_000, 128, 5_000),
+    ] {
         let builder = Cache::builder().max_entries(budget).shards(shards);
         let (cache, census) = (builder.build().unwrap(), Census::default());
         with_stalled_reader(|| {
