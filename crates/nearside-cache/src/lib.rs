@@ -56,6 +56,7 @@ mod lookup;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod nesting;
+mod per_thread;
 mod policy;
 mod read;
 mod reference;
