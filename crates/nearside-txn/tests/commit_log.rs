@@ -214,6 +214,29 @@ fn a_tree_survives_a_crash_whole_or_not_at_all() {
 }
 
 #[test]
+fn trees_that_share_a_child_are_both_whole_after_a_crash() {
+    let directory = tempfile::tempdir().unwrap();
+    let log = CommitLog::builder().frames(4).open(&directory).unwrap();
+    let first = [PAGE + 3, SEGMENT + 3];
+    let second = [3, first[1], 3 * SEGMENT, 2 * SEGMENT];
+    for tree in [&first[..], &second] {
+        tree.iter().for_each(|&id| log.extend(id).unwrap());
+        log.commit(tree[0], &tree[1..], None).unwrap();
+    }
+    let image = crash_image(directory.path());
+    let committed = |log: &CommitLog, tree: &[u64]| {
+        let statuses = tree.iter().map(|&id| log.status(id));
+        statuses.filter(|it| matches!(it, Ok(Committed))).count()
+    };
+    let on_disk = CommitLog::open_read_only(&image).unwrap();
+    assert_eq!(committed(&on_disk, &first), 0);
+    assert!(committed(&on_disk, &second) > 0);
+    let reopened = CommitLog::open(&image).unwrap();
+    assert_eq!(committed(&reopened, &first), first.len());
+    assert_eq!(committed(&reopened, &second), second.len());
+}
+
+#[test]
 fn the_write_ahead_log_is_flushed_first() {
     let directory = tempfile::tempdir().unwrap();
     let (flushes, broken) = (

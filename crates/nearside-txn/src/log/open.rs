@@ -99,7 +99,7 @@ impl Settings {
         if control.paged > control.oldest {
             log.recorded(control.paged - 1)?;
         }
-        trees.into_iter().try_for_each(|it| log.repair_tree(it))?;
+        log.repair_trees(trees)?;
         Ok(log)
     }
 

@@ -1,5 +1,6 @@
 //! Setting statuses. Every change is one compare-and-swap on the word that holds them.
 
+use std::mem;
 use std::ops::Range;
 
 use super::status::IDS_PER_WORD;
@@ -48,6 +49,9 @@ impl CommitLog {
     ///
     /// `lsn` is the position of the commit record in your write-ahead log. The statuses will not
     /// reach the disk before the [hook](crate::Builder::write_ahead) has been given at least that.
+    ///
+    /// Give each child to one root only. A crash keeps any tree of which it keeps one member
+    /// committed, even if that member was committed by another call.
     ///
     /// # Errors
     ///
@@ -128,18 +132,31 @@ impl CommitLog {
         Ok(())
     }
 
-    /// Commits the rest of a tree from the journal, if any of it reached the disk committed.
-    pub(super) fn repair_tree(&self, mut members: Vec<u64>) -> Result<(), Error> {
-        members.retain(|&id| self.covers(id));
-        let mut committed = false;
-        for &id in &members {
+    /// Commits the rest of each tree from the journal, if any of it reached the disk committed.
+    pub(super) fn repair_trees(&self, mut trees: Vec<Vec<u64>>) -> Result<(), Error> {
+        // Nothing stops a caller from putting an id in two trees, so one repair can call for another.
+        loop {
+            let before = trees.len();
+            for mut tree in mem::take(&mut trees) {
+                tree.retain(|&id| self.covers(id));
+                if self.any_committed(&tree)? {
+                    self.set_all(&tree, Status::Committed, 0, OnConflict::Skip)?;
+                } else {
+                    trees.push(tree);
+                }
+            }
+            if trees.len() == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Also gives each id a page, which a crash may have left unwritten.
+    fn any_committed(&self, ids: &[u64]) -> Result<bool, Error> {
+        ids.iter().try_fold(false, |any, &id| {
             self.extend(id)?;
-            committed |= self.recorded(id)? == Status::Committed;
-        }
-        match committed {
-            true => self.set_all(&members, Status::Committed, 0, OnConflict::Skip),
-            false => Ok(()),
-        }
+            Ok(any | (self.recorded(id)? == Status::Committed))
+        })
     }
 
     /// Aborts every id in `ids` that has no final status.
