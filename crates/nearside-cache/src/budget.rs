@@ -3,8 +3,8 @@
 //! While there is plenty, a shard leases more than it needs, in proportion to what is left, and
 //! so seldom touches the pool.
 //! When the pool first runs dry the spare leases are recalled, so that nothing is evicted while
-//! there is room anywhere. From then on a shard pays for a new entry with its own victims, and
-//! again leaves the pool alone.
+//! there is room anywhere, except by writers that overlap the recall. From then on a shard pays for
+//! a new entry with its own victims, and again leaves the pool alone.
 //!
 //! Room that an invalidation frees in a full cache goes through the pool, so that any shard can
 //! use it. Once writers have raced for the last of it, the cache is both too small and busy, and
@@ -61,7 +61,7 @@ pub(crate) struct Budget {
     /// The logarithm of the number of shards.
     shard_bits: u32,
     dry: AtomicBool,
-    /// Whether a writer has lost a race for the last room in the dry pool.
+    /// Whether a writer has lost a race for the last room since the pool ran dry.
     contested: unmodelled::AtomicBool,
     free: CachePadded<AtomicI64>,
     pub(crate) slack: Slack,
@@ -79,7 +79,10 @@ impl Budget {
             dry: AtomicBool::new(false),
             contested: false.into(),
             free: CachePadded::new(AtomicI64::new(limit as i64)),
-            slack: Slack::new(unit.slack(limit), shards),
+            slack: match unit {
+                Unit::Entries => Slack::of_entries(unit.slack(limit), shards),
+                Unit::Bytes => Slack::new(unit.slack(limit), shards),
+            },
         }
     }
 
@@ -130,6 +133,9 @@ impl Budget {
 
     /// Ends spare leases. The caller goes on to recall those that are out.
     pub(crate) fn declare_dry(&self) {
+        if !self.is_dry() {
+            self.contested.store(false, Relaxed);
+        }
         self.dry.store(true, Relaxed);
     }
 
@@ -180,7 +186,7 @@ impl Budget {
 
     #[cold]
     fn note_lost_race(&self) {
-        if !self.contested.load(Relaxed) && self.is_dry() {
+        if !self.contested.load(Relaxed) {
             self.contested.store(true, Relaxed);
         }
     }
@@ -196,7 +202,6 @@ impl Budget {
         let free = self.free.fetch_add(change, Relaxed) + change;
         if free > (self.limit() / 32) as i64 + 1 && self.is_dry() {
             self.dry.store(false, Relaxed);
-            self.contested.store(false, Relaxed);
         }
     }
 }

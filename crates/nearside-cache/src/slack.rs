@@ -82,7 +82,7 @@ pub(crate) struct Slack {
     size: unmodelled::AtomicU64,
     /// The size shifted by this is set aside for unreported charges (L2).
     reserve_shift: u32,
-    grain_shift: u32,
+    shard_bits: u32,
     /// Whether the last writer to wait gave up, so that the next need not wait too.
     stalled: unmodelled::AtomicBool,
     /// What the markers dropped so far cover.
@@ -93,12 +93,10 @@ pub(crate) struct Slack {
 
 impl Slack {
     pub(crate) fn new(size: u64, shards: usize) -> Self {
-        // An eighth is set aside, or a quarter if shards would have to report too often.
-        let reserve_shift = if size / 8 / (shards as u64) < 8 { 2 } else { 3 };
         Self {
             size: size.into(),
-            reserve_shift,
-            grain_shift: shards.ilog2() + reserve_shift,
+            reserve_shift: 3,
+            shard_bits: shards.ilog2(),
             stalled: false.into(),
             ripe: Arc::new(AtomicU64::new(0)),
             totals: CachePadded::new(Totals {
@@ -111,6 +109,16 @@ impl Slack {
                 marked: AtomicU64::new(0),
             }),
         }
+    }
+
+    /// The same for charges of 1. If shards would report every few of those, it sets aside a
+    /// quarter for them instead of an eighth.
+    pub(crate) fn of_entries(size: u64, shards: usize) -> Self {
+        let mut slack = Self::new(size, shards);
+        if slack.grain() < 8 {
+            slack.reserve_shift = 2;
+        }
+        slack
     }
 
     pub(crate) fn resize(&self, size: u64) {
@@ -126,7 +134,7 @@ impl Slack {
     /// Shards report in steps of this much.
     #[inline(always)]
     fn grain(&self) -> u64 {
-        self.size.load(Relaxed) >> self.grain_shift
+        self.size.load(Relaxed) >> (self.shard_bits + self.reserve_shift)
     }
 
     #[inline(always)]

@@ -50,8 +50,8 @@ impl CommitLog {
     /// `lsn` is the position of the commit record in your write-ahead log. The statuses will not
     /// reach the disk before the [hook](crate::Builder::write_ahead) has been given at least that.
     ///
-    /// Give each child to one root only. A crash keeps any tree of which it keeps one member
-    /// committed, even if that member was committed by another call.
+    /// Give each child to one root only. If two trees share an id, recovery from a crash may
+    /// commit one because of the other, or only a part of one.
     ///
     /// # Errors
     ///
