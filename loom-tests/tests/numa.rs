@@ -110,6 +110,20 @@ fn a_tally_brings_the_bits_of_its_gifts() {
     });
 }
 
+#[test]
+fn a_list_brings_the_bits_of_its_segments() {
+    model(3, || {
+        let (page, entry) = (Page::default(), Entry::default());
+        let give = || {
+            page.write_and_free(0);
+            entry.listing().gave(4);
+        };
+        both(give, || {
+            assert!(Listing::all(&entry.1) == 0 || Bitmap(&page.words).looks_free(63..64));
+        });
+    });
+}
+
 fn steal(depot: &Depot<Payload, 2>) -> u64 {
     let mut sum = 0;
     depot.steal(|payload| sum += payload.get());

@@ -9,12 +9,12 @@
 
 #[path = "../../crates/nearside-numa/src/heap/bitmap.rs"]
 mod bitmap;
-#[path = "../../crates/nearside-numa/src/heap/slabs/link.rs"]
+#[path = "../../crates/nearside-numa/src/link.rs"]
 mod link;
 #[path = "../../crates/nearside-numa/src/heap/slabs/pages.rs"]
 mod pages;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use link::Link;
@@ -171,5 +171,23 @@ fn racing_appends_are_both_listed_and_seen_whole() {
         assert_eq!(sum(), 11);
         // SAFETY: each was boxed above.
         drop(items.map(|item| unsafe { Box::from_raw(item) }));
+    });
+}
+
+#[test]
+fn racing_makers_agree_on_one_target() {
+    model(3, || {
+        let (link, made) = (Link::new(), RefCell::new(Vec::new()));
+        let get = |value| {
+            let target = link.get_or_init(|| {
+                let payload = Payload::new(value);
+                made.borrow_mut().push(payload.witness());
+                payload
+            });
+            target.get()
+        };
+        let (a, b) = both(|| get(1), || get(2));
+        assert_eq!(a, b);
+        assert_eq!(made.take().iter().filter(|it| !it.is_dropped()).count(), 1);
     });
 }

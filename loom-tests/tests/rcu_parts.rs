@@ -6,6 +6,8 @@
 #![cfg(loom)]
 #![allow(dead_code, reason = "the models use a part of each source")]
 
+#[path = "../../crates/nearside-rcu/src/barrier/choice.rs"]
+mod choice;
 #[path = "../../crates/nearside-rcu/src/contain.rs"]
 mod contain;
 #[path = "../../crates/nearside-rcu/src/garbage/mod.rs"]
@@ -17,10 +19,11 @@ mod hazard;
 #[path = "../../crates/nearside-rcu/src/record.rs"]
 mod record;
 
+use choice::Choice;
 use garbage::{Garbage, Retired, Ring, Shelf};
 use grace::{Periods, Reader};
 use hazard::Slots;
-use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use nearside_loom_tests::{Payload, Plain, both, model, three};
 use record::Records;
 
@@ -49,6 +52,23 @@ mod pace {
             Self
         }
     }
+}
+
+#[test]
+fn whoever_finds_a_choice_made_follows_its_preparation() {
+    model(3, || {
+        let (choice, kernel) = (Choice(AtomicU8::new(choice::OPEN)), Plain::default());
+        let register = || {
+            kernel.write();
+            true
+        };
+        let refuse = || {
+            let is_chosen = choice.get_or_make(|| false);
+            is_chosen.then(|| kernel.read()).is_some()
+        };
+        let (a, b) = both(|| choice.get_or_make(register), refuse);
+        assert_eq!(a, b);
+    });
 }
 
 #[test]

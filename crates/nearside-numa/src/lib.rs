@@ -35,6 +35,7 @@ mod buffer;
 mod compile_fail;
 mod heap;
 mod homes;
+mod link;
 mod machine;
 mod mapping;
 mod per_node;

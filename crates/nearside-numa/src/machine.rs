@@ -4,16 +4,19 @@
 //! come first, so that every placement is a range of indices.
 //!
 //! Progress: the real machine is found without a lock. Threads that race each read it, and all
-//! but one discard their copy. Nothing here is seen by loom.
-//!
-//! UNMODELLED: the machine outlives a model's execution, so its pointer is std's.
+//! but one discard their copy.
 
 use std::ptr;
 
-use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use nearside_sync::unmodelled::{AtomicBool, AtomicPtr, OnceLock};
+use nearside_sync::atomic::Ordering::Relaxed;
+// The machine outlives a model's execution, which loom's atomics cannot.
+#[cfg(loom)]
+use nearside_sync::unmodelled::OnceLock as Link;
+use nearside_sync::unmodelled::{AtomicBool, OnceLock};
 
 use crate::homes::Binding;
+#[cfg(not(loom))]
+use crate::link::Link;
 use crate::seat::{self, Spot};
 use crate::sys::{self, Policy};
 use crate::topology::{Node, Topology};
@@ -21,7 +24,7 @@ use crate::topology::{Node, Topology};
 /// The id of the machine that the process runs on.
 pub(crate) const REAL: u32 = 0;
 
-static THIS_MACHINE: AtomicPtr<Machine> = AtomicPtr::new(ptr::null_mut());
+static THIS_MACHINE: Link<Machine> = Link::new();
 
 pub(crate) struct Machine {
     pub id: u32,
@@ -90,13 +93,10 @@ impl Machine {
     /// The machine that the process runs on.
     #[inline]
     pub fn real() -> &'static Machine {
-        // ORDERING: Acquire pairs with the exchange in `discover`.
-        // SAFETY: a pointer that `discover` published is never freed or written through.
-        unsafe { THIS_MACHINE.load(Acquire).as_ref() }.unwrap_or_else(Self::discover)
+        THIS_MACHINE.get_or_init(Self::discover)
     }
 
-    #[cold]
-    fn discover() -> &'static Machine {
+    fn discover() -> Self {
         // A model must take the same steps on every machine.
         let topology = if cfg!(loom) {
             Topology::single_node()
@@ -110,14 +110,7 @@ impl Machine {
         if machine.topology.nodes().len() == 1 && machine.homes == [0] {
             seat::note_single_node();
         }
-        let mine = Box::into_raw(Box::new(machine));
-        // ORDERING: Release publishes the machine to, and Acquire pairs with, `real` and this.
-        let lost = THIS_MACHINE.compare_exchange(ptr::null_mut(), mine, AcqRel, Acquire);
-        if lost.is_err() {
-            // SAFETY: `mine` came from the box above, and nobody else has seen it.
-            drop(unsafe { Box::from_raw(mine) });
-        }
-        Self::real()
+        machine
     }
 
     /// Binds a scratch page, so that a refusal is known before a structure reports what it got.

@@ -8,7 +8,8 @@
 //!   its memory would be lost for good.
 //! - L2: once all calls have returned, `listed` is the number of listed segments.
 //!
-//! Progress: lock-free. Model: `a_segment_with_free_objects_stays_listed`.
+//! Progress: lock-free.
+//! Models: `a_segment_with_free_objects_stays_listed`, `a_list_brings_the_bits_of_its_segments`.
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicIsize, AtomicU32, AtomicU64};
@@ -48,6 +49,13 @@ pub struct Listing<'a> {
 }
 
 impl Listing<'_> {
+    /// The bits of `list`. For each, the gift that set it is visible, but earlier ones may not be.
+    #[inline]
+    pub fn all(list: &AtomicU32) -> u32 {
+        // ORDERING: Acquire pairs with the Release in `enlist`.
+        list.load(Acquire)
+    }
+
     /// The counts. The bits of every gift that they include are visible.
     #[inline]
     pub fn tally(self) -> Tally {
@@ -90,8 +98,7 @@ impl Listing<'_> {
     }
 
     fn enlist(self) {
-        // ORDERING: Release pairs with the Acquire in `took`, and with that of a thread that
-        // finds the segment through the list.
+        // ORDERING: Release pairs with the Acquire in `took` and in `all`.
         if self.list.fetch_or(self.bit, Release) & self.bit == 0 {
             self.listed.fetch_add(1, Relaxed);
         }

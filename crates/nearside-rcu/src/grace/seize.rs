@@ -8,7 +8,7 @@
 //! and so destroyed before it, and from then on the thread's guards only raise a flag that
 //! keeps every period from ending.
 //!
-//! UNMODELLED: seize does not run under loom.
+//! Models: `rcu_seize`, over a stand-in for seize, which does not run under loom.
 
 use std::cell::Cell;
 use std::io;
@@ -16,11 +16,14 @@ use std::ptr;
 
 use nearside_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 use nearside_sync::unmodelled::OnceLock;
+use nearside_sync::{const_unless_loom, global};
 use seize::{Collector, Guard as _, LocalGuard};
 
 use super::Entry;
 
-static ENDED: AtomicU64 = AtomicU64::new(0);
+global! {
+    static ENDED: AtomicU64 = AtomicU64::new(0);
+}
 
 fn collector() -> &'static Collector {
     static COLLECTOR: OnceLock<Collector> = OnceLock::new();
@@ -55,8 +58,8 @@ impl Reader {
         } else {
             self.guard.set(Some(collector().enter()));
         }
-        // ORDERING: pairs with the fences in `Periods::start` and `Periods::ended`: they see
-        // this guard, or it sees what was unlinked. Seize alone orders only the loads that go
+        // ORDERING: pairs with the fence in `Periods::start`: whatever follows that sees this
+        // guard, or the guard sees what was unlinked. Seize alone orders only the loads that go
         // through its own `protect`, and ours are plain Acquire loads.
         fence(Ordering::SeqCst);
         self.inside.set(true);
@@ -94,9 +97,9 @@ pub(crate) struct Periods {
 }
 
 impl Periods {
-    pub(crate) const fn new() -> Self {
-        Self {
-            next: AtomicU64::new(1),
+    const_unless_loom! {
+        pub(crate) fn new() -> Self {
+            Self { next: AtomicU64::new(1) }
         }
     }
 
@@ -139,10 +142,9 @@ impl Periods {
     where
         I: Iterator<Item = &'r Reader>,
     {
-        // ORDERING: Acquire pairs with the Release in the marker's `end`.
+        // ORDERING: Acquire pairs with the Release in the marker's `end`, which seize runs after
+        // its retiring. So the flags are read after the fence in `start`.
         let ended = ENDED.load(Ordering::Acquire);
-        // ORDERING: pairs with the fence in `Reader::enter`.
-        fence(Ordering::SeqCst);
         // ORDERING: Acquire pairs with the Release in `Reader::leave`.
         let held = readers().any(|reader| reader.untracked.load(Ordering::Acquire));
         if held { 0 } else { ended }

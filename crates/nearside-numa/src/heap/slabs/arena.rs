@@ -4,20 +4,17 @@
 //! drain and go back to the system.
 //!
 //! Progress: lock-free. Threads that race to add a chunk or a segment each add one.
-//!
-//! UNMODELLED: its atomics are statics or zeroed pages, which loom's cannot be.
-
-use std::ptr::{self, NonNull};
 
 use nearside_sync::CachePadded;
-use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use nearside_sync::atomic::{AtomicIsize, AtomicPtr, AtomicUsize};
+use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::atomic::{AtomicIsize, AtomicUsize};
 
+use super::bookmark::Bookmark;
 use super::chunk::Chunk;
-use super::link::Link;
 use super::magazine::Magazine;
 use super::segment::Segment;
 use crate::heap::class::{CLASSES, Class};
+use crate::link::Link;
 use crate::topology::MAX_NODES;
 
 /// One for each home, made on first use.
@@ -44,38 +41,6 @@ pub(super) struct Bin {
     drained: Bookmark,
 }
 
-/// Null, or the start of a segment of the bin's class.
-#[derive(Default)]
-struct Bookmark(AtomicPtr<u8>);
-
-impl Bookmark {
-    fn open(start: *mut u8, class: Class) -> Option<Segment> {
-        // SAFETY: bookmarks hold only the starts of segments of their bin's class.
-        NonNull::new(start).map(|start| unsafe { Segment::containing(start, class) })
-    }
-
-    fn get(&self, class: Class) -> Option<Segment> {
-        // ORDERING: Acquire pairs with the Release in `replace` and `advance`, and so sees the
-        // segment and its chunk set up.
-        Self::open(self.0.load(Acquire), class)
-    }
-
-    fn replace(&self, segment: Segment) -> Option<Segment> {
-        // ORDERING: see `get`.
-        Self::open(
-            self.0.swap(segment.start().as_ptr(), AcqRel),
-            segment.class(),
-        )
-    }
-
-    fn advance(&self, from: Option<Segment>, to: Segment) -> bool {
-        let from = from.map_or(ptr::null_mut(), |from| from.start().as_ptr());
-        let to = to.start().as_ptr();
-        // ORDERING: see `get`.
-        self.0.compare_exchange(from, to, Release, Relaxed).is_ok()
-    }
-}
-
 impl Bin {
     /// Notes that `segment` has drained, and returns the one that did so before it.
     pub fn swap_drained(&self, segment: Segment) -> Option<Segment> {
@@ -86,24 +51,14 @@ impl Bin {
 
 impl Arena {
     pub fn of(home: usize) -> &'static Arena {
-        ARENAS[home].get().unwrap_or_else(|| Self::create(home))
-    }
-
-    #[cold]
-    fn create(home: usize) -> &'static Arena {
-        let mine = Box::into_raw(Box::new(Arena {
-            home,
-            chunks: Link::new(),
-            bins: std::array::from_fn(|_| CachePadded::default()),
-        }));
-        ARENAS_USED.fetch_max(home + 1, Relaxed);
-        // SAFETY: the box is leaked, unless the link refuses it, and then nobody else has seen it.
-        unsafe {
-            if ARENAS[home].set(&*mine).is_err() {
-                drop(Box::from_raw(mine));
+        ARENAS[home].get_or_init(|| {
+            ARENAS_USED.fetch_max(home + 1, Relaxed);
+            Arena {
+                home,
+                chunks: Link::new(),
+                bins: std::array::from_fn(|_| CachePadded::default()),
             }
-        }
-        Self::of(home)
+        })
     }
 
     pub fn bin(&self, class: Class) -> &Bin {

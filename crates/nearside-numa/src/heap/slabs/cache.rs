@@ -10,10 +10,10 @@
 use std::ptr::NonNull;
 
 use super::arena::Arena;
-use super::link::Link;
 use super::magazine::Magazine;
 use crate::heap::class::{CLASSES, Class};
 use crate::heap::depot::{Depot, Keeper};
+use crate::link::Link;
 use crate::machine::Machine;
 
 const SLOTS: usize = 128;

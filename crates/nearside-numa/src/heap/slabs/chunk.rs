@@ -11,20 +11,19 @@
 //! # Invariants
 //! - K1: a chunk that `map` returned is never unmapped, and its first 2 MiB are never discarded.
 //! - K2: a segment is assigned once, to one class.
-//!
-//! UNMODELLED: its atomics are statics or zeroed pages, which loom's cannot be.
 
 use std::ptr::NonNull;
 
 use nearside_sync::CachePadded;
-use nearside_sync::atomic::Ordering::{Acquire, Relaxed};
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use super::arena::Arena;
-use super::link::Link;
 use super::segment::Header;
 use crate::heap::CHUNK;
 use crate::heap::class::{CLASSES, Class};
+use crate::heap::listing::Listing;
+use crate::link::Link;
 use crate::machine::Machine;
 use crate::sys;
 
@@ -107,8 +106,7 @@ impl Chunk {
 
     /// The numbers of the segments of `class` that are worth searching.
     pub fn listed(&self, class: Class) -> impl Iterator<Item = usize> + use<> {
-        // ORDERING: Acquire pairs with the Release in `Listing::enlist`.
-        ones(self.list(class).load(Acquire).into())
+        ones(Listing::all(self.list(class)).into())
     }
 
     pub fn list(&self, class: Class) -> &AtomicU32 {

@@ -6,14 +6,15 @@
 //! | `cache` | A thread's open magazines, one for each home and class, and its depot of full ones |
 //! | `magazine` | Up to 64 pointers to free objects. No free object's memory is ever used |
 //! | `arena` | The segments of one home, and the choice among them |
+//! | `bookmark` | A segment that an arena remembers |
 //! | `segment` | 2 MiB of objects of one class, with a bitmap of the free ones |
 //! | `pages` | Which of a segment's pages are in memory, and whether as a huge page |
 //! | `chunk` | 64 MiB of address space bound to one home: 31 segments and their bookkeeping |
 
 mod arena;
+mod bookmark;
 mod cache;
 mod chunk;
-mod link;
 mod local;
 mod magazine;
 mod pages;

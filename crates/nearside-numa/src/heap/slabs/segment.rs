@@ -6,13 +6,11 @@
 //! - S2: the pages of an object are noted as present before it is handed out.
 //!
 //! Progress: lock-free.
-//!
-//! UNMODELLED: its atomics are statics or zeroed pages, which loom's cannot be.
 
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use super::arena::Bin;
@@ -80,16 +78,13 @@ impl Segment {
     /// Sets up one of the chunk's unused segments, if it has any.
     pub fn create(chunk: &'static Chunk, class: Class) -> Option<Segment> {
         let number = chunk.assign()?;
-        let header = chunk.header(number);
-
-        // ORDERING: Release pairs with the Acquire in `at`.
-        header.class.store(class.index() as u32 + 1, Release);
+        // This publishes nothing: the rest of the header is still the chunk's zero bytes.
+        (chunk.header(number).class).store(class.index() as u32 + 1, Relaxed);
         Self::at(chunk, number)
     }
 
     pub fn at(chunk: &'static Chunk, number: usize) -> Option<Segment> {
-        // ORDERING: Acquire pairs with the Release in `create`.
-        let index = chunk.header(number).class.load(Acquire).checked_sub(1)?;
+        let index = chunk.header(number).class.load(Relaxed).checked_sub(1)?;
         Some(Self {
             chunk,
             number: number as u8,

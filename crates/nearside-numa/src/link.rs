@@ -1,6 +1,6 @@
 //! A pointer that is set once, without a lock, to something that lives for ever.
 //!
-//! Model: `racing_appends_are_both_listed_and_seen_whole`.
+//! Models: `racing_appends_are_both_listed_and_seen_whole`, `racing_makers_agree_on_one_target`.
 
 use std::ptr;
 
@@ -9,7 +9,7 @@ use nearside_sync::atomic::Ordering::{Acquire, Release};
 use nearside_sync::const_unless_loom;
 
 /// Null, which is all zero bytes, or a `&'static T`.
-pub(super) struct Link<T>(AtomicPtr<T>);
+pub(crate) struct Link<T>(AtomicPtr<T>);
 
 impl<T: Sync + 'static> Link<T> {
     const_unless_loom! {
@@ -26,7 +26,7 @@ impl<T: Sync + 'static> Link<T> {
     }
 
     /// Sets the link, or returns what it is set to already.
-    pub fn set(&self, target: &'static T) -> Result<(), &'static T> {
+    fn set(&self, target: &'static T) -> Result<(), &'static T> {
         let target = ptr::from_ref(target).cast_mut();
         // ORDERING: Release publishes the target to, and Acquire pairs with, `get` and this.
         match self
@@ -36,6 +36,28 @@ impl<T: Sync + 'static> Link<T> {
             Ok(_) => Ok(()),
             // SAFETY: as in `get`, and it is not null.
             Err(other) => Err(unsafe { &*other }),
+        }
+    }
+
+    /// The target, which `make` supplies if there is none. Threads that race each make one, and
+    /// all but one drop theirs.
+    #[inline]
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &'static T {
+        self.get().unwrap_or_else(|| self.init(make))
+    }
+
+    #[cold]
+    fn init(&self, make: impl FnOnce() -> T) -> &'static T {
+        let mine = Box::into_raw(Box::new(make()));
+        // SAFETY: the box is leaked, unless the link refuses it, and then nobody else has seen it.
+        unsafe {
+            match self.set(&*mine) {
+                Ok(()) => &*mine,
+                Err(other) => {
+                    drop(Box::from_raw(mine));
+                    other
+                }
+            }
         }
     }
 

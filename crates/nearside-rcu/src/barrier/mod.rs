@@ -11,43 +11,26 @@
 //! Loom cannot see `membarrier`, so models get a stand-in that orders a light fence with a heavy
 //! one and with nothing else. Models: `rcu_engine`, and `rcu_fences` for the fallback.
 
+mod choice;
+
 #[cfg(not(loom))]
 use nearside_sync::atomic::compiler_fence;
 use nearside_sync::atomic::{Ordering, fence};
+// The choice outlives a model's execution, which loom's atomics cannot.
 use nearside_sync::unmodelled::AtomicU8;
 
+use self::choice::Choice;
 #[cfg(loom)]
 use self::sys::compiler_fence;
 
-const UNDECIDED: u8 = 0;
-const MEMBARRIER: u8 = 1;
-const FENCES: u8 = 2;
-
-static MODE: AtomicU8 = AtomicU8::new(UNDECIDED);
-
-/// Settles on `wanted` unless another thread has chosen first, and returns the choice.
-fn decide(wanted: u8) -> u8 {
-    // ORDERING: Release pairs with the Acquire here and in `uses_membarrier`, so that
-    // registering with the kernel happens before anyone's `heavy`.
-    // UNMODELLED: the choice outlives a model's execution, so it is kept in std's atomic.
-    match MODE.compare_exchange(UNDECIDED, wanted, Ordering::Release, Ordering::Acquire) {
-        Ok(_) => wanted,
-        Err(chosen) => chosen,
-    }
-}
+/// Whether to use `membarrier`. Whoever finds that it is in use follows its registration.
+static MEMBARRIER: Choice = Choice(AtomicU8::new(choice::OPEN));
 
 /// Whether guards rely on Linux's `membarrier` system call. If not, each costs a full fence.
 ///
 /// This makes the choice if it is still open. See [`use_fences`].
 pub fn uses_membarrier() -> bool {
-    // ORDERING: Acquire pairs with the Release in `decide`.
-    // UNMODELLED: as there.
-    let mut mode = MODE.load(Ordering::Acquire);
-    if mode == UNDECIDED {
-        let usable = !cfg!(nearside_seize) && !switched_off() && sys::register();
-        mode = decide(if usable { MEMBARRIER } else { FENCES });
-    }
-    mode == MEMBARRIER
+    MEMBARRIER.get_or_make(|| !cfg!(nearside_seize) && !switched_off() && sys::register())
 }
 
 fn switched_off() -> bool {
@@ -69,9 +52,9 @@ fn switched_off() -> bool {
 ///
 /// Fails if `membarrier` is in use already. Call this before any other use of nearside.
 pub fn use_fences() -> Result<(), UseFencesError> {
-    match decide(FENCES) {
-        FENCES => Ok(()),
-        _ => Err(UseFencesError),
+    match MEMBARRIER.get_or_make(|| false) {
+        false => Ok(()),
+        true => Err(UseFencesError),
     }
 }
 
