@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::mutant::{Excuse, Mutant};
 use crate::search::Verdict;
 
-/// The share, of the mutants that loom executes, that a whole audit must catch.
+/// The share of all mutants, even those that loom does not execute, that a whole audit must catch.
 const LEAST_PERCENT: usize = 90;
 
 /// How much of the audit was asked for.
@@ -61,20 +61,17 @@ pub fn report(mutants: &[Mutant], verdicts: &[Verdict], scope: Scope) -> (String
         faults.extend(fault(mutant, verdict, scope).map(|fault| format!("{mutant}: {fault}")));
     }
 
-    let (all, executed) = (mutants.len(), mutants.len() - unreached);
-    let share = |of: usize| 100.0 * caught as f64 / of.max(1) as f64;
+    let all = mutants.len();
+    let share = 100.0 * caught as f64 / all.max(1) as f64;
     _ = writeln!(
         text,
-        "\nCaught {caught} of the {executed} mutants that loom executes ({:.1}%): \
-         {survived} survived, {inconclusive} inconclusive.\n\
-         It does not execute {unreached} more, so that is {:.1}% of all {all}.",
-        share(executed),
-        share(all),
+        "\nCaught {caught} of {all} mutants ({share:.1}%): \
+         {survived} survived, {unreached} not executed, {inconclusive} inconclusive.",
     );
     if !scope.all_models {
         text.push_str("Only some models ran: the others may catch more.\n");
     }
-    if scope.all_mutants && scope.all_models && caught * 100 < executed * LEAST_PERCENT {
+    if scope.all_mutants && scope.all_models && caught * 100 < all * LEAST_PERCENT {
         faults.push(format!("less than {LEAST_PERCENT}% are caught"));
     }
     (text, faults)
@@ -125,13 +122,13 @@ mod tests {
 
     #[test]
     fn excuses_do_not_make_up_for_too_few_catches() {
-        for (catches, passes) in [(9, true), (8, false)] {
+        for (catches, passes) in [(18, true), (17, false)] {
             let mut mutants = vec![mutant(None); catches];
             mutants.extend([Excuse::Uncaught, Excuse::Unmodelled].map(|it| mutant(Some(it))));
             let mut verdicts = vec![caught(); catches];
             verdicts.extend([Verdict::Survived, Verdict::Unreached]);
             let (text, faults) = report(&mutants, &verdicts, WHOLE);
-            assert!(text.contains(&format!("Caught {catches} of the {} ", catches + 1)));
+            assert!(text.contains(&format!("Caught {catches} of {} ", catches + 2)));
             assert_eq!(faults.is_empty(), passes);
         }
     }

@@ -96,8 +96,8 @@ fn a_survivor_needs_an_excuse_and_a_catch_must_have_none() {
         "swap AcqRel -> Acquire\n    by model::publishes: a race",
         "fence(SeqCst) removed\n    by model::publishes: a race",
         "not executed crates/tiny/src/lib.rs:9 load Acquire -> Relaxed (explained)",
-        "Caught 2 of the 3 mutants that loom executes",
-        "50.0% of all 4",
+        "Caught 2 of 4 mutants (50.0%)",
+        "1 survived, 1 not executed, 0 inconclusive",
         "write `// UNCAUGHT(Acquire): why`",
         "less than 90%",
     ];

@@ -185,6 +185,11 @@ fn one_marker_serves_every_earlier_stamp() {
             world.unlink();
             world.try_free();
         };
-        three(|| world.read(), free, || world.start(world.periods.stamp()));
+        // Garbage changes hands, so a period may be started by a thread that took no stamp.
+        let start_later = || {
+            let stamp = world.periods.stamp();
+            both(|| world.start(stamp), || ());
+        };
+        three(|| world.read(), free, start_later);
     });
 }
