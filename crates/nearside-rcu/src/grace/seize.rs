@@ -67,10 +67,13 @@ impl Reader {
 
     pub(crate) fn leave(&self) {
         self.inside.set(false);
-        if self.guard.take().is_none() {
+        let guard = self.guard.take();
+        // Seize orders a guard that it finds closed by a fence, which ThreadSanitizer cannot see.
+        if guard.is_none() || cfg!(nearside_sanitize) {
             // ORDERING: Release pairs with the Acquire of this flag in `Periods::ended`.
             self.untracked.store(false, Ordering::Release);
         }
+        drop(guard);
     }
 
     /// Called before a thread registers its exit hook, so that seize registers first. False means
