@@ -56,12 +56,14 @@ fn negative_misses(builder: Builder<u64, u64, FixedState>) -> Operation {
     })
 }
 
-/// Long enough for each node to have copied each key and used the copy.
 const WARM: Length = length(512, 256);
+/// Long enough for each node to have copied each key and used the copy. A hit that finds its shard
+/// locked makes no copy, so 256 threads that start together need about 600 operations each.
+const COPIED: Length = length(2048, 256);
 
 pub(super) const CACHE: &[Row] = &[
     ("hit", WritesNothing, WARM, || hits(bounded(ENTRIES))),
-    ("replicated hit", WritesNothing, WARM, || {
+    ("replicated hit", WritesNothing, COPIED, || {
         hits(bounded(ENTRIES).replicated())
     }),
     ("hit with time to idle", WritesNothing, WARM, || {
