@@ -6,6 +6,7 @@
 //! | [`report`], [`table`] | Show results as text, JSON and HTML |
 //! | [`keys`] | Generates uniform and Zipf keys ahead of the timing |
 //! | [`memory`] | Meters the heap |
+//! | [`steal`] | Meters the CPU time that a virtual machine's host withholds |
 //! | [`subjects`] | Defines the peers and the baselines |
 //! | [`sweep`] | Times every structure from one thread to all |
 //! | [`trace`] | Reads cache traces |
@@ -19,6 +20,7 @@ pub mod memory;
 pub mod problems;
 pub mod replay;
 pub mod rounds;
+pub mod steal;
 pub mod subjects;
 pub mod sweep;
 pub mod trace;

@@ -27,6 +27,7 @@ pub use traffic::{Popularity, Traffic};
 
 use crate::report::{Output, OutputError, Report};
 use crate::rounds::{Latencies, Layout, on_threads};
+use crate::steal::Steal;
 use crate::{memory, table};
 use cases::{Family, Site};
 use session::Session;
@@ -99,10 +100,13 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode, Error> {
         stop,
     };
     let mut session = Session::new(&families, &plan, site, turn, output, report);
+    let steal = Steal::start();
     // The hook has printed the panic, and the results from before it are sound.
     let ended = panic::catch_unwind(AssertUnwindSafe(|| session.run()));
     let stopped = ended.unwrap_or(Err(Reason::Panic)).err();
-    output.finish(&session.finish(stopped))?;
+    let mut report = session.finish(stopped);
+    report.notes.extend(steal.warning());
+    output.finish(&report)?;
     Ok(stopped.map_or(0, Reason::status).into())
 }
 

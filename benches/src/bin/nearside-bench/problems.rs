@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 use nearside_bench::problems::{Findings, Plan, Problem};
 use nearside_bench::report::{Output, Report};
+use nearside_bench::steal::Steal;
 
 use crate::Failure;
 use crate::args::{Timing, spare_memory};
@@ -46,6 +47,7 @@ pub fn run(options: &Options, output: &Output, status: &Status) -> Result<(), Fa
     let (plan, mut findings) = (options.plan(), Findings::default());
     let mut report = Report::new("Four problems of a database server");
     report.unfinished = Some("the run had not reached its end.".to_owned());
+    let steal = Steal::start();
     for problem in Problem::value_variants() {
         if options.only.is_empty() || options.only.contains(problem) {
             let name = problem.to_possible_value().expect("none is hidden");
@@ -66,6 +68,7 @@ pub fn run(options: &Options, output: &Output, status: &Status) -> Result<(), Fa
     report
         .notes
         .push("Every answer was checked, and was right.".to_owned());
+    report.notes.extend(steal.warning());
     status.clear();
     Ok(output.finish(&report)?)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use nearside_bench::replay::{self, Progress, Script, Settings, caches, sections};
 use nearside_bench::report::{Output, Report};
+use nearside_bench::steal::Steal;
 use nearside_bench::table::{bytes, count};
 use nearside_bench::trace::{self, Format, Hints, Trace, embedded};
 
@@ -162,7 +163,7 @@ pub fn run(options: &Options, output: &Output, status: &Status) -> Result<(), Fa
     }
     report.sections = vec![sections::traces(&scripts), sections::hit_ratios(&curves)];
 
-    let mut speeds = Vec::new();
+    let (mut speeds, steal) = (Vec::new(), Steal::start());
     if !options.no_speed {
         status.warn_of_debug_build();
         for (trace, script) in traces.iter().zip(&scripts) {
@@ -181,6 +182,7 @@ pub fn run(options: &Options, output: &Output, status: &Status) -> Result<(), Fa
     if !speeds.is_empty() {
         let settings = options.settings(&scripts[0], memory);
         report.sections.push(sections::speeds(&speeds, &settings));
+        report.notes.extend(steal.warning());
     }
     report
         .notes
