@@ -31,8 +31,9 @@
 //! - **A hard bound.** What is resident never exceeds the budget. What has left the cache but is
 //!   not yet freed, besides what callers hold, stays within a *slack* of a quarter of the budget
 //!   (at least 4,096 entries, or one entry of a byte budget). If a reader stalls inside a guard
-//!   and the slack runs out, answers are served but not cached. The bound is on entries, not on
-//!   pages: after many small entries have gone, their partly used pages come on top of it.
+//!   and the slack runs out, answers are served but not cached. Two things come on top of the
+//!   bound: a batch of garbage for each thread that is preempted while moving or dropping one,
+//!   and the partly used pages that are left after many small entries have gone.
 //!
 //! Keys and values are dropped later, on any thread: see [`nearside_rcu`]. A key's `Eq` may run
 //! while a shard is locked, and must not use the cache.
