@@ -1,4 +1,5 @@
-//! The cache's account of garbage: a charge is lifted only after what it is for has been freed.
+//! The cache's account of garbage: a charge is lifted only after what it is for has been freed,
+//! unless another thread has that in hand.
 //!
 //! The account is private, so these models compile its source on its own.
 
@@ -48,16 +49,36 @@ fn trimming_follows_a_drop_on_another_thread() {
     });
 }
 
+/// Two writers evict and poll, each after `prepare`. The race fails if both trim at once.
+fn race_writers(slack: &Slack, prepare: fn()) -> [Witness; 2] {
+    let turn = Plain::default();
+    let write = || {
+        prepare();
+        let entry = evict(slack);
+        slack.poll(|| turn.write());
+        entry
+    };
+    both(write, write).into()
+}
+
 #[test]
 fn writers_take_turns_at_freeing() {
     model(1, || {
-        let (slack, turn) = (Slack::new(SIZE, 1), Plain::default());
-        let write = || {
-            let entry = evict(&slack);
-            slack.poll(|| turn.write());
-            entry
-        };
-        let (a, b) = both(write, write);
-        assert!(slack.is_exceeded() || (a.is_dropped() && b.is_dropped()));
+        let slack = Slack::new(SIZE, 1);
+        // A ring holds two objects. So the entry fills it, and is shelved before it is reported.
+        let entries = race_writers(&slack, || defer_drop(()));
+        assert!(slack.is_exceeded() || entries.iter().all(Witness::is_dropped));
+    });
+}
+
+/// Here the marker fills the ring, so a writer has its reported entry in hand for a moment.
+#[test]
+fn a_batch_that_was_in_hand_goes_with_the_next_poll() {
+    model(2, || {
+        let slack = Slack::new(SIZE, 1);
+        let entries = race_writers(&slack, || ());
+        evict(&slack);
+        slack.poll(|| ());
+        assert!(!slack.is_exceeded() && entries.iter().all(Witness::is_dropped));
     });
 }

@@ -12,10 +12,12 @@
 //!   charged since it was cleared, up to half of `limit`. An invalidation cannot be refused, but
 //!   nothing is admitted while the limit is exceeded, so it only turns resident memory to garbage.
 //!
-//! A marker cannot see a batch that another thread's routine pass has taken in hand. If that
-//! thread is preempted, the batch is freed after its charge has been lifted.
+//! A marker cannot see a batch that another thread has in hand, in a pass or on the way from its
+//! ring to its shelf. If that thread is preempted, the batch's charge may be lifted first, and it
+//! is freed when the thread resumes or by a later pass. To close that gap, writers would have to
+//! wait for other threads' destructors, as a flush does.
 //!
-//! Model: `loom_hit_against_evict`.
+//! Models: `cache_slack`, `loom_hit_against_evict`.
 
 use std::mem;
 
@@ -214,7 +216,7 @@ impl Slack {
         // Writers who wait for the slack only read its line.
         let is_due = lead(goal, freed.load(Relaxed)) > 0 && !freeing.load(Relaxed);
         // ORDERING: Acquire pairs with the Release below: the last writer's garbage is gone.
-        if is_due && !freeing.swap(true, Acquire) {
+        if is_due && (freeing.compare_exchange(false, true, Acquire, Relaxed)).is_ok() {
             // A dropped marker shows that older garbage is ready. This frees it, on every thread.
             nearside_rcu::reclaim();
             // ORDERING: Acquire pairs with the Release in `advance`.
