@@ -1,71 +1,86 @@
-//! `mem::forget` on everything that borrows a cache.
+//! `mem::forget` on everything that borrows a cache. A forgotten `Ref` may also leak the next object
+//! at its address, whoever makes it, so each test has its own process.
 
 use std::future::pending;
 use std::mem::forget;
+use std::process::Command;
 use std::task::Waker;
 use std::time::Duration;
+use std::{env, thread};
 
 use nearside_cache::LoadError;
 
 use crate::poll;
-use crate::support::{Census, Token, entries, ok};
+use crate::support::{Census, entries, ok};
 
-/// A forgotten `Ref` may also leak the next object at its address. These values are too large to
-/// share their addresses with those that other tests count.
-fn bulky(census: &Census) -> (Token, [u8; 70_000]) {
-    (census.token(1), [0; _])
+fn in_own_process(body: fn()) {
+    if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
+        return body();
+    }
+    // Not `current_exe`, which would leave out an emulator.
+    let mut child = Command::new(env::args_os().next().unwrap());
+    child.args(["--exact", thread::current().name().unwrap()]);
+    let output = child.env("NEARSIDE_TEST_CHILD", "1").output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(stdout.contains("1 passed"), "{}\n{stdout}", output.status);
 }
 
 #[test]
 fn forgotten_references_and_iterators_leak_only_their_values() {
-    let (cache, census) = (entries(8, 8), Census::default());
-    (0..8).for_each(|key| _ = cache.insert(key, bulky(&census)));
-    forget(cache.get(&0));
-    forget(cache.iter().find(|entry| *entry.key() == 1));
-    let mut iter = cache.iter();
-    assert!(iter.next().is_some());
-    forget(iter);
-    forget(cache.request(&2));
+    in_own_process(|| {
+        let (cache, census) = (entries(8, 8), Census::default());
+        (0..8).for_each(|key| _ = cache.insert(key, census.token(1)));
+        forget(cache.get(&0));
+        forget(cache.iter().find(|entry| *entry.key() == 1));
+        let mut iter = cache.iter();
+        assert!(iter.next().is_some());
+        forget(iter);
+        forget(cache.request(&2));
 
-    cache.invalidate_all();
-    cache.flush().unwrap();
-    assert_eq!(census.alive(), 2);
+        cache.invalidate_all();
+        cache.flush().unwrap();
+        assert_eq!(census.alive(), 2);
 
-    cache.insert(9, bulky(&census));
-    forget(cache.get(&9));
-    drop(cache);
-    nearside_rcu::flush().unwrap();
-    assert!((2..=3).contains(&census.alive()));
+        cache.insert(9, census.token(1));
+        forget(cache.get(&9));
+        drop(cache);
+        nearside_rcu::flush().unwrap();
+        assert_eq!(census.alive(), 2);
+    });
 }
 
 #[test]
 fn forgotten_loads_hold_up_only_their_key_and_may_outlive_the_cache() {
-    let cache = Box::new(entries::<u64>(8, 8));
-    for key in [1, 1, 2] {
-        let mut load = Box::pin(cache.get_or_load_async::<_, (), _>(&key, pending));
-        assert!(poll(&mut load, Waker::noop()).is_pending());
-        forget(load);
-    }
-    let attempt = || cache.request(&1).load_timeout(Duration::ZERO, || ok(7));
-    assert_eq!(attempt(), Err(LoadError::TimedOut));
-    cache.invalidate(&1);
-    assert_eq!(attempt().unwrap().as_deref(), Some(&7));
-    drop(cache);
+    in_own_process(|| {
+        let cache = Box::new(entries::<u64>(8, 8));
+        for key in [1, 1, 2] {
+            let mut load = Box::pin(cache.get_or_load_async::<_, (), _>(&key, pending));
+            assert!(poll(&mut load, Waker::noop()).is_pending());
+            forget(load);
+        }
+        let attempt = || cache.request(&1).load_timeout(Duration::ZERO, || ok(7));
+        assert_eq!(attempt(), Err(LoadError::TimedOut));
+        cache.invalidate(&1);
+        assert_eq!(attempt().unwrap().as_deref(), Some(&7));
+        drop(cache);
+    });
 }
 
 #[test]
-fn a_forgotten_waiter_may_keep_the_answer_when_the_cache_goes() {
-    let (cache, census) = (entries(8, 8), Census::default());
-    let (answer, answered) = tokio::sync::oneshot::channel();
-    let mut leader = Box::pin(cache.get_or_load_async(&1, || answered));
-    let mut waiter = Box::pin(cache.get_or_load_async::<_, (), _>(&1, pending));
-    assert!(poll(&mut leader, Waker::noop()).is_pending());
-    assert!(poll(&mut waiter, Waker::noop()).is_pending());
-    answer.send(Some(bulky(&census))).unwrap();
-    assert!(poll(&mut leader, Waker::noop()).is_ready());
-    drop(leader);
-    forget(waiter);
-    drop(cache);
-    nearside_rcu::flush().unwrap();
-    assert!(census.alive() <= 1);
+fn a_forgotten_waiter_does_not_keep_the_answer_when_the_cache_goes() {
+    in_own_process(|| {
+        let (cache, census) = (entries(8, 8), Census::default());
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let mut leader = Box::pin(cache.get_or_load_async(&1, || answered));
+        let mut waiter = Box::pin(cache.get_or_load_async::<_, (), _>(&1, pending));
+        assert!(poll(&mut leader, Waker::noop()).is_pending());
+        assert!(poll(&mut waiter, Waker::noop()).is_pending());
+        answer.send(Some(census.token(1))).unwrap();
+        assert!(poll(&mut leader, Waker::noop()).is_ready());
+        drop(leader);
+        forget(waiter);
+        drop(cache);
+        nearside_rcu::flush().unwrap();
+        assert_eq!(census.alive(), 0);
+    });
 }
