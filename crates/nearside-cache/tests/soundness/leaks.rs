@@ -3,31 +3,18 @@
 
 use std::future::pending;
 use std::mem::forget;
-use std::process::Command;
 use std::task::Waker;
 use std::time::Duration;
-use std::{env, thread};
 
 use nearside_cache::LoadError;
 
 use crate::poll;
+use crate::process::in_own_process;
 use crate::support::{Census, entries, ok};
-
-fn in_own_process(body: fn()) {
-    if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
-        return body();
-    }
-    // Not `current_exe`, which would leave out an emulator.
-    let mut child = Command::new(env::args_os().next().unwrap());
-    child.args(["--exact", thread::current().name().unwrap()]);
-    let output = child.env("NEARSIDE_TEST_CHILD", "1").output().unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.contains("1 passed"), "{}\n{stdout}", output.status);
-}
 
 #[test]
 fn forgotten_references_and_iterators_leak_only_their_values() {
-    in_own_process(|| {
+    in_own_process(&[], || {
         let (cache, census) = (entries(8, 8), Census::default());
         (0..8).for_each(|key| _ = cache.insert(key, census.token(1)));
         forget(cache.get(&0));
@@ -51,7 +38,7 @@ fn forgotten_references_and_iterators_leak_only_their_values() {
 
 #[test]
 fn forgotten_loads_hold_up_only_their_key_and_may_outlive_the_cache() {
-    in_own_process(|| {
+    in_own_process(&[], || {
         let cache = Box::new(entries::<u64>(8, 8));
         for key in [1, 1, 2] {
             let mut load = Box::pin(cache.get_or_load_async::<_, (), _>(&key, pending));
@@ -68,7 +55,7 @@ fn forgotten_loads_hold_up_only_their_key_and_may_outlive_the_cache() {
 
 #[test]
 fn a_forgotten_waiter_does_not_keep_the_answer_when_the_cache_goes() {
-    in_own_process(|| {
+    in_own_process(&[], || {
         let (cache, census) = (entries(8, 8), Census::default());
         let (answer, answered) = tokio::sync::oneshot::channel();
         let mut leader = Box::pin(cache.get_or_load_async(&1, || answered));

@@ -4,6 +4,7 @@
 mod leaks;
 mod lies;
 mod panics;
+mod process;
 mod reentry;
 #[path = "../support/mod.rs"]
 #[allow(dead_code, reason = "the other test programs use the rest")]

@@ -1,25 +1,12 @@
 //! Forgetting may leak, and nothing worse. It affects the whole process, so each test has its own.
 
 use std::mem::forget;
-use std::process::Command;
 use std::sync::Arc;
-use std::{env, thread};
 
 use nearside_map::{FlushError, HashMap, HashSet, ReplicatedMap, WordMap, flush};
 
 use crate::common::{Census, enter};
-
-fn in_own_process(body: fn()) {
-    if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
-        return body();
-    }
-    // Not `current_exe`, which would leave out an emulator.
-    let mut child = Command::new(env::args_os().next().unwrap());
-    child.args(["--exact", thread::current().name().unwrap()]);
-    let output = child.env("NEARSIDE_TEST_CHILD", "1").output().unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.contains("1 passed"), "{}\n{stdout}", output.status);
-}
+use crate::process::in_own_process;
 
 fn after_one_step(mut iterator: impl Iterator) {
     assert!(iterator.next().is_some());
@@ -28,7 +15,7 @@ fn after_one_step(mut iterator: impl Iterator) {
 
 #[test]
 fn forgotten_refs_and_their_iterators_leak_only_what_they_held() {
-    in_own_process(|| {
+    in_own_process(&[], || {
         let (census, _entered) = (Census::default(), enter(2, 0));
         let entries = |keys| (0..keys).map(|key| (key, Arc::new(census.value(key))));
         let map: HashMap<_, _> = entries(3000).collect();
@@ -57,7 +44,7 @@ fn forgotten_refs_and_their_iterators_leak_only_what_they_held() {
 
 #[test]
 fn forgotten_views_keep_all_that_is_retired_and_nothing_else() {
-    in_own_process(|| {
+    in_own_process(&[], || {
         let (census, _entered) = (Census::default(), enter(2, 0));
         let entries = |keys| (0..keys).map(|key| (key, Arc::new(census.value(key))));
         let map: HashMap<_, _> = entries(100).collect();

@@ -6,6 +6,7 @@ mod common;
 mod forgetting;
 mod lies;
 mod panics;
+mod process;
 mod types;
 
 use std::cell::Cell;

@@ -2,8 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
-use std::env;
-use std::process::Command;
+pub mod process;
+
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,22 +16,6 @@ pub fn alone() -> MutexGuard<'static, ()> {
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     nearside_rcu::flush().unwrap();
     turn
-}
-
-/// Runs the calling test again in a process of its own, with these variables, and `body` there.
-pub fn in_own_process(variables: &[(&str, &str)], body: fn()) {
-    if env::var_os("NEARSIDE_TEST_CHILD").is_some() {
-        return body();
-    }
-    // Not `current_exe`, which would leave out an emulator.
-    let output = Command::new(env::args_os().next().unwrap())
-        .args(["--exact", thread::current().name().unwrap()])
-        .env("NEARSIDE_TEST_CHILD", "1")
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.contains("1 passed"), "{}\n{stdout}", output.status);
 }
 
 /// Counts the values that it has made and that are not dropped yet.

@@ -1,0 +1,1 @@
+../../../nearside-rcu/tests/common/process.rs
