@@ -15,16 +15,9 @@ mod findings;
 mod servers;
 mod snapshots;
 
-/// The `kv_store` example of the crate `nearside`, through a link to its directory.
-#[allow(dead_code, reason = "the example has more than the benchmark needs")]
-mod kv_store {
-    pub mod catalog;
-    pub mod error;
-    pub mod rows;
-    pub mod store;
-}
-
 use std::time::Duration;
+
+use nearside::kv_store;
 
 use crate::replay::{self, Progress};
 pub use findings::Findings;

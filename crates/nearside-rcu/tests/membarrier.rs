@@ -10,7 +10,7 @@ mod common;
 
 use std::env;
 
-use common::process::in_own_process;
+use common::in_own_process;
 use common::{Census, park_after};
 use nearside_rcu::{FlushError, Rcu, flush, pending, pin, use_fences, uses_membarrier};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};

@@ -13,7 +13,7 @@ use nearside_txn::{CommitLog, Error, Status, Transactions};
 
 fn sample(name: &str) -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    root.join("testdata/pg_xact").join(name)
+    root.join("tests/data/pg_xact").join(name)
 }
 
 fn answers(file: impl Read) -> impl Iterator<Item = (u64, Status)> {

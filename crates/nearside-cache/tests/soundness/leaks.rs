@@ -9,8 +9,8 @@ use std::time::Duration;
 use nearside_cache::LoadError;
 
 use crate::poll;
-use crate::process::in_own_process;
 use crate::support::{Census, entries, ok};
+use nearside_testkit::in_own_process;
 
 #[test]
 fn forgotten_references_and_iterators_leak_only_their_values() {

@@ -4,7 +4,6 @@
 mod leaks;
 mod lies;
 mod panics;
-mod process;
 mod reentry;
 #[path = "../support/mod.rs"]
 #[allow(dead_code, reason = "the other test programs use the rest")]

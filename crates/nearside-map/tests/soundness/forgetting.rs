@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nearside_map::{FlushError, HashMap, HashSet, ReplicatedMap, WordMap, flush};
 
 use crate::common::{Census, enter};
-use crate::process::in_own_process;
+use nearside_testkit::in_own_process;
 
 fn after_one_step(mut iterator: impl Iterator) {
     assert!(iterator.next().is_some());

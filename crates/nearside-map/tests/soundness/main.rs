@@ -6,7 +6,6 @@ mod common;
 mod forgetting;
 mod lies;
 mod panics;
-mod process;
 mod types;
 
 use std::cell::Cell;

@@ -8,7 +8,7 @@ use nearside_rcu::{
     FlushError, Rcu, Reclaimer, Ref, ReplicatedRcu, flush, flush_timeout, pending, pin, reclaim,
 };
 
-use crate::common::process::in_own_process;
+use crate::common::in_own_process;
 use crate::common::{Census, Counted};
 use crate::enter;
 

@@ -27,7 +27,7 @@ fn names(dir: &Path) -> Vec<String> {
 }
 
 fn recorded(name: &str) -> PathBuf {
-    let testdata = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/pg_xact");
+    let testdata = Path::new(env!("CARGO_MANIFEST_DIR")).join("../nearside-txn/tests/data/pg_xact");
     testdata.join(name).join("pg_xact")
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use nearside_doc_tests::PAGES;
+use nearside_stress_tests::manual::PAGES;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 fn events(page: &Path) -> Vec<Event<'static>> {
@@ -97,9 +97,9 @@ fn is_in_name(character: char) -> bool {
 
 #[test]
 fn the_checks_that_are_named_exist() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let mut words = HashSet::new();
-    for folder in ["crates", "loom-tests", "stress-tests"] {
+    for folder in ["crates", "loom-tests"] {
         collect_words(&root.join(folder), &mut words);
     }
     let mut names = Vec::new();

@@ -6,11 +6,14 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
-    let root = package.parent().expect("the package is in the workspace");
+    let root = package
+        .ancestors()
+        .nth(2)
+        .expect("the package is in crates/");
     let mut folders = vec![root.to_owned(), root.join("docs")];
     folders.extend(entries(&root.join("crates"))?);
-    folders.extend(["benches", "report"].map(|package| root.join(package)));
-    println!("cargo::rerun-if-changed=../docs");
+    folders.extend(["benches", "benches/report"].map(|package| root.join(package)));
+    println!("cargo::rerun-if-changed=../../docs");
 
     let (mut modules, mut list) = (String::new(), String::new());
     for folder in folders {

@@ -12,6 +12,12 @@ use crate::mutant::Mutant;
 /// The crate that only passes orderings on. Every other depends on it, so it gets the probes.
 const SHIM: &str = "crates/nearside-sync/src";
 
+const NOT_AUDITED: [&str; 3] = [
+    SHIM,
+    "crates/nearside-stress-tests",
+    "crates/nearside-testkit",
+];
+
 /// The contents of the copy, and the mutants that it can switch on.
 pub struct Tree {
     files: BTreeMap<PathBuf, Vec<u8>>,
@@ -49,7 +55,7 @@ impl Tree {
         }));
         // A module then comes before those that it declares.
         sources.sort_by_key(|(file, _)| module_of(file));
-        let mut left_out = vec![PathBuf::from(SHIM)];
+        let mut left_out = Vec::from(NOT_AUDITED.map(PathBuf::from));
         for (file, contents) in sources {
             let (module, name) = (module_of(file), file.display().to_string());
             if !left_out.iter().any(|outer| module.starts_with(outer)) {

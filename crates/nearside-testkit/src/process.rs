@@ -1,5 +1,4 @@
-//! For tests that change the whole process. Other crates' tests have symbolic links to this file,
-//! which `cargo package` turns into copies.
+//! For tests that change the whole process.
 
 use std::process::Command;
 use std::{env, thread};

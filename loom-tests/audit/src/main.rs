@@ -75,7 +75,7 @@ fn main() -> ExitCode {
 
 /// Prints the report, and returns what makes the audit fail.
 fn audit(options: Options) -> Result<Vec<String>> {
-    let own_workspace = || concat!(env!("CARGO_MANIFEST_DIR"), "/..").into();
+    let own_workspace = || concat!(env!("CARGO_MANIFEST_DIR"), "/../..").into();
     let root = options.root.unwrap_or_else(own_workspace);
     let root = (root.canonicalize()).with_context(|| format!("cannot open {}", root.display()))?;
     let tree = Tree::read(&root)?;

@@ -46,7 +46,10 @@ mod tests {
     #[test]
     fn each_role_is_of_a_file_that_exists() {
         for (file, _) in super::ROLES {
-            let path = format!("{}/../crates/nearside-{file}", env!("CARGO_MANIFEST_DIR"));
+            let path = format!(
+                "{}/../../crates/nearside-{file}",
+                env!("CARGO_MANIFEST_DIR")
+            );
             assert!(std::fs::exists(&path).unwrap(), "{path}");
         }
     }

@@ -8,6 +8,7 @@
 pub mod history;
 mod interrupt;
 mod machine;
+pub mod manual;
 pub mod progress;
 pub mod subjects;
 mod value;

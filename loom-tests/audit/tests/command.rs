@@ -115,7 +115,7 @@ fn a_survivor_needs_an_excuse_and_a_catch_must_have_none() {
 
 #[test]
 fn every_ordering_and_excuse_of_this_workspace_is_understood() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let crates = ["numa", "rcu", "map", "cache", "slru", "txn"].map(|it| format!("-{it}/src/"));
     let crates = crates.each_ref().map(String::as_str);
     expect(audit(&root, &["--list"]), 0, &crates);

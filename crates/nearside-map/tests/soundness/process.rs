@@ -1,1 +1,0 @@
-../../../nearside-rcu/tests/common/process.rs
