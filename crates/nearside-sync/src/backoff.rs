@@ -30,7 +30,7 @@ impl Backoff {
             crate::thread::yield_now();
         } else if self.spins.is_completed() {
             self.nap = (self.nap * 2).clamp(FIRST_NAP, LONGEST_NAP);
-            crate::host::sleep(self.nap);
+            crate::time::sleep(self.nap);
         } else {
             self.spins.snooze();
         }

@@ -6,14 +6,14 @@
 //!
 //! This crate serves the other nearside crates. It is not part of their stable API.
 
-#![cfg_attr(not(nearside_lines), forbid(unsafe_code))]
-#![cfg_attr(nearside_lines, deny(unsafe_code))]
+#![deny(unsafe_code)]
 
 #[cfg(all(loom, nearside_lines))]
 compile_error!("`--cfg loom` and `--cfg nearside_lines` each replace the primitives: choose one");
 
 mod backoff;
 pub mod cell;
+mod contain;
 pub mod host;
 #[cfg(nearside_lines)]
 pub mod lines;
@@ -21,10 +21,18 @@ mod lock;
 mod macros;
 #[cfg(loom)]
 pub mod modelled;
+mod once;
+mod switch;
+pub mod time;
+mod wait;
 
 pub use backoff::Backoff;
+pub use contain::contain;
 pub use crossbeam_utils::CachePadded;
 pub use lock::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use once::OnceBox;
+pub use switch::Switch;
+pub use wait::WaitQueue;
 
 #[cfg(nearside_lines)]
 #[doc(hidden)]
@@ -61,10 +69,15 @@ pub mod atomic {
 /// facts about the machine, statistics, unique ids. The scaling model does see the atomics.
 pub mod unmodelled {
     pub use std::sync::OnceLock;
+    /// Loom runs one thread at a time, so nobody waits for this one either.
+    #[cfg(loom)]
+    pub use std::sync::OnceLock as OnceBox;
     #[cfg(not(nearside_lines))]
     use std::sync::atomic;
 
     pub use self::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+    #[cfg(not(loom))]
+    pub use crate::OnceBox;
     #[cfg(nearside_lines)]
     use crate::atomic;
 }
