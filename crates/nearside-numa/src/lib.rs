@@ -33,11 +33,13 @@ mod allocator;
 mod buffer;
 #[cfg(doctest)]
 mod compile_fail;
+mod cpu;
 mod heap;
 mod homes;
 mod link;
 mod machine;
 mod mapping;
+mod node_box;
 mod per_node;
 mod pin;
 mod placed;
@@ -62,10 +64,12 @@ pub use topology::{Node, Topology, TopologyBuilder, TopologyError};
 /// Memory for the other nearside crates. It is not part of the stable API.
 #[doc(hidden)]
 pub mod raw {
+    pub use crate::cpu::{cpu_count, current_cpu};
     pub use crate::heap::{alloc, free, heap_bytes, trim, usable_size};
     #[cfg(loom)]
     pub use crate::heap::{bitmap::Bitmap, depot::Depot, listing::Listing};
     pub use crate::homes::Home;
+    pub use crate::node_box::NodeBox;
     pub use crate::placed::Placed;
     pub use crate::prefetch::{prefetch, prefetch_to_write};
     pub use crate::region::Region;

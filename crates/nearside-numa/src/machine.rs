@@ -33,6 +33,8 @@ pub(crate) struct Machine {
     pub homes: Vec<u32>,
     /// How many homes serve a CPU. Interleaving and replicas use only these.
     pub serving: u16,
+    /// The CPUs that the process may use, in order.
+    pub cpu_ids: Vec<u32>,
     /// Indexed by CPU.
     spots: Vec<Spot>,
     binding: Binding,
@@ -62,8 +64,11 @@ impl Machine {
         } else {
             Binding::Active
         };
+        let mut cpu_ids: Vec<u32> = nodes.iter().flat_map(Node::cpus).copied().collect();
+        cpu_ids.sort_unstable();
         let mut machine = Self {
             id,
+            cpu_ids,
             topology,
             homes,
             serving,
