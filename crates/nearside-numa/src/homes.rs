@@ -60,6 +60,17 @@ impl Homes {
         }
     }
 
+    /// Where copies of one thing are worth keeping: on each node of the default, unless memory
+    /// cannot be placed, and then on one.
+    #[doc(hidden)]
+    pub fn for_replicas() -> Homes {
+        let all = Self::default();
+        match all.binding() {
+            Binding::Refused | Binding::SwitchedOff => all.nth(0).into(),
+            _ => all,
+        }
+    }
+
     /// The home for a hash. Each home takes an equal, contiguous range of the hash's top bits.
     #[doc(hidden)]
     #[inline]
