@@ -49,6 +49,7 @@ mod count;
 mod error;
 mod hash;
 mod hint;
+mod lock;
 pub mod map;
 #[cfg(feature = "rayon")]
 mod parallel;
@@ -65,6 +66,8 @@ pub use builder::Builder;
 pub use equivalent::Equivalent;
 pub use error::{BuildError, TryReserveError};
 pub use hash::{DefaultHasher, RandomState};
+#[allow(unused_imports, unreachable_pub)]
+pub use lock::*;
 pub use map::{Compute, HashMap, HashMapRef, OccupiedError, Operation};
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use nearside_rcu::{FlushError, Ref, flush};

@@ -1,0 +1,1 @@
+//! A map with a lock in each entry.
