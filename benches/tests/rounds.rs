@@ -6,16 +6,14 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
 use nearside_bench::keys::Keys;
 use nearside_bench::rounds::{
-    Batch, Latencies, Length, Options, Outcome, Race, Ratio, Target, available_threads,
-    geometric_mean,
+    Batch, Latencies, Length, Outcome, Race, Ratio, available_threads, geometric_mean,
 };
 use nearside_bench::table;
 
 fn race<'a>(threads: usize, rounds: usize, length: Length) -> Race<'a> {
-    let mut race = Race::new(threads, &Options::default());
+    let mut race = Race::new(threads);
     race.rounds(rounds).length(length);
     race
 }
@@ -118,18 +116,9 @@ fn ratios_are_taken_round_by_round() {
         low: 2.5,
         high: 3.5,
     };
-    assert_eq!(outcome.ratio_to_best("ours"), ("fast", expected));
-    assert_eq!(expected.to_string(), "3.00x (2.50-3.50)");
-    assert_eq!(Target::AtLeast(4.0).verdict(3.0), ">= 4: MISSED");
-    assert_eq!(Target::AtMost(4.0).verdict(3.0), "<= 4: met");
+    assert_eq!(outcome.best(["slow", "fast"]), "fast");
+    assert_eq!(outcome.ratio("ours", "fast"), expected);
     assert!((geometric_mean([2.0, 8.0]) - 4.0).abs() < 1e-12);
-}
-
-#[test]
-fn options_accept_what_cargo_bench_passes() {
-    let options = Options::parse_from(["bench", "get", "--rounds", "3", "--bench"]);
-    assert!(options.selects("map/get/2") && !options.selects("map/insert/2"));
-    assert_eq!(options.rounds, 3);
 }
 
 #[test]

@@ -3,12 +3,8 @@
 use hashbrown::HashSet;
 
 use super::{Error, Findings, Plan};
-use crate::replay::caches::{self, Private, PrivateLru};
-use crate::replay::{
-    self, Budget, Comparison, Entrant, Progress, Script, Settings, Subject, TURN, sections,
-};
-use crate::report::Unit;
-use crate::rounds::Target;
+use crate::replay::caches::{self, PrivateLru};
+use crate::replay::{self, Budget, Entrant, Progress, Script, Settings, TURN, sections};
 use crate::table::count;
 use crate::trace::embedded::{EmbeddedTrace, MANY_TABLES, TEMP_TABLES};
 use crate::trace::{Event, Trace};
@@ -17,8 +13,6 @@ use crate::trace::{Event, Trace};
 const QUICK_EVENTS: usize = 3_000;
 
 const CONNECTIONS: [usize; 3] = [2, 100, 1_000];
-/// The targets hold from this many connections up.
-const MANY: usize = 100;
 /// Room for every key of `many-tables`.
 const AMPLE: usize = 65_536;
 
@@ -51,7 +45,7 @@ fn laps(
     plan: &Plan,
     findings: &mut Findings,
     progress: Progress,
-) -> Result<Comparison, Error> {
+) -> Result<(), Error> {
     let settings = Settings {
         threads: plan.threads.min(connections),
         connections,
@@ -67,7 +61,7 @@ fn laps(
     for note in sections::left_out(&comparison, &settings) {
         findings.note(format!("{problem}: {note}"));
     }
-    Ok(comparison)
+    Ok(())
 }
 
 pub(super) fn sharing(
@@ -85,27 +79,7 @@ pub(super) fn sharing(
     ));
     for connections in CONNECTIONS {
         let (cell, lineup) = ((PROBLEM, connections), caches::lineup());
-        let Comparison { caches, .. } =
-            laps(cell, (&script, AMPLE), &lineup, plan, findings, progress)?;
-        if connections >= MANY
-            && let Some(private) = caches.iter().find(|cache| cache.name == Private::NAME)
-            && let Some(lead) = private.lead
-        {
-            let claim = |figure| {
-                let connections = count(connections);
-                format!(
-                    "at {connections} connections, the shared cache's {figure} against private ones"
-                )
-            };
-            let share = caches[0].bytes as f64 / private.bytes as f64;
-            findings.target(
-                &claim("speed"),
-                lead.median,
-                Target::AtLeast(1.0),
-                Unit::Ratio,
-            );
-            findings.target(&claim("memory"), share, Target::AtMost(0.05), Unit::Share);
-        }
+        laps(cell, (&script, AMPLE), &lineup, plan, findings, progress)?;
     }
     Ok(())
 }
@@ -170,5 +144,5 @@ pub(super) fn small_budget(
     let mut lineup = Vec::from(caches::lineup());
     lineup.insert(2, Entrant::of::<PrivateLru>());
     let cell = (PROBLEM, SMALL_BUDGET_CONNECTIONS);
-    laps(cell, (&script, entries), &lineup, plan, findings, progress).map(drop)
+    laps(cell, (&script, entries), &lineup, plan, findings, progress)
 }

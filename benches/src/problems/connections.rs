@@ -15,9 +15,8 @@ use super::servers::{Example, OneLock, PAIRS, Server, pause};
 use super::{Error, Findings, Plan};
 use crate::memory::Meter;
 use crate::replay::Progress;
-use crate::report::Unit;
-use crate::rounds::{Length, Options, Race, Target, on_threads};
-use crate::table::count;
+use crate::rounds::{Length, Race, on_threads};
+use crate::table::{self, count};
 
 const PROBLEM: &str = "4 store";
 const CONNECTIONS: [usize; 3] = [1_000, 10_000, 100_000];
@@ -44,7 +43,7 @@ pub(super) fn run(plan: &Plan, findings: &mut Findings, progress: Progress) -> R
         let ours = Load::<Example>::start(size, plan.threads)?;
         loads.push((ours, Load::<OneLock>::start(size, plan.threads)?));
     }
-    let mut race = Race::new(plan.threads, &Options::default());
+    let mut race = Race::new(plan.threads);
     race.rounds(plan.rounds)
         .length(Length::Time(plan.turn * LONGER));
     for (ours, baseline) in &loads {
@@ -77,8 +76,10 @@ pub(super) fn run(plan: &Plan, findings: &mut Findings, progress: Progress) -> R
     let [.., fewer, most] = connections;
     let kept = outcome.ratio(&name(Example::NAME, most), &name(Example::NAME, fewer));
     let (most, fewer) = (count(most), count(fewer));
-    let claim = format!("the store's throughput at {most} connections against {fewer}");
-    findings.target(&claim, kept.median, Target::AtLeast(0.7), Unit::Share);
+    let kept = table::percent(kept.median);
+    findings.note(format!(
+        "{PROBLEM}: at {most} connections the store has {kept} of its throughput at {fewer}."
+    ));
     Ok(())
 }
 

@@ -2,9 +2,8 @@
 
 use super::Plan;
 use crate::replay::Comparison;
-use crate::replay::sections::spread;
 use crate::report::{Chart, Section, Unit, Value};
-use crate::rounds::{Outcome, Target};
+use crate::rounds::Outcome;
 use crate::table::counted;
 
 /// The results so far.
@@ -12,7 +11,6 @@ use crate::table::counted;
 pub struct Findings {
     rows: Vec<[Value; 7]>,
     notes: Vec<String>,
-    verdicts: Vec<String>,
 }
 
 /// Which rows are meant: a problem's label, and a number of connections.
@@ -26,7 +24,7 @@ impl Findings {
                 connections.into(),
                 cache.name.into(),
                 cache.rate.into(),
-                cache.lead.map(spread).into(),
+                cache.lead.into(),
                 cache.hit_ratio.into(),
                 cache.bytes.into(),
             ]
@@ -43,7 +41,7 @@ impl Findings {
         [ours, contender]: [&str; 2],
         bytes: Option<usize>,
     ) {
-        let lead = (contender != ours).then(|| spread(outcome.ratio(ours, contender)));
+        let lead = (contender != ours).then(|| outcome.ratio(ours, contender));
         self.rows.push([
             problem.into(),
             connections.into(),
@@ -57,21 +55,6 @@ impl Findings {
 
     pub(super) fn note(&mut self, text: String) {
         self.notes.push(text);
-    }
-
-    /// Records whether `figure` meets its target. `claim` says what the figure is.
-    pub(super) fn target(&mut self, claim: &str, figure: f64, target: Target, unit: Unit) {
-        let word = if target.is_met(figure) {
-            "Met"
-        } else {
-            "MISSED"
-        };
-        let bound = match target {
-            Target::AtLeast(bound) => format!("at least {}", unit.show(bound)),
-            Target::AtMost(bound) => format!("at most {}", unit.show(bound)),
-        };
-        let figure = unit.show(figure);
-        (self.verdicts).push(format!("{word}: {claim} is {figure} ({bound})."));
     }
 
     /// The table, with its charts and notes.
@@ -98,10 +81,5 @@ impl Findings {
             ));
         self.rows.iter().for_each(|row| section.row(row.clone()));
         self.notes.iter().fold(section, Section::note)
-    }
-
-    /// One sentence for each target.
-    pub fn verdicts(&self) -> &[String] {
-        &self.verdicts
     }
 }

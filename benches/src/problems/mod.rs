@@ -7,7 +7,7 @@
 //! | 3. Snapshots that scan every connection | `snapshots.rs` |
 //! | 4. Very many connections | `connections.rs` |
 //!
-//! Every answer is checked, and a wrong one is an [`Error`]. A missed target is only reported.
+//! Every answer is checked, and a wrong one is an [`Error`].
 
 mod catalog;
 mod connections;
@@ -74,7 +74,7 @@ pub enum Error {
 }
 
 impl Problem {
-    /// Runs it, and adds its rows, notes and targets to `findings`.
+    /// Runs it, and adds its rows and notes to `findings`.
     pub fn run(
         self,
         plan: &Plan,

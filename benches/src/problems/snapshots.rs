@@ -6,7 +6,7 @@ use nearside_txn::Transactions;
 
 use super::{Error, Findings, Plan};
 use crate::replay::Progress;
-use crate::rounds::{Length, Options, Race};
+use crate::rounds::{Length, Race};
 use crate::subjects::txn::{Classic, Current, Manager};
 
 const CONNECTIONS: [usize; 4] = [64, 88, 128, 256];
@@ -31,7 +31,7 @@ pub(super) fn run(plan: &Plan, findings: &mut Findings, progress: Progress) -> R
             };
             let ours = <Transactions as Manager>::new(connections);
             let (classic, current) = (Classic::new(connections), Current::new(connections));
-            let mut race = Race::new(cell.threads, &Options::default());
+            let mut race = Race::new(cell.threads);
             race.rounds(plan.rounds).length(Length::Time(plan.turn));
             cell.enter(&mut race, DESIGNS[0], &ours);
             cell.enter(&mut race, DESIGNS[1], &classic);

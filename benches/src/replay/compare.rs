@@ -7,7 +7,7 @@ use super::connection::{Connection, Storage, Tally, WrongAnswer};
 use super::fleet::{Fleet, Warmed};
 use super::{Budget, Error, Progress, Scope, Script, Subject};
 use crate::memory::Meter;
-use crate::rounds::{Length, Options, Outcome, Race, Ratio};
+use crate::rounds::{Length, Outcome, Race, Ratio};
 
 /// The conditions of a comparison.
 #[derive(Clone, Copy, Debug)]
@@ -121,7 +121,7 @@ pub fn compare(
     }
 
     progress("timing", 0.0);
-    let mut race = Race::new(settings.threads, &Options::default());
+    let mut race = Race::new(settings.threads);
     race.rounds(settings.rounds)
         .length(Length::Time(settings.turn));
     fleets.iter().for_each(|fleet| fleet.enter(&mut race));
@@ -150,7 +150,7 @@ pub fn compare_once(
     progress: Progress,
 ) -> Result<Comparison, Error> {
     let (mut metered, wrong) = (Vec::new(), OnceLock::new());
-    let mut race = Race::new(1, &Options::default());
+    let mut race = Race::new(1);
     for entrant in lineup {
         progress("metering", metered.len() as f64 / lineup.len() as f64);
         let pass = |cache: &dyn Replayer| {

@@ -2,7 +2,6 @@
 
 use super::{Comparison, POLICIES, Point, Script, Settings, TURN};
 use crate::report::{Chart, Section, Unit, Value};
-use crate::rounds::Ratio;
 use crate::table::{self, counted};
 
 /// The keys of the columns for [`POLICIES`].
@@ -99,7 +98,7 @@ pub fn speeds(comparisons: &[(&str, Comparison)], settings: &Settings) -> Sectio
                 Value::from(*name),
                 cache.name.into(),
                 cache.rate.into(),
-                cache.lead.map(spread).into(),
+                cache.lead.into(),
                 cache.hit_ratio.into(),
                 cache.bytes.into(),
             ]);
@@ -118,9 +117,4 @@ pub fn left_out(comparison: &Comparison, settings: &Settings) -> impl Iterator<I
             table::bytes(settings.memory),
         )
     })
-}
-
-/// A ratio as a cell.
-pub fn spread(Ratio { median, low, high }: Ratio) -> Value {
-    Value::Spread { median, low, high }
 }

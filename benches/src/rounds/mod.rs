@@ -15,48 +15,26 @@
 //! use std::hint::black_box;
 //! use std::sync::{Mutex, RwLock};
 //!
-//! use nearside_bench::keys::Keys;
-//! use nearside_bench::rounds::{Options, Race, Target};
-//! use nearside_bench::table::{self, Table};
+//! use nearside_bench::rounds::Race;
 //!
-//! let options = Options::default(); // A benchmark calls `Options::from_args()`.
-//! let mut report = Table::new(["cell", "rwlock", "ratio", "target"]);
-//! if options.selects("read/2") {
-//!     let keys = Keys::uniform(64, 4096, 1);
-//!     let (rwlock, mutex) = (&RwLock::new([0u8; 64]), &Mutex::new([0u8; 64]));
-//!     let mut race = Race::new(2, &options);
-//!     race.add("rwlock", |thread| {
-//!         let mut keys = keys.cursor(thread);
-//!         move || _ = black_box(rwlock.read().unwrap()[keys.next_key() as usize])
-//!     });
-//!     race.add("mutex", |thread| {
-//!         let mut keys = keys.cursor(thread);
-//!         move || _ = black_box(mutex.lock().unwrap()[keys.next_key() as usize])
-//!     });
-//!     let outcome = race.run();
-//!     let ratio = outcome.ratio("rwlock", "mutex");
-//!     report.row([
-//!         "read/2".to_owned(),
-//!         table::rate(outcome.rate("rwlock")),
-//!         ratio.to_string(),
-//!         Target::AtLeast(1.0).verdict(ratio.median),
-//!     ]);
-//! }
-//! report.print();
+//! let (rwlock, mutex) = (&RwLock::new(0), &Mutex::new(0));
+//! let mut race = Race::new(2);
+//! race.add("rwlock", |_thread| || _ = black_box(*rwlock.read().unwrap()));
+//! race.add("mutex", |_thread| || _ = black_box(*mutex.lock().unwrap()));
+//! let ratio = race.run().ratio("rwlock", "mutex");
+//! assert!(ratio.low <= ratio.median && ratio.median <= ratio.high);
 //! ```
 
 mod contender;
 mod gate;
 mod layout;
-mod options;
 mod outcome;
 mod race;
 mod sampled;
 mod workers;
 
 pub use layout::Layout;
-pub use options::Options;
-pub use outcome::{Outcome, Ratio, Target, geometric_mean};
+pub use outcome::{Outcome, Ratio, geometric_mean};
 pub use race::{Length, Race};
 pub use sampled::{Batch, Latencies};
 pub use workers::{available_threads, on_cpus, on_threads};

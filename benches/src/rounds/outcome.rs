@@ -1,6 +1,6 @@
-//! Rates, ratios and targets.
+//! Rates and ratios.
 
-use std::fmt;
+use crate::report::Value;
 
 /// Each contender's operations a second in each timed round.
 ///
@@ -47,17 +47,9 @@ impl Outcome {
             .max_by(|a, b| self.rate(a).total_cmp(&self.rate(b)));
         best.expect("there is no peer to compare with")
     }
-
-    /// The fastest of the other contenders, and the ratio of `name` to it.
-    ///
-    /// To leave some contenders out, use [`best`](Self::best) and [`ratio`](Self::ratio).
-    pub fn ratio_to_best(&self, name: &str) -> (&str, Ratio) {
-        let best = self.best(self.names().filter(|&peer| peer != name));
-        (best, self.ratio(name, best))
-    }
 }
 
-/// The median of per-round figures, and their quartiles. It prints as `2.10x (2.03-2.21)`.
+/// The median of per-round figures, and their quartiles.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ratio {
     /// The median.
@@ -87,41 +79,9 @@ impl Ratio {
     }
 }
 
-impl fmt::Display for Ratio {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { median, low, high } = self;
-        let digits = if *median >= 10.0 { 1 } else { 2 };
-        f.pad(&format!(
-            "{median:.digits$}x ({low:.digits$}-{high:.digits$})"
-        ))
-    }
-}
-
-/// A bound that a figure should keep.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Target {
-    /// The figure should be this or more.
-    AtLeast(f64),
-    /// The figure should be this or less.
-    AtMost(f64),
-}
-
-impl Target {
-    /// Whether `figure` keeps the bound.
-    pub fn is_met(self, figure: f64) -> bool {
-        match self {
-            Self::AtLeast(bound) => figure >= bound,
-            Self::AtMost(bound) => figure <= bound,
-        }
-    }
-
-    /// A table cell such as `>= 4: met` or `<= 1.5: MISSED`.
-    pub fn verdict(self, figure: f64) -> String {
-        let word = if self.is_met(figure) { "met" } else { "MISSED" };
-        match self {
-            Self::AtLeast(bound) => format!(">= {bound}: {word}"),
-            Self::AtMost(bound) => format!("<= {bound}: {word}"),
-        }
+impl From<Ratio> for Value {
+    fn from(Ratio { median, low, high }: Ratio) -> Self {
+        Self::Spread { median, low, high }
     }
 }
 

@@ -9,7 +9,7 @@ use std::{fmt, thread};
 use super::contender::{Contender, Fresh, Lap, Repeated};
 use super::gate::{Abandoned, Gate};
 use super::sampled::Sampled;
-use super::{Batch, Latencies, Layout, Options, Outcome, workers};
+use super::{Batch, Latencies, Layout, Outcome, workers};
 
 /// How long a contender's turn lasts.
 #[derive(Clone, Copy, Debug)]
@@ -42,17 +42,19 @@ pub struct Race<'a> {
     cpus: Vec<u32>,
     rounds: usize,
     length: Length,
+    is_timed: fn(usize) -> bool,
     entries: Vec<Entry<'a>>,
 }
 
 impl<'a> Race<'a> {
-    /// A race on `threads` threads, with the number and length of rounds that `options` gives.
-    pub fn new(threads: usize, options: &Options) -> Self {
+    /// A race on `threads` threads, of 15 rounds with turns of 10 ms.
+    pub fn new(threads: usize) -> Self {
         Self {
             threads,
             cpus: Layout::current().packed(),
-            rounds: options.rounds as usize,
-            length: Length::Time(options.turn()),
+            rounds: 15,
+            length: Length::Time(Duration::from_millis(10)),
+            is_timed: |_| true,
             entries: Vec::new(),
         }
     }
@@ -80,6 +82,13 @@ impl<'a> Race<'a> {
     /// is pinned.
     pub fn cpus(&mut self, cpus: &[u32]) -> &mut Self {
         self.cpus = cpus.to_vec();
+        self
+    }
+
+    /// Says which threads count, for the [sampled](Self::add_sampled) contenders that are added from
+    /// here on. The others run only to disturb them.
+    pub fn timing(&mut self, is_timed: fn(usize) -> bool) -> &mut Self {
+        self.is_timed = is_timed;
         self
     }
 
@@ -119,8 +128,12 @@ impl<'a> Race<'a> {
         latencies: &'a Latencies,
         make: impl Fn(usize) -> Batch<'a> + Sync + 'a,
     ) -> &mut Self {
-        let make = Box::new(make);
-        self.enter(name, Box::new(Sampled { make, latencies }))
+        let sampled = Sampled {
+            make: Box::new(make),
+            latencies,
+            is_timed: self.is_timed,
+        };
+        self.enter(name, Box::new(sampled))
     }
 
     /// Adds a contender that needs a fresh subject for each turn, such as a map to grow.

@@ -58,6 +58,7 @@ impl Default for Latencies {
 pub(super) struct Sampled<'a> {
     pub(super) make: Box<dyn Fn(usize) -> Batch<'a> + Sync + 'a>,
     pub(super) latencies: &'a Latencies,
+    pub(super) is_timed: fn(usize) -> bool,
 }
 
 impl Contender for Sampled<'_> {
@@ -67,6 +68,7 @@ impl Contender for Sampled<'_> {
             batch: (self.make)(thread),
             samples,
             total: self.latencies,
+            is_timed: (self.is_timed)(thread),
             is_warm: false,
         });
         Box::new(move |gate, length| worker.turn(gate, length))
@@ -77,6 +79,7 @@ struct Worker<'a> {
     batch: Batch<'a>,
     samples: Histogram<u64>,
     total: &'a Latencies,
+    is_timed: bool,
     is_warm: bool,
 }
 
@@ -92,9 +95,14 @@ impl Worker<'_> {
         if !std::mem::replace(&mut self.is_warm, true) {
             return Ok(Lap::default());
         }
+        let end = start + time.mul_f64(1.0 + SAMPLING);
+        if !self.is_timed {
+            self.repeat_until(end, &mut size);
+            return Ok(Lap::default());
+        }
         let operations = self.repeat_until(start + time, &mut size);
         let lap = Lap::since(start, operations);
-        self.sample_until(start + time.mul_f64(1.0 + SAMPLING));
+        self.sample_until(end);
         Ok(lap)
     }
 

@@ -1,6 +1,7 @@
-//! Bounded caches with `u64` keys, and one interface over those whose values are `u64` too.
+//! Bounded caches, and one interface over those whose keys and values are `u64`.
 
 use std::convert::Infallible;
+use std::hash::Hash;
 
 use foldhash::fast::RandomState;
 use quick_cache::sync::DefaultLifecycle;
@@ -9,7 +10,7 @@ use quick_cache::{OptionsBuilder, UnitWeighter};
 /// nearside's cache.
 pub type Nearside = nearside_cache::Cache<u64, u64>;
 /// quick_cache's concurrent cache.
-pub type Quick<V = u64> = quick_cache::sync::Cache<u64, V, UnitWeighter, RandomState>;
+pub type Quick<V = u64, K = u64> = quick_cache::sync::Cache<K, V, UnitWeighter, RandomState>;
 /// moka's cache.
 pub type Moka<V = u64> = moka::sync::Cache<u64, V, RandomState>;
 /// moka's cache in independent parts, which contend less.
@@ -22,7 +23,7 @@ pub fn nearside(entries: usize) -> Nearside {
 }
 
 /// A quick_cache of `entries` entries, with its default number of shards or with `shards`.
-pub fn quick<V: Clone>(entries: usize, shards: Option<usize>) -> Quick<V> {
+pub fn quick<K: Hash + Eq, V: Clone>(entries: usize, shards: Option<usize>) -> Quick<V, K> {
     let mut options = OptionsBuilder::new();
     options
         .estimated_items_capacity(entries)
@@ -62,6 +63,9 @@ pub trait Subject: Sync {
     /// Stores the key.
     fn insert(&self, key: u64);
 
+    /// Removes the key.
+    fn invalidate(&self, key: u64);
+
     /// Finishes the upkeep that it has put off.
     fn settle(&self) {}
 
@@ -87,7 +91,11 @@ impl Subject for Nearside {
 
     #[inline]
     fn insert(&self, key: u64) {
-        self.insert(key, key);
+        _ = self.insert(key, key);
+    }
+
+    fn invalidate(&self, key: u64) {
+        self.invalidate(&key);
     }
 
     #[inline(always)]
@@ -106,6 +114,10 @@ impl Subject for Quick {
     #[inline]
     fn insert(&self, key: u64) {
         self.insert(key, key);
+    }
+
+    fn invalidate(&self, key: u64) {
+        self.remove(&key);
     }
 
     #[inline(always)]
@@ -131,6 +143,10 @@ macro_rules! moka_subject {
             #[inline(always)]
             fn load(&self, key: u64) -> u64 {
                 self.get_with(key, || key)
+            }
+
+            fn invalidate(&self, key: u64) {
+                self.invalidate(&key);
             }
 
             fn settle(&self) {

@@ -11,6 +11,40 @@ pub mod pool;
 pub mod txn;
 pub mod values;
 
+use std::hash::Hash;
+use std::sync::Arc;
+
+/// A key or a value.
+pub trait Datum: Clone + Hash + Eq + Send + Sync + 'static {
+    /// Reads a part of it, as a caller would.
+    fn word(&self) -> u64;
+}
+
+impl Datum for u64 {
+    #[inline]
+    fn word(&self) -> u64 {
+        *self
+    }
+}
+
+macro_rules! bytes {
+    ($($owner:ty),*) => {$(
+        impl Datum for $owner {
+            #[inline]
+            fn word(&self) -> u64 {
+                let bytes: &[u8] = (**self).as_ref();
+                bytes[0].into()
+            }
+        }
+    )*};
+}
+bytes!(String, Arc<str>, Vec<u8>, Box<[u8]>, Arc<[u8]>);
+
+/// A string for each key below `keys`.
+pub fn names(keys: u64) -> Vec<String> {
+    Vec::from_iter((0..keys).map(|key| format!("public.table_{key:08}")))
+}
+
 /// Far more shards than the peers' default of four for each CPU: 32 for each, and 256 at least.
 pub fn many_shards() -> usize {
     (32 * crate::rounds::available_threads())

@@ -1,22 +1,26 @@
 //! The plan as tables, for `--list` and for the record.
 
-use super::cases::Family;
+use super::case::{Family, Suite};
 use super::plan::Plan;
 use crate::report::{Section, Unit};
 
-pub fn cases(families: &[Family]) -> Section {
+pub fn cases(suite: &Suite) -> Section {
     let mut section = Section::new("cases", "Cases")
         .column("case", "case", Unit::Text)
         .column("about", "operations", Unit::Text);
-    for case in families.iter().flat_map(|family| &family.cases) {
-        section.row([case.name.into(), case.about.as_str().into()]);
+    for case in suite.cases() {
+        section.row([case.name.as_str().into(), case.about.as_str().into()]);
     }
     let lineup = |family: &Family| {
-        let cases = Vec::from_iter(family.cases.iter().map(|case| case.name));
+        let cases = Vec::from_iter(family.cases.iter().map(|case| case.name.as_str()));
         let names = Vec::from_iter(family.contenders.iter().map(|it| it.name.as_str()));
         format!("{}: {}.", cases.join(", "), names.join("; "))
     };
-    families.iter().map(lineup).fold(section, Section::note)
+    suite
+        .families
+        .iter()
+        .map(lineup)
+        .fold(section, Section::note)
 }
 
 pub fn points(plan: &Plan) -> Section {

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use super::plan::{Pinning, Plan};
 use super::traffic::{Popularity, Traffic};
-use crate::rounds::{Latencies, Layout, Length, Options, Race, available_threads};
+use crate::rounds::{Latencies, Layout, Length, Race, available_threads};
 use crate::table;
 
 /// What makes the figures unsound or incomplete.
@@ -49,8 +49,7 @@ pub fn notes(layout: &Layout, plan: &Plan, turn: Duration) -> Vec<String> {
     let mut notes = vec![
         format!(
             "Throughput is all threads' operations a second: the median of interleaved rounds of \
-             {} ms. \"vs best peer\" is the median of the per-round ratios to the fastest peer at \
-             that point, with their quartiles.",
+             {} ms. A lead is the median of the per-round ratios, with their quartiles.",
             turn.as_millis()
         ),
         format!(
@@ -80,7 +79,7 @@ fn clock_cost() -> Option<u64> {
     let (popularity, writes) = (Popularity::Uniform, 0.0);
     let nothing = |_| Traffic { popularity, writes }.drive(1000, 0, |key, _| key);
     let latencies = Latencies::default();
-    Race::new(1, &Options::default())
+    Race::new(1)
         .rounds(3)
         .length(Length::Time(Duration::from_millis(2)))
         .add_sampled("nothing", &latencies, nothing)

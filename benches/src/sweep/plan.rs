@@ -7,6 +7,8 @@ use crate::rounds::{Latencies, Layout};
 
 /// Every point gets this many rounds before any gets more.
 const FIRST_ROUNDS: usize = 3;
+/// The threads on each CPU of a crowded point.
+const CROWD: usize = 4;
 const TURN: Duration = Duration::from_millis(20);
 const SHORTEST_TURN: Duration = Duration::from_millis(2);
 
@@ -99,6 +101,26 @@ impl Plan {
             rounds: rounds - first_rounds,
         });
         passes.retain(|pass| pass.rounds > 0 && !pass.points.is_empty());
+        Self { points, passes }
+    }
+
+    /// A plan with the same rounds and two points at most: one thread, if this plan has that, and
+    /// four threads on each CPU of its last point.
+    pub fn crowded(&self, layout: &Layout) -> Self {
+        let last = self.points.last().expect("a plan has a point");
+        let crowd = Point {
+            threads: CROWD * last.threads.min(layout.cpus()),
+            cpus: (last.cpus.iter().flat_map(|&cpu| [cpu; CROWD])).collect(),
+            pinnings: last.pinnings.clone(),
+        };
+        let alone = self.points.iter().filter(|point| point.threads == 1);
+        let points = Vec::from_iter(alone.take(1).cloned().chain([crowd]));
+        let visits = self.passes.iter().filter(|pass| pass.points.contains(&0));
+        let passes = visits.map(|pass| Pass {
+            points: (0..points.len()).rev().collect(),
+            rounds: pass.rounds,
+        });
+        let passes = passes.collect();
         Self { points, passes }
     }
 

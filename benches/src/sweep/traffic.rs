@@ -18,6 +18,8 @@ pub enum Popularity {
     Skewed,
     /// Only key 0.
     OneKey,
+    /// Any of four billion, so that hardly any has been seen before.
+    Fresh,
 }
 
 /// A mix of reads and writes.
@@ -43,6 +45,7 @@ impl Traffic {
             Popularity::Uniform => (keys, 0),
             Popularity::Skewed => (keys, u64::from(keys.ilog2()) + 1),
             Popularity::OneKey => (1, 0),
+            Popularity::Fresh => (1 << 32, 0),
         };
         // A uniform key, halved a uniform number of times. Bits 0 to 15 are left to choose writes.
         let key_of = move |random: u64| {
@@ -68,4 +71,16 @@ impl Traffic {
             black_box(sum);
         })
     }
+}
+
+/// Makes one thread's loop over an operation that needs no key. What it returns is consumed.
+pub fn repeat<'a>(operate: impl FnMut() -> u64 + 'a) -> Batch<'a> {
+    let mut operate = CachePadded::new(operate);
+    Box::new(move |operations| {
+        let mut sum = 0u64;
+        for _ in 0..operations {
+            sum = sum.wrapping_add(operate());
+        }
+        black_box(sum);
+    })
 }

@@ -9,6 +9,7 @@ const ENDLESS: &str = "rcu/read --threads 1 --rounds 10000 --millis 1";
 fn sweep(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nearside-bench"));
     command.arg("sweep").args(arguments.split(' '));
+    command.env_remove("NEARSIDE_TRACES");
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
@@ -27,23 +28,47 @@ fn rows<'a>(report: &'a Value, id: &str) -> &'a [Value] {
     section.map_or(&[], |section| section["rows"].as_array().unwrap())
 }
 
+fn names(arguments: &str) -> Vec<String> {
+    let (list, _) = run(format!("--list {arguments}").trim());
+    let names = rows(&list, "cases").iter().map(|row| row["case"].as_str());
+    names.map(|name| name.unwrap().to_owned()).collect()
+}
+
+#[test]
+fn filters_take_a_whole_name_or_the_default_cases_before_the_extra_ones() {
+    assert_eq!(names("pool/miss map/read"), ["map/read", "pool/miss"]);
+    assert_eq!(names("rcu/m"), ["rcu/mixed", "rcu/many"]);
+    assert_eq!(names("map/grid/4M").len(), 4);
+    assert_eq!(names("pool/check"), ["pool/checkpoint"]);
+    assert_eq!(names("pool/check --all").len(), 2);
+    assert_eq!(names("speed/hits --all"), ["cache/hit"]);
+
+    let (default, mut all) = (names(""), names("--all"));
+    assert!(default.len() < all.len() && default.iter().all(|name| all.contains(name)));
+    all.sort();
+    assert!(all.is_sorted_by(|a, b| a < b), "two cases share a name");
+}
+
 #[test]
 fn every_listed_case_is_timed_with_every_structure_and_placement() {
-    let (list, _) = run("--list");
-    let (report, progress) = run("--keys 1000 --rounds 1 --millis 1 --threads 2");
+    let (report, progress) = run("--all --keys 1000 --rounds 1 --millis 1 --threads 2");
     assert_eq!(report["unfinished"], Value::Null);
-    assert_eq!(rows(&list, "cases").len(), 17);
-    for case in rows(&list, "cases") {
-        let case = case["case"].as_str().unwrap();
+    assert_eq!(report["sections"][0]["id"], "summary");
+    assert!(!progress.contains("left out"), "{progress}");
+    for case in &names("--all") {
         assert!(progress.contains(case), "{progress}");
         let rows = rows(&report, case);
-        let ours = rows.iter().filter(|row| row["ratio"].is_object()).count();
-        assert!(0 < ours && ours < rows.len(), "{case}");
-        for row in rows {
-            assert_eq!((&row["threads"], &row["rounds"]), (&2.into(), &1.into()));
-            for figure in ["rate", "p50", "memory"] {
-                assert!(row[figure].as_f64().unwrap() > 0.0, "{case}: {row}");
-            }
+        let needs_traces = ["cache/ratio/published", "pool/hit-ratio"].contains(&case.as_str());
+        assert_eq!(rows.is_empty(), needs_traces, "{case}");
+        let timed = Vec::from_iter(rows.iter().filter(|row| row["rounds"] == 1));
+        if !timed.is_empty() && !case.starts_with("numa/node") {
+            let ours = timed.iter().filter(|row| row["ratio"].is_object()).count();
+            assert!(0 < ours && ours < rows.len(), "{case}");
+        }
+        for row in timed {
+            assert!(row["threads"] == 2 || case.ends_with("crowded"), "{case}");
+            assert!(row["rate"].as_f64().unwrap() > 0.0, "{case}: {row}");
+            assert_eq!(row["p50"].is_null(), row["memory"].is_null(), "{case}");
         }
     }
     let placed = "HashMap WordMap Cache Pool::read_at Pool::read WordPool".split(' ');
@@ -110,6 +135,11 @@ fn bad_arguments_are_refused_before_anything_is_timed() {
         ("--threads 1,0", "--threads"),
         ("--time-limit 0", "such as 90s"),
         ("--time-limit soon", "such as 90s"),
+        (
+            "--dir no/such/folder",
+            "cannot make files in no/such/folder",
+        ),
+        ("--temp-tables no.trace", "no.trace: cannot open it"),
         ("--keys 5", "--keys"),
         ("--json no/such/folder.json", "no/such/folder.json"),
     ] {

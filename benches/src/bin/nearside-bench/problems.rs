@@ -61,10 +61,9 @@ pub fn run(options: &Options, output: &Output, status: &Status) -> Result<(), Fa
         }
     }
     report.unfinished = None;
-    report.notes = match plan.quick {
-        true => vec!["This was a quick run, whose figures mean nothing.".to_owned()],
-        false => findings.verdicts().to_vec(),
-    };
+    if plan.quick {
+        (report.notes).push("This was a quick run, whose figures mean nothing.".to_owned());
+    }
     report
         .notes
         .push("Every answer was checked, and was right.".to_owned());

@@ -43,7 +43,8 @@ impl Bank<'_> {
 }
 
 self_cell! {
-    /// A pool of PostgreSQL 17's design.
+    /// A pool of the design of PostgreSQL 17's SLRU, which holds its commit log. Its main buffer
+    /// manager is another design.
     pub struct Banked {
         owner: MutBorrow<Buffer>,
         #[not_covariant]
