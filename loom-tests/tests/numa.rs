@@ -1,10 +1,10 @@
-//! The heap's three protocols, and made-up nodes for a model's threads.
+//! The heap's bitmaps, lists and depots, and synthetic nodes for a model's threads.
 
 #![cfg(loom)]
 
 use loom::thread;
 use nearside_loom_tests::{Payload, Plain, both, model, three};
-use nearside_numa::raw::{Bitmap, Depot, Listing};
+use nearside_numa::raw::{Bitmap, Depots, List, Listing};
 use nearside_numa::{PerNode, Topology, current_node};
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::atomic::{AtomicIsize, AtomicU32, AtomicU64};
@@ -124,7 +124,7 @@ fn a_list_brings_the_bits_of_its_segments() {
     });
 }
 
-fn steal(depot: &Depot<Payload, 2>) -> u64 {
+fn steal(depot: &Depots<Payload, 2>) -> u64 {
     let mut sum = 0;
     depot.steal(|payload| sum += payload.get());
     sum
@@ -133,8 +133,8 @@ fn steal(depot: &Depot<Payload, 2>) -> u64 {
 #[test]
 fn a_parked_box_goes_to_its_keeper_or_to_one_thief() {
     model(2, || {
-        let depot = Depot::default();
-        let mut keeper = depot.keep().unwrap();
+        let depot = Depots::default();
+        let mut keeper = depot.keep();
         let keep = || {
             // The third does not fit, and pushes the first out.
             let evicted = [1, 10, 100].map(|n| keeper.park(n, Box::new(Payload::new(n.into()))));
@@ -150,8 +150,8 @@ fn a_parked_box_goes_to_its_keeper_or_to_one_thief() {
 #[test]
 fn a_thief_finds_what_was_parked_during_the_last_theft() {
     model(3, || {
-        let depot = Depot::default();
-        let mut keeper = depot.keep().unwrap();
+        let depot = Depots::default();
+        let mut keeper = depot.keep();
         keeper.park(0, Box::new(Payload::new(1)));
         let park = || keeper.park(0, Box::new(Payload::new(10)));
         let (stolen, _) = both(|| steal(&depot), park);
@@ -160,19 +160,47 @@ fn a_thief_finds_what_was_parked_during_the_last_theft() {
 }
 
 #[test]
+fn a_thief_finds_every_stocked_depot() {
+    model(2, || {
+        let depots = Depots::default();
+        let [mut a, mut b] = [(); 2].map(|()| depots.keep());
+        a.park(0, Box::new(Payload::new(1)));
+        let (_, _, stolen) = three(
+            || a.park(0, Box::new(Payload::new(10))),
+            || b.park(0, Box::new(Payload::new(100))),
+            || steal(&depots),
+        );
+        assert_eq!(stolen + steal(&depots), 111);
+    });
+}
+
+#[test]
 fn a_depot_has_one_keeper_at_a_time() {
     model(3, || {
-        let depot = Depot::<Payload, 2>::default();
-        let duty = Plain::default();
+        let depots = Depots::<Payload, 2>::default();
+        drop(depots.keep());
+        let duties = <[Plain; 2]>::default();
         let visit = |value| {
-            if let Some(mut keeper) = depot.keep() {
-                duty.write();
-                keeper.park(0, Box::new(Payload::new(value)));
-                assert_eq!(keeper.fetch(0).unwrap().get(), value);
-            }
+            let mut keeper = depots.keep();
+            duties[keeper.position().unwrap()].write();
+            keeper.park(0, Box::new(Payload::new(value)));
+            assert_eq!(keeper.fetch(0).unwrap().get(), value);
         };
         both(|| visit(1), || visit(2));
-        assert!(depot.keep().is_some());
+    });
+}
+
+#[test]
+fn racing_pushes_are_both_listed_and_seen_whole() {
+    model(3, || {
+        let list = List::new();
+        let sum = || list.iter().map(Payload::get).sum::<u64>();
+        let push = |value| {
+            list.push(Payload::new(value));
+            assert!(sum() >= value);
+        };
+        both(|| push(1), || push(10));
+        assert_eq!(sum(), 11);
     });
 }
 

@@ -20,7 +20,12 @@ use crate::sys;
 /// # Errors
 /// If there are several nodes and the system refuses to tell, as some containers do.
 pub fn node_of_address<T: ?Sized>(address: *const T) -> io::Result<Option<u32>> {
-    sys::node_of_page(address.addr()).or_else(|error| match Machine::real().homes[..] {
+    let machine = Machine::real();
+    let node = match machine.topology.nodes() {
+        [only] => sys::is_resident(address.addr()).map(|is| is.then_some(only.id())),
+        _ => sys::node_of_page(address.addr()),
+    };
+    node.or_else(|error| match machine.homes[..] {
         [only] => Ok(Some(only)),
         _ => Err(error),
     })

@@ -5,10 +5,10 @@
 //! them apart by address, with one bit for each 64 MiB of the address space.
 //!
 //! # Invariants
-//! - A1: a bit of `SLABS` is set before an object there is handed out. It is then a chunk of the
-//!   heap, for ever (K1), so no other allocator's object is in it.
-//! - A2: a bit of `MAPPINGS` is set only while one of our mappings starts at its first byte, so no
-//!   other allocator's object starts there.
+//! - Chunk bits: a bit of `SLABS` is set before an object there is handed out. A chunk of the heap
+//!   then starts there for ever, and it knows how far it reaches.
+//! - Mapping bits: a bit of `MAPPINGS` is set only while one of our mappings starts at its first
+//!   byte, so no other allocator's object starts there.
 //!
 //! The bits are relaxed: whoever frees an object is ordered after its allocation, and the kernel
 //! orders the unmapping of an address before its next use. Nothing here is seen by loom.
@@ -20,7 +20,8 @@ use std::ptr::{self, NonNull};
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::{AtomicBool, AtomicUsize};
 
-use crate::heap::{self, CHUNK, OWN_MEMORY};
+use crate::heap::class::CHUNK;
+use crate::heap::{self, OWN_MEMORY};
 use crate::homes::Home;
 use crate::mapping;
 
@@ -73,11 +74,14 @@ fn target() -> Option<Home> {
 /// # fn main() { assert_eq!(String::from("works").len(), 5); }
 /// ```
 ///
-/// A block that grows after the clone moves to `A`. So do new blocks above 64 KiB while 16,384 such
+/// A block that grows after the clone moves to `A`. So do new blocks above 2 MiB while 16,384 such
 /// are placed, because each takes one of the process's mappings.
 ///
 /// Make it the outermost wrapper. The heap's bookkeeping calls the global allocator, so a wrapper
 /// around this one is entered again, and deadlocks if it holds a lock.
+///
+/// As with any allocator that has state, a plugin that frees the host's memory must forward its
+/// global allocator to the host's. Another `NodeAllocator` does not know this one's blocks.
 #[derive(Debug, Default)]
 pub struct NodeAllocator<A = System>(A);
 
@@ -89,7 +93,7 @@ impl<A> NodeAllocator<A> {
 }
 
 // SAFETY: each block comes from `A` or from `place`, which meet the layout, and `is_placed` sends
-// it back to the same one (A1, A2). Nothing here unwinds.
+// it back to the same one. Nothing here unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for NodeAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -149,7 +153,8 @@ fn is_placed(block: *mut u8, layout: Layout) -> bool {
     if !OWN_MEMORY || !has_placed() {
         false
     } else if heap::is_in_slab(layout) {
-        SLABS.contains(block)
+        // SAFETY: the bit says that a chunk starts there, which is never at address 0.
+        SLABS.contains(block) && unsafe { heap::contains(NonNull::new_unchecked(block)) }
     } else {
         block.addr().is_multiple_of(CHUNK) && MAPPINGS.contains(block)
     }
@@ -188,7 +193,8 @@ unsafe fn release(block: NonNull<u8>, layout: Layout) {
     // SAFETY: the layout chooses the same source as it did in `place`, where aligning it worked.
     allocating_on(None, || unsafe {
         if heap::is_in_slab(layout) {
-            heap::free(block, layout);
+            // The caller's pointer may reach less than the size class, which the next owner needs.
+            heap::free(NonNull::with_exposed_provenance(block.addr()), layout);
         } else {
             MAPPINGS.remove(block.as_ptr());
             mapping::unmap(block, layout.align_to(CHUNK).unwrap_unchecked());

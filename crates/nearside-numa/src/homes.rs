@@ -4,28 +4,10 @@
 //! so that how memory is dealt to the nodes stays ours to change.
 
 use std::fmt;
-use std::ops::Range;
 
-use crate::machine::Machine;
-use crate::placement::{Placement, PlacementError};
-use crate::seat;
-
-/// Whether the kernel is putting memory where it was asked to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Binding {
-    /// The process can use the memory of one node only, so there is nothing to ask for.
-    NotNeeded,
-    /// The kernel has accepted every request.
-    Active,
-    /// A request was refused, as some containers do. Those pages go to the node of the thread
-    /// that first writes them.
-    Refused,
-    /// The process was started with `NEARSIDE_BIND=0`.
-    SwitchedOff,
-    /// The topology is made up.
-    MadeUp,
-}
+use crate::locality;
+use crate::machine::{Machine, Spot};
+use crate::placement::{Binding, Placement, PlacementError};
 
 /// A [`Placement`] resolved against this machine: the nodes that a structure got.
 ///
@@ -54,7 +36,7 @@ impl Homes {
         match placement {
             Placement::Interleaved => Ok(Self::default()),
             Placement::Node(id) => {
-                let machine = Machine::current();
+                let machine = locality::machine();
                 Ok(Home::at(machine.spot(machine.topology.position(id)?)).into())
             }
         }
@@ -91,7 +73,7 @@ impl Homes {
 
     /// Whether memory really goes to these nodes.
     pub fn binding(self) -> Binding {
-        self.machine().binding()
+        self.machine().binder.binding()
     }
 
     /// Where `home` comes in [`iter`](Self::iter), if it is one of these.
@@ -113,8 +95,9 @@ impl Homes {
         Machine::by_id(self.machine)
     }
 
-    pub(crate) fn indices(self) -> Range<usize> {
-        self.first.into()..(self.first + self.count).into()
+    /// The ids of [`nodes`](Self::nodes).
+    pub(crate) fn ids(self) -> &'static [u32] {
+        &self.machine().homes[self.first.into()..][..self.count.into()]
     }
 }
 
@@ -122,7 +105,7 @@ impl Homes {
 impl Default for Homes {
     #[inline]
     fn default() -> Self {
-        let machine = Machine::current();
+        let machine = locality::machine();
         Self {
             machine: machine.id,
             first: 0,
@@ -161,7 +144,7 @@ pub struct Home {
 
 impl Home {
     #[inline]
-    fn at(spot: seat::Spot) -> Home {
+    fn at(spot: Spot) -> Home {
         Home {
             machine: spot.machine,
             index: spot.home,
@@ -172,7 +155,7 @@ impl Home {
     /// does.
     #[inline]
     pub fn current() -> Home {
-        Self::at(seat::current())
+        Self::at(locality::spot())
     }
 
     /// The operating system's id for the node.

@@ -12,11 +12,12 @@ use crate::sys::{self, HUGE_PAGE};
 /// Interleaving deals whole pages, so huge ones are even only if each node gets about this many.
 const HUGE_PAGES_PER_NODE: usize = 8;
 
+/// It wraps below zero if this copy of the crate frees what another has mapped.
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 
 /// The bytes in all live mappings, touched or not.
 pub(crate) fn bytes() -> usize {
-    MAPPED.load(Relaxed)
+    MAPPED.load(Relaxed).cast_signed().max(0).cast_unsigned()
 }
 
 /// The length and the alignment of the mapping for `layout`.
@@ -31,11 +32,11 @@ fn extent(layout: Layout) -> (usize, usize) {
 pub(crate) fn map(layout: Layout, homes: Homes) -> Option<NonNull<u8>> {
     let (len, align) = extent(layout);
     let start = sys::map(len, align)?;
-    homes.machine().bind(start, len, homes.indices());
-    match homes.indices().len() {
-        1 if len < HUGE_PAGE => {}
-        1 => sys::advise_huge(start, len, true),
-        nodes => sys::advise_huge(start, len, len / HUGE_PAGE >= nodes * HUGE_PAGES_PER_NODE),
+    let (binder, nodes) = (&homes.machine().binder, homes.ids());
+    binder.bind(start, len, nodes);
+    if nodes.len() > 1 || len >= HUGE_PAGE {
+        let deals_evenly = nodes.len() == 1 || len / HUGE_PAGE >= nodes.len() * HUGE_PAGES_PER_NODE;
+        sys::advise_huge(start, len, deals_evenly && binder.places_huge_pages());
     }
     if sys::NATIVE {
         MAPPED.fetch_add(len, Relaxed);

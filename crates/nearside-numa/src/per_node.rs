@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use nearside_sync::CachePadded;
+
 use crate::homes::{Home, Homes};
-use crate::placed::Placed;
+use crate::node_box::NodeBox;
 
 /// One `T` for each node that serves a CPU, in that node's memory and on cache lines of its own.
 ///
@@ -19,8 +21,8 @@ use crate::placed::Placed;
 pub struct PerNode<T> {
     homes: Homes,
     /// The first home's value, kept here so that one node needs no table.
-    first: Placed<T>,
-    rest: Box<[Placed<T>]>,
+    first: NodeBox<CachePadded<T>>,
+    rest: Box<[NodeBox<CachePadded<T>>]>,
 }
 
 impl<T> PerNode<T> {
@@ -41,7 +43,9 @@ impl<T> PerNode<T> {
     /// Like [`try_new`](Self::try_new), on any homes. It is for the other nearside crates.
     #[doc(hidden)]
     pub fn on<E>(homes: Homes, mut make: impl FnMut(Home) -> Result<T, E>) -> Result<Self, E> {
-        let mut values = homes.iter().map(|home| Ok(Placed::new(make(home)?, home)));
+        let mut values = homes
+            .iter()
+            .map(|home| Ok(NodeBox::new(make(home)?.into(), home)));
         Ok(Self {
             homes,
             first: values.next().expect("there is always a home")?,
@@ -54,9 +58,9 @@ impl<T> PerNode<T> {
     #[inline]
     pub fn local(&self) -> &T {
         if self.rest.is_empty() {
-            return self.first.get();
+            return &self.first;
         }
-        self.at(Home::current()).unwrap_or(self.first.get())
+        self.at(Home::current()).unwrap_or(&self.first)
     }
 
     /// The value that serves the node with this id: its own or, for a node without memory, that
@@ -69,7 +73,7 @@ impl<T> PerNode<T> {
     #[inline]
     fn at(&self, home: Home) -> Option<&T> {
         let later = self.rest.get(self.homes.position(home)?.wrapping_sub(1));
-        Some(later.unwrap_or(&self.first).get())
+        Some(later.unwrap_or(&self.first))
     }
 
     /// The nodes that have a value.
@@ -80,7 +84,7 @@ impl<T> PerNode<T> {
     /// The values, in the order of their nodes' ids.
     pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
         let values = std::iter::once(&self.first).chain(&self.rest);
-        values.map(Placed::get)
+        values.map(|value| &***value)
     }
 
     /// Each value with its node's id, in the order of the ids.
@@ -91,7 +95,7 @@ impl<T> PerNode<T> {
     /// Like [`iter`](Self::iter), for changing the values.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
         let values = std::iter::once(&mut self.first).chain(&mut self.rest);
-        self.homes.nodes().zip(values.map(Placed::get_mut))
+        self.homes.nodes().zip(values.map(|value| &mut ***value))
     }
 }
 

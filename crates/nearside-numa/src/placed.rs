@@ -46,12 +46,6 @@ impl<T> Placed<T> {
         Self(unsafe { NonNull::new_unchecked(raw) }, PhantomData)
     }
 
-    #[inline]
-    pub(crate) fn get(&self) -> &T {
-        // SAFETY: the value is initialised, and borrowed with its owner.
-        unsafe { self.0.as_ref() }
-    }
-
     /// The value.
     pub fn get_mut(&mut self) -> &mut T {
         // SAFETY: the value is initialised, and borrowed exclusively with its owner.

@@ -3,12 +3,12 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
-use crate::homes::{Binding, Homes};
-use crate::mapping;
+use crate::homes::Homes;
+use crate::placement::Binding;
+use crate::{mapping, sys};
 
 /// Smaller blocks are not worth a system call, unless it puts them on the right node.
 const MAP_FROM: usize = 64 << 10;
-const BIND_FROM: usize = 4 << 10;
 
 /// The system has no memory for a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,7 +20,7 @@ pub struct AllocError {
 /// One zeroed block on the given homes.
 ///
 /// From 64 KiB it has pages of its own, so it is aligned to at least 4,096; where binding is
-/// active, it has them from 4 KiB. Below that, and under loom and sanitizers, it comes from the
+/// active, it has them from one page. Below that, and under loom and sanitizers, it comes from the
 /// global allocator and is not placed. Huge pages start at 2 MiB, or at 16 MiB a node if it is
 /// interleaved.
 #[derive(Debug)]
@@ -42,7 +42,8 @@ impl Region {
     /// If the system has no memory for it.
     pub fn zeroed(layout: Layout, homes: Homes) -> Result<Region, AllocError> {
         let bytes = layout.size();
-        let large = bytes >= MAP_FROM || bytes >= BIND_FROM && homes.binding() == Binding::Active;
+        let large =
+            bytes >= MAP_FROM || bytes >= sys::page_size() && homes.binding() == Binding::Active;
         if large && !cfg!(any(loom, nearside_sanitize)) {
             return Self::mapped(layout, homes);
         }

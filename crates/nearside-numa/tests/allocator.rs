@@ -67,7 +67,7 @@ fn made_in_a_clone<T>(make: fn() -> T) -> T {
 #[test]
 fn only_clones_are_placed_and_each_block_goes_back_where_it_came_from() {
     let _alone = alone();
-    for size in [1, 77, 5001, 64 << 10, (64 << 10) + 1, 3 << 20] {
+    for size in [1, 77, 5001, 64 << 10, 300_000, 2 << 20, 3 << 20] {
         WATCHED.set((size, 0));
         let original = vec![7u8; size];
         let placed = clone_on(&original, Home::current());
@@ -77,6 +77,42 @@ fn only_clones_are_placed_and_each_block_goes_back_where_it_came_from() {
         assert!(placed == original && ordinary == original);
         drop((original, placed, ordinary));
         assert_eq!(inner_blocks(), 0);
+    }
+}
+
+#[test]
+fn a_block_just_beyond_a_short_chunk_is_not_taken_for_the_heaps() {
+    let _alone = alone();
+    let placed = made_in_a_clone(|| Box::new(1u8));
+    let (access, kind) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+    );
+    let window = (&raw const *placed).addr() / (64 << 20) * (64 << 20);
+    // SAFETY: without `MAP_FIXED` a new mapping disturbs nothing.
+    let map_near = |address| unsafe { libc::mmap(address as _, 4096, access, kind, -1, 0) };
+    // The first free page after the chunk, unless other mappings fill the rest of its 64 MiB.
+    let mut hints = (window..window + (64 << 20)).step_by(2 << 20);
+    let beyond = hints.find_map(|hint| Some(map_near(hint)).filter(|page| page.addr() == hint));
+    let page = beyond.unwrap_or_else(|| map_near(0));
+
+    /// Owns that page, and marks it when it is given back.
+    struct Inner;
+    // SAFETY: it allocates nothing.
+    unsafe impl GlobalAlloc for Inner {
+        unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+            std::ptr::null_mut()
+        }
+
+        unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+            // SAFETY: the block is the page, which stays mapped.
+            unsafe { block.write(7) };
+        }
+    }
+    // SAFETY: the page counts as a block of `Inner`'s, and stays mapped.
+    unsafe {
+        NodeAllocator::new(Inner).dealloc(page.cast(), Layout::new::<u64>());
+        assert_eq!(page.cast::<u8>().read(), 7);
     }
 }
 
@@ -101,7 +137,7 @@ fn placed_blocks_are_zeroed_and_aligned_on_request() {
 
     let _alone = alone();
     drop(made_in_a_clone(|| vec![0xffu8; 300]));
-    let zeros = made_in_a_clone(|| [vec![0u8; 300], vec![0u8; 100_000]]);
+    let zeros = made_in_a_clone(|| [vec![0u8; 300], vec![0u8; 3 << 20]]);
     assert!(zeros.iter().flatten().all(|&byte| byte == 0));
     let aligned = made_in_a_clone(|| [(); 3].map(|()| Box::new(Aligned(1))));
     assert!(aligned.iter().all(|it| (&raw const **it).is_aligned()));
@@ -157,7 +193,7 @@ fn a_panic_in_dropping_the_original_drops_its_clones() {
 
 #[test]
 fn too_many_large_blocks_go_to_the_inner_allocator() {
-    const SIZE: usize = 70_001;
+    const SIZE: usize = (2 << 20) + 1;
     let _alone = alone();
     let before = heap_bytes();
     for _ in 0..2 {

@@ -43,7 +43,7 @@ impl Drop for Filled {
 
 #[test]
 fn any_layout_works() {
-    let near_powers = (3..=18).flat_map(|power| [-1, 0, 1, 128].map(|off| (1 << power) + off));
+    let near_powers = (3..=21).flat_map(|power| [-1, 0, 1, 128].map(|off| (1 << power) + off));
     let sizes = near_powers.map(|size: isize| size as usize).chain([0, 1]);
     let mut objects = Vec::new();
     for size in sizes {
@@ -62,7 +62,7 @@ fn entries_and_tables_waste_nothing() {
             size
         );
     }
-    for size in (7..=15).map(|power| (1 << power) + 128) {
+    for size in (7..=17).map(|power| (1 << power) + 128) {
         assert_eq!(
             raw::usable_size(Layout::from_size_align(size, 128).unwrap()),
             size
@@ -114,7 +114,7 @@ fn objects_survive_other_threads_and_constant_trimming() {
         fastrand::seed(seed);
         let _entered = (seed != 0).then(|| machine.enter(3).unwrap());
         for _ in 0..40 {
-            let size = fastrand::choice([16, 24, 200, 2176, 5000, 40_000]).unwrap();
+            let size = fastrand::choice([16, 24, 200, 2176, 5000, 40_000, 300_000]).unwrap();
             let count = fastrand::usize(..(6_000_000 / size).min(12_000));
             let home = || Homes::default().of_hash(fastrand::u64(..));
             let mut batch: Vec<_> = (0..count).map(|_| Filled::new(size, 8, home())).collect();

@@ -152,11 +152,29 @@ fn memory_stays_flat_when_other_threads_do_the_freeing() {
 
 #[test]
 fn large_objects_and_regions_count_until_they_are_freed() {
-    let turn = Turn::with_size(MIB);
+    let turn = Turn::with_size(3 * MIB);
     let objects = turn.fill(1);
     let region = Region::zeroed(turn.layout, Homes::default()).unwrap();
-    assert_eq!(turn.held(), 2 * MIB);
+    assert_eq!(turn.held(), 6 * MIB);
     turn.free(&objects);
     drop(region);
     assert_eq!(turn.held(), 0);
+}
+
+/// Budgets count `usable_size`, whatever the size of a page.
+#[test]
+fn large_objects_take_no_more_than_they_are_charged_and_go_back_at_once() {
+    for size in [(64 << 10) + 8, 140_000, 600_000, MIB + 8, 2 * MIB + 8] {
+        let turn = Turn::with_size(size);
+        let objects = turn.fill(16 * MIB / size);
+        let charged = objects.len() * raw::usable_size(turn.layout);
+        assert!(
+            turn.held() < charged + charged / 25,
+            "{size}: {}",
+            turn.held()
+        );
+        turn.free(&objects);
+        let kept = if size > 128 << 10 { 32 << 10 } else { 5 * MIB };
+        assert!(turn.held() < kept, "{size}: {}", turn.held());
+    }
 }

@@ -6,7 +6,7 @@
 
 use std::path::Path;
 
-use nearside_numa::raw::Home;
+use nearside_numa::raw::{Home, cpu_count, current_cpu};
 use nearside_numa::{
     Buffer, Homes, Placement, Topology, current_node, node_of_address, pin_to_cpu, pin_to_node,
 };
@@ -63,18 +63,22 @@ fn a_pinned_thread_runs_where_it_asked_to() {
 }
 
 #[test]
-fn the_current_node_follows_a_thread_that_is_moved() {
+fn the_current_cpu_and_node_follow_a_thread_that_is_moved() {
     // The script knows whether the C library registers rseq.
     let stale_calls = std::env::var("NEARSIDE_STALE_CALLS").map_or(63, |n| n.parse().unwrap());
-    for cpu in usable_cpus().filter(|&cpu| cpu < libc::CPU_SETSIZE as u32) {
+    let mut cpus: Vec<_> = usable_cpus().collect();
+    cpus.sort_unstable();
+    assert_eq!(cpu_count(), cpus.len());
+    cpus.retain(|&cpu| cpu < libc::CPU_SETSIZE as u32);
+    for (position, cpu) in cpus.into_iter().enumerate() {
         // SAFETY: zero bytes are an empty set, the CPU fits it, and the kernel only reads it.
         unsafe {
             let mut set = std::mem::zeroed();
             libc::CPU_SET(cpu as usize, &mut set);
             assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
         }
-        (0..stale_calls).for_each(|_| _ = current_node());
-        assert_eq!(current_node(), getcpu().1);
+        (0..stale_calls).for_each(|_| _ = current_cpu());
+        assert_eq!((current_cpu(), current_node()), (position, getcpu().1));
     }
 }
 

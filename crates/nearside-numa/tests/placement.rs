@@ -116,7 +116,7 @@ fn reused_and_trimmed_memory_stays_on_its_node() {
 fn tables_are_where_they_were_asked_for() {
     stay_put();
     for homes in each_node_with_memory() {
-        for power in [7, 12, 15, 16, 22] {
+        for power in [7, 12, 16, 19, 22] {
             let layout = Layout::from_size_align((1 << power) + 128, 128).unwrap();
             assert_on(homes, "tables", Objects::new(layout, 3, homes).sample());
         }

@@ -36,7 +36,7 @@ fn values_of_any_size_and_alignment_are_placed() {
     struct InASlab<T>(T);
     #[derive(Clone, Copy, PartialEq)]
     #[repr(align(131072))]
-    struct InAMapping<T>(T);
+    struct InALargeClass<T>(T);
 
     fn check<T: Copy + PartialEq>(make: fn(u32) -> T) {
         let values = PerNode::new(make);
@@ -53,8 +53,8 @@ fn values_of_any_size_and_alignment_are_placed() {
             check(|_| ());
             check(|_| InASlab(()));
             check(InASlab);
-            check(InAMapping);
-            check(|node| [node; 300_000]);
+            check(InALargeClass);
+            check(|node| [node; 600_000]);
         }
     });
     checks.unwrap().join().unwrap();

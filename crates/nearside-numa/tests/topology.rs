@@ -1,10 +1,10 @@
-//! Odd machines, made up or read from a copy of their files.
+//! Odd machines, synthetic or read from a copy of their files.
 
 use std::fs;
 use std::sync::Arc;
 use std::thread;
 
-use nearside_numa::raw::Home;
+use nearside_numa::raw::{Home, cpu_count};
 use nearside_numa::{
     Binding, Buffer, BufferError, Homes, PerNode, PinError, Placement, PlacementError, Topology,
     TopologyBuilder, current_node, pin_to_cpu, pin_to_node,
@@ -77,9 +77,24 @@ fn a_cpuset_narrows_the_machine() {
     let v2 = "/sys/fs/cgroup/db/cpuset.cpus.effective";
     let v1 = "/sys/fs/cgroup/cpuset/db/cpuset.effective_cpus";
     let container = "/sys/fs/cgroup/cpuset/cpuset.effective_cpus";
-    for cpus in [v2, v1, container] {
+    let above = "/sys/fs/cgroup/cpuset.cpus.effective";
+    let old = ("/proc/self/cpuset", "/db\n");
+    let new = ("/proc/self/cgroup", "0::/db/without-the-controller\n");
+    let mixed = (
+        "/proc/self/cgroup",
+        "4:cpu,cpuset:/db\n1:name=x:/y\n0::/z\n",
+    );
+    let all = [
+        (old, v2),
+        (old, v1),
+        (old, container),
+        (new, v2),
+        (new, above),
+        (mixed, v1),
+    ];
+    for (group, cpus) in all {
         let files = files_of_odd(&[
-            ("/proc/self/cpuset", "/db\n"),
+            group,
             ("/proc/self/status", "Name:\tdb\nMems_allowed_list:\t0,8\n"),
             (cpus, "3-4\n"),
         ]);
@@ -91,6 +106,39 @@ fn a_cpuset_narrows_the_machine() {
         assert_eq!(nodes(Placement::Node(5)), [0]);
         assert!(matches!(pin_to_node(0), Err(PinError::NoCpus(0))));
     }
+}
+
+#[test]
+fn the_process_may_use_what_any_of_its_threads_may() {
+    let homes = |main: [&str; 2], worker: [&str; 2]| {
+        let status = [main, worker].map(|it| format!("Cpus_allowed_list:\t{}\n", it[0]));
+        let maps = [main, worker].map(|it| format!("400000 {} file=/db N0=1\n", it[1]));
+        let files = files_of_odd(&[
+            ("/proc/self/status", &status[0]),
+            ("/proc/self/numa_maps", &maps[0]),
+            ("/proc/self/task/8/status", &status[1]),
+            ("/proc/self/task/8/numa_maps", &maps[1]),
+            ("/proc/self/task/9/ended", ""),
+        ]);
+        let _entered = Topology::from_sysfs(files).unwrap().enter(0).unwrap();
+        (cpu_count(), nodes(Placement::Interleaved))
+    };
+    let (free, pinned, bound) = (
+        ["0-9", "default"],
+        ["4", "default"],
+        ["0-9", "bind=static:0,8"],
+    );
+    for (main, worker) in [(free, pinned), (pinned, free), (free, bound), (bound, free)] {
+        assert_eq!(homes(main, worker), (7, vec![0, 5]));
+    }
+    assert_eq!(homes(pinned, ["9", "default"]), (2, vec![5]));
+    assert_eq!(homes(pinned, ["0", "prefer (many):0,5"]), (2, vec![0, 5]));
+    assert_eq!(homes(bound, bound), (7, vec![0]));
+    assert_eq!(homes(["0-9", "bind:5"], ["0-9", "bind:5"]), (7, vec![5]));
+    assert_eq!(
+        homes(["0-9", "bind:5"], ["0-9", "interleave:5"]),
+        (7, vec![0, 5])
+    );
 }
 
 #[test]
@@ -217,7 +265,7 @@ fn every_cpu_of_a_random_machine_has_a_value_on_the_nearest_memory() {
 }
 
 #[test]
-fn a_made_up_machine_holds_one_thread_until_it_leaves() {
+fn a_synthetic_machine_holds_one_thread_until_it_leaves() {
     let real = Topology::current();
     let outer = odd().enter(0).unwrap();
     pin_to_node(5).unwrap();

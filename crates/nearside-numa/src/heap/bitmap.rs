@@ -1,9 +1,9 @@
 //! Which objects of a segment are free: one bit each, set while nobody owns the object.
 //!
 //! # Invariants
-//! - B1: whoever clears a set bit owns that object, until somebody it hands the object to sets the
+//! - Claimed bit: whoever clears a set bit owns that object, until somebody it hands the object to sets the
 //!   bit again.
-//! - B2: all that one owner did to an object happens before the next owner gets it.
+//! - Ordered owners: all that one owner did to an object happens before the next owner gets it.
 //!
 //! Progress: lock-free. A thread that stops keeps only the objects that it owns.
 //! Models: `an_object_has_one_owner_at_a_time`, `a_page_is_never_discarded_under_its_owner`.
@@ -21,7 +21,7 @@ impl Bitmap<'_> {
     /// Frees the objects `bits` of one word, which the caller owns.
     #[inline]
     pub fn give(self, word: usize, bits: u64) {
-        // ORDERING: Release pairs with the Acquire in `claim` (B2). Every change to a word is a
+        // ORDERING: Release pairs with the Acquire in `claim`. Every change to a word is a
         // read-modify-write, so later ones do not cut the release sequence.
         let before = self.0[word].fetch_or(bits, Release);
         debug_assert_eq!(before & bits, 0, "an object was freed twice");
@@ -49,7 +49,7 @@ impl Bitmap<'_> {
     /// Takes those of `bits` that are free.
     #[inline]
     fn claim(self, word: usize, bits: u64) -> u64 {
-        // ORDERING: Acquire pairs with the Release in `give` (B2).
+        // ORDERING: Acquire pairs with the Release in `give`.
         self.0[word].fetch_and(!bits, Acquire) & bits
     }
 

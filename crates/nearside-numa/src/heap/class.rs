@@ -1,13 +1,22 @@
-//! Size classes: steps of 8 bytes up to 128, then eight for each doubling up to 64 KiB, so that at
+//! Size classes: steps of 8 bytes up to 128, then eight for each doubling up to 2 MiB, so that at
 //! most a ninth of a larger object is waste. A power of two plus a header of 128 bytes, which is
-//! the shape of a map's table, always fits exactly.
+//! the shape of a map's table or of a block with its key, always fits exactly.
 //!
 //! # Invariants
-//! - C1: a layout's class is at least its size, and a multiple of its alignment.
+//! - Fitting class: a layout's class is at least its size, and a multiple of its alignment.
 
 use std::alloc::Layout;
 
-const LARGEST: usize = 64 << 10;
+use crate::sys::{HUGE_PAGE, LARGEST_PAGE};
+
+/// Objects of one class share this many bytes, at an address that is a multiple of it.
+pub const SEGMENT: usize = HUGE_PAGE;
+
+/// Segments come in chunks, which start at multiples of this and are no longer.
+pub(crate) const CHUNK: usize = 32 * SEGMENT;
+
+const LARGEST: usize = SEGMENT;
+const LAST_SMALL: usize = (128 << 10) + TABLE_HEADER;
 const LAST_FINE: usize = 128;
 const FINE: usize = LAST_FINE / 8;
 const PER_DOUBLING: usize = 8;
@@ -26,7 +35,7 @@ impl Class {
     /// `None` if the layout is too large for any.
     #[inline]
     pub const fn of(layout: Layout) -> Option<Class> {
-        // Rounding a multiple of the alignment up to a power of two keeps it one (C1).
+        // Rounding a multiple of the alignment up to a power of two keeps it one.
         let size = layout.pad_to_align().size();
         let last = size.saturating_sub(1);
         if size <= LAST_FINE {
@@ -59,6 +68,24 @@ impl Class {
         self.0 as usize
     }
 
+    /// Whether an object is worth a system call to give its pages back as soon as it is freed.
+    #[inline]
+    pub const fn is_large(self) -> bool {
+        self.size() > LAST_SMALL
+    }
+
+    /// The memory that an object takes. Large ones are so few to a segment that each bears a share
+    /// of its last page.
+    pub const fn footprint(self) -> usize {
+        if !self.is_large() {
+            return self.size();
+        }
+        let objects = SEGMENT / self.size();
+        (objects * self.size())
+            .next_multiple_of(LARGEST_PAGE)
+            .div_ceil(objects)
+    }
+
     #[inline]
     pub const fn size(self) -> usize {
         match self.index() {
@@ -84,8 +111,19 @@ mod tests {
             .collect();
         sizes.sort_unstable();
         assert!(sizes.is_sorted_by(|a, b| a < b));
-        for align in (0..=17).map(|power| 1 << power) {
-            for size in (1..=LARGEST + 1).step_by(if align <= 8 { 1 } else { 7 }) {
+        let every_size =
+            (1..=LARGEST).map(|size| (size, Layout::from_size_align(size, 1).unwrap()));
+        for (size, layout) in every_size {
+            assert_eq!(
+                Class::of(layout).unwrap().size(),
+                sizes[sizes.partition_point(|&it| it < size)]
+            );
+        }
+        for align in (0..=22).map(|power| 1 << power) {
+            for size in sizes
+                .iter()
+                .flat_map(|&size| [size / 3, size - 1, size, size + 1])
+            {
                 let fitting = &sizes[sizes.partition_point(|&class| class < size)..];
                 let best = fitting.iter().copied().find(|class| class % align == 0);
                 let layout = Layout::from_size_align(size, align).unwrap();

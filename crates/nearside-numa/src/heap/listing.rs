@@ -4,9 +4,9 @@
 //! count reaches `plenty`, and unlisted when it falls below a quarter of that.
 //!
 //! # Invariants
-//! - L1: once all calls have returned, a segment with `plenty` of free objects is listed. Otherwise
+//! - Plenty is listed: once all calls have returned, a segment with `plenty` of free objects is listed. Otherwise
 //!   its memory would be lost for good.
-//! - L2: once all calls have returned, `listed` is the number of listed segments.
+//! - Counted lists: once all calls have returned, `listed` is the number of listed segments.
 //!
 //! Progress: lock-free.
 //! Models: `a_segment_with_free_objects_stays_listed`, `a_list_brings_the_bits_of_its_segments`.
@@ -88,7 +88,7 @@ impl Listing<'_> {
             return;
         }
         // ORDERING: Acquire pairs with the Release in `enlist`. A giver either sets the bit after
-        // this, or its count is seen below (L1).
+        // this, or its count is seen below.
         if self.list.fetch_and(!self.bit, Acquire) & self.bit != 0 {
             self.listed.fetch_sub(1, Relaxed);
         }

@@ -5,7 +5,7 @@
 //! | Size, padded to the alignment | Source |
 //! |---|---|
 //! | 0 | A dangling pointer |
-//! | Up to 64 KiB | A size class of its home, in `slabs` |
+//! | Up to 2 MiB | A size class of its home, in `slabs` |
 //! | More | A mapping of its own |
 //!
 //! Under loom and sanitizers everything comes from the global allocator instead, so that models
@@ -16,9 +16,11 @@
 //! thread's own bookkeeping, while that grows.
 
 pub(crate) mod bitmap;
-mod class;
+pub(crate) mod bookmark;
+pub(crate) mod class;
 pub(crate) mod depot;
 pub(crate) mod listing;
+pub(crate) mod pages;
 #[cfg(not(loom))]
 mod slabs;
 
@@ -26,14 +28,12 @@ use std::alloc::Layout;
 use std::ptr::NonNull;
 
 use class::Class;
+pub(crate) use slabs::contains;
 
 use crate::homes::Home;
 use crate::{mapping, region, sys};
 
 pub(crate) const OWN_MEMORY: bool = sys::NATIVE && !cfg!(any(loom, nearside_sanitize));
-
-/// Slabs take address space in parts of this size and alignment, and never give them back.
-pub(crate) const CHUNK: usize = 64 << 20;
 
 enum Source {
     Nothing,
@@ -52,7 +52,7 @@ const fn source(layout: Layout) -> Source {
     }
 }
 
-/// Whether objects of this layout lie inside a [`CHUNK`] that holds nothing but slabs.
+/// Whether objects of this layout come from a segment.
 #[inline]
 pub(crate) const fn is_in_slab(layout: Layout) -> bool {
     matches!(source(layout), Source::Slab(_))
@@ -97,15 +97,16 @@ pub unsafe fn free(object: NonNull<u8>, layout: Layout) {
     }
 }
 
-/// The bytes that an object with this layout takes: its size class, or whole pages of 4 KiB.
+/// The bytes that an object with this layout takes: its size class, or whole pages of the largest size
+/// that the architecture has.
 ///
 /// It is the same in every build, so that budgets do not depend on where objects come from.
 #[inline]
 pub const fn usable_size(layout: Layout) -> usize {
     match Class::of(layout) {
         _ if layout.size() == 0 => 0,
-        Some(class) => class.size(),
-        None => layout.size().next_multiple_of(4096),
+        Some(class) => class.footprint(),
+        None => layout.size().next_multiple_of(sys::LARGEST_PAGE),
     }
 }
 
@@ -114,7 +115,7 @@ pub const fn usable_size(layout: Layout) -> usize {
 /// It reaches all free objects but the 64 or fewer of each size and home that each other thread has
 /// at hand.
 /// It leaves a huge page whole unless a quarter of it can go. When nothing was freed since the last
-/// call, it costs a load or two for each thread and for each 2 MiB of the heap.
+/// call, it costs a load or two for each 2 MiB of the heap.
 pub fn trim() {
     if OWN_MEMORY {
         slabs::trim();
@@ -139,6 +140,10 @@ mod slabs {
     }
 
     pub unsafe fn free(_: NonNull<u8>, _: Class) {
+        unreachable!("models use the global allocator")
+    }
+
+    pub unsafe fn contains(_: NonNull<u8>) -> bool {
         unreachable!("models use the global allocator")
     }
 

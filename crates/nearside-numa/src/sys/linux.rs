@@ -5,10 +5,9 @@ use std::ptr::{self, NonNull};
 
 use libc::{c_int, c_long, c_ulong};
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::unmodelled::AtomicU8;
+use nearside_sync::unmodelled::{AtomicU8, AtomicUsize};
 
-use super::Policy;
-use crate::topology::{MAX_CPUS, MAX_NODES};
+use crate::ids::{MAX_CPUS, MAX_NODES};
 
 /// Whether pages come straight from the kernel, and can be placed and given back.
 pub const NATIVE: bool = true;
@@ -57,19 +56,20 @@ pub fn has_huge_pages() -> bool {
     ANSWER.load(Relaxed) == 1
 }
 
-/// Maps `len` zeroed bytes. `len` and the power of two `align` are non-zero multiples of the page
-/// size. No address is hinted, so the kernel stays within 48 bits.
-pub fn map(len: usize, align: usize) -> Option<NonNull<u8>> {
-    let slack = align - page_size();
-    let padded = len.checked_add(slack)?;
+/// Maps `len` bytes, at `hint` if that range is free.
+fn map_near(hint: usize, len: usize) -> Option<NonNull<u8>> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: a new anonymous mapping at an address of the kernel's choice disturbs nothing.
-    let base = unsafe { libc::mmap(ptr::null_mut(), padded, access, kind, -1, 0) };
-    if base == libc::MAP_FAILED {
-        return None;
-    }
-    let base = base.cast::<u8>();
+    // SAFETY: without `MAP_FIXED`, a new anonymous mapping disturbs nothing.
+    let start = unsafe { libc::mmap(ptr::without_provenance_mut(hint), len, access, kind, -1, 0) };
+    NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
+}
+
+/// Maps `len` zeroed bytes. `len` and the power of two `align` are non-zero multiples of the page
+/// size. No address is hinted above one that the kernel chose, so it stays within 48 bits.
+pub fn map(len: usize, align: usize) -> Option<NonNull<u8>> {
+    let slack = align - page_size();
+    let base = map_near(0, len.checked_add(slack)?)?.as_ptr();
     let before = base.addr().wrapping_neg() & (align - 1);
     for (offset, excess) in [(0, before), (before + len, slack - before)] {
         if excess > 0 {
@@ -78,6 +78,27 @@ pub fn map(len: usize, align: usize) -> Option<NonNull<u8>> {
         }
     }
     NonNull::new(base.wrapping_add(before))
+}
+
+/// Like [`map`], but it first tries aligned addresses below the kernel's choice, so that it needs
+/// no more address space than `len`, even for a moment. That takes more system calls.
+pub fn map_tightly(len: usize, align: usize) -> Option<NonNull<u8>> {
+    /// The last result. The addresses above it are probably taken.
+    static LAST: AtomicUsize = AtomicUsize::new(usize::MAX);
+    let mut hint = 0;
+    for step in 0..32 {
+        let start = map_near(hint, len)?;
+        let address = start.addr().get();
+        if address.is_multiple_of(align) {
+            LAST.store(address, Relaxed);
+            return Some(start);
+        }
+        // SAFETY: it was mapped just above, and nobody has seen it.
+        unsafe { unmap(start, len, align) };
+        let highest = address.min(LAST.load(Relaxed) - 1) & !(align - 1);
+        hint = highest.saturating_sub(align.saturating_mul(step));
+    }
+    map(len, align)
 }
 
 /// # Safety
@@ -112,11 +133,32 @@ pub fn advise_huge(start: NonNull<u8>, len: usize, huge: bool) {
     unsafe { libc::madvise(start.as_ptr().cast(), len, advice) };
 }
 
-pub fn bind(start: NonNull<u8>, len: usize, policy: Policy<'_>) -> io::Result<()> {
-    let (mode, nodes) = match &policy {
-        Policy::Prefer(node) => (libc::MPOL_PREFERRED, std::slice::from_ref(node)),
-        Policy::Interleave(nodes) => (libc::MPOL_INTERLEAVE, *nodes),
-    };
+/// Has pages come from `node` while it has room, and then from any other.
+pub fn prefer(start: NonNull<u8>, len: usize, node: u32) -> io::Result<()> {
+    mbind(start, len, libc::MPOL_PREFERRED, &[node])
+}
+
+/// Has pages come from each of `nodes` in turn while they have room, and then from any other.
+pub fn interleave(start: NonNull<u8>, len: usize, nodes: &[u32]) -> io::Result<()> {
+    mbind(start, len, libc::MPOL_INTERLEAVE, nodes)
+}
+
+/// Has pages come from `node` while it has room, and then only from `allowed`. Needs Linux 5.17.
+pub fn prefer_within(start: NonNull<u8>, len: usize, node: u32, allowed: &[u32]) -> io::Result<()> {
+    mbind(start, len, libc::MPOL_BIND, allowed)?;
+    let call = libc::SYS_set_mempolicy_home_node;
+    // SAFETY: the kernel reads no memory, and a policy changes no contents.
+    check(unsafe { libc::syscall(call, start.as_ptr(), len, node as usize, 0usize) })
+}
+
+/// Whether huge pages heed [`prefer_within`]. Before Linux 6.7 they come from the writer's node.
+pub fn huge_pages_heed_home_node() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let numbers = release.split(|c: char| !c.is_ascii_digit()).take(2);
+    numbers.map(|it| it.parse().unwrap_or(0u32)).ge([6, 7])
+}
+
+fn mbind(start: NonNull<u8>, len: usize, mode: c_int, nodes: &[u32]) -> io::Result<()> {
     let mut mask = NodeMask::default();
     set_bits(&mut mask, nodes);
     let (start, mode, mask) = (start.as_ptr(), c_long::from(mode), mask.as_ptr());
@@ -134,15 +176,14 @@ pub fn bind(start: NonNull<u8>, len: usize, policy: Policy<'_>) -> io::Result<()
     })
 }
 
-/// The nodes that the calling thread is confined to, as by `numactl --membind`.
-pub fn bound_nodes() -> Option<Vec<u32>> {
-    let (mut mode, mut mask): (c_int, _) = (0, NodeMask::default());
-    let (to_mode, to_mask) = (&raw mut mode, mask.as_mut_ptr());
-    let call = libc::SYS_get_mempolicy;
-    // SAFETY: the kernel writes one `c_int`, and `MAX_NODES` bits of the mask.
-    check(unsafe { libc::syscall(call, to_mode, to_mask, NODE_MASK_LEN, 0usize, 0usize) }).ok()?;
-    let mode = mode & !(libc::MPOL_F_STATIC_NODES | libc::MPOL_F_NUMA_BALANCING);
-    (mode == libc::MPOL_BIND).then(|| ids_in(&mask))
+/// Whether there is a page in memory at `address`. It makes no NUMA call.
+pub fn is_resident(address: usize) -> io::Result<bool> {
+    let (page, mut state) = (ptr::without_provenance_mut(address & !(page_size() - 1)), 0);
+    // SAFETY: the kernel writes one byte for the one page, and does not touch the page.
+    match check(unsafe { libc::mincore(page, 1, &raw mut state) }.into()) {
+        Err(error) if error.raw_os_error() == Some(libc::ENOMEM) => Ok(false),
+        asked => asked.map(|()| state & 1 == 1),
+    }
 }
 
 /// The node of the page at `address`, or `None` if there is no such page in memory.
@@ -166,7 +207,7 @@ fn cpu_mask() -> Vec<c_ulong> {
 }
 
 /// The CPUs that the process's main thread may run on.
-pub fn allowed_cpus() -> Option<Vec<u32>> {
+pub fn main_thread_cpus() -> Option<Vec<u32>> {
     let mut mask = cpu_mask();
     let (bytes, to_mask) = (size_of_val(&mask[..]), mask.as_mut_ptr());
     let process = std::process::id() as usize;

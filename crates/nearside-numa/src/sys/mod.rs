@@ -2,8 +2,8 @@
 //!
 //! `--cfg nearside_portable` selects the code for other systems on Linux, to test it there.
 
-#[cfg(all(feature = "hwloc", any(not(target_os = "linux"), nearside_portable)))]
-mod hwloc;
+#[cfg(feature = "hwloc")]
+pub(crate) mod hwloc;
 #[cfg(all(target_os = "linux", not(nearside_portable)))]
 #[path = "linux.rs"]
 mod imp;
@@ -18,10 +18,9 @@ pub(crate) use rseq::CpuWord;
 /// The size of a transparent huge page, where the small ones have 4 KiB.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
-/// Which nodes a mapping's pages come from. Both fall back to other nodes when these are full.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(any(not(target_os = "linux"), nearside_portable), allow(dead_code))]
-pub(crate) enum Policy<'a> {
-    Prefer(u32),
-    Interleave(&'a [u32]),
-}
+/// The largest page that a kernel for this architecture may have.
+pub(crate) const LARGEST_PAGE: usize = match cfg!(any(target_arch = "x86_64", target_arch = "x86"))
+{
+    true => 4 << 10,
+    false => 64 << 10,
+};

@@ -5,9 +5,8 @@ use std::alloc::{self, Layout};
 use std::io::{self, ErrorKind::Unsupported};
 use std::ptr::NonNull;
 
-use super::Policy;
 #[cfg(feature = "hwloc")]
-pub use super::hwloc::{current_cpu, set_affinity};
+pub use super::hwloc::threads::{current_cpu, set_affinity};
 
 /// Whether pages come straight from the kernel, and can be placed and given back.
 pub const NATIVE: bool = false;
@@ -23,6 +22,8 @@ pub fn map(len: usize, align: usize) -> Option<NonNull<u8>> {
     // SAFETY: the size is not zero.
     NonNull::new(unsafe { alloc::alloc_zeroed(layout) })
 }
+
+pub use map as map_tightly;
 
 /// # Safety
 /// `start` came from `map(len, align)`, and the memory is not used again.
@@ -48,12 +49,24 @@ pub fn has_huge_pages() -> bool {
     false
 }
 
-pub fn bind(_start: NonNull<u8>, _len: usize, _policy: Policy<'_>) -> io::Result<()> {
+pub fn prefer(_start: NonNull<u8>, _len: usize, _node: u32) -> io::Result<()> {
     Err(Unsupported.into())
 }
 
-pub fn bound_nodes() -> Option<Vec<u32>> {
-    None
+pub fn interleave(_start: NonNull<u8>, _len: usize, _nodes: &[u32]) -> io::Result<()> {
+    Err(Unsupported.into())
+}
+
+pub fn prefer_within(_: NonNull<u8>, _len: usize, _node: u32, _allowed: &[u32]) -> io::Result<()> {
+    Err(Unsupported.into())
+}
+
+pub fn huge_pages_heed_home_node() -> bool {
+    false
+}
+
+pub fn is_resident(_address: usize) -> io::Result<bool> {
+    Err(Unsupported.into())
 }
 
 pub fn node_of_page(_address: usize) -> io::Result<Option<u32>> {
@@ -65,7 +78,7 @@ pub fn current_cpu() -> Option<u32> {
     None
 }
 
-pub fn allowed_cpus() -> Option<Vec<u32>> {
+pub fn main_thread_cpus() -> Option<Vec<u32>> {
     None
 }
 

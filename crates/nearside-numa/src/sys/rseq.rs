@@ -16,12 +16,6 @@ impl CpuWord {
         (word.read().cast_signed() >= 0).then_some(word)
     }
 
-    /// A word that never changes, for a thread on a made-up machine.
-    pub fn fixed() -> Self {
-        static WORD: u32 = 0;
-        Self(NonNull::from(&WORD))
-    }
-
     #[inline]
     pub fn read(self) -> u32 {
         // SAFETY: the word is aligned and lives as long as this thread. Only the kernel writes
@@ -51,12 +45,40 @@ mod area {
     static OFFSET: AtomicUsize = AtomicUsize::new(UNKNOWN);
 
     /// Looks the symbol up at run time, so that the program still loads with an older glibc.
+    #[cfg(not(target_feature = "crt-static"))]
+    fn symbol() -> *const usize {
+        // SAFETY: the name is a C string.
+        unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_offset".as_ptr()) }.cast()
+    }
+
+    /// A static program has no symbols at run time. A weak one is null if its glibc is older.
+    #[cfg(target_feature = "crt-static")]
+    fn symbol() -> *const usize {
+        let symbol;
+        // SAFETY: this only reads the symbol's entry in the global offset table.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!(
+                ".weak __rseq_offset",
+                "mov {}, [rip + __rseq_offset@GOTPCREL]",
+                out(reg) symbol,
+                options(nostack, readonly, preserves_flags)
+            );
+            #[cfg(target_arch = "aarch64")]
+            asm!(
+                ".weak __rseq_offset",
+                "adrp {0}, :got:__rseq_offset",
+                "ldr {0}, [{0}, :got_lo12:__rseq_offset]",
+                out(reg) symbol,
+                options(nostack, readonly, preserves_flags)
+            );
+        }
+        symbol
+    }
+
     fn look_up() -> usize {
-        // SAFETY: the name is a C string. If the symbol exists, it is a constant `ptrdiff_t`.
-        let area = unsafe {
-            let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_offset".as_ptr());
-            symbol.cast::<usize>().as_ref()
-        };
+        // SAFETY: if the symbol exists, it is a constant `ptrdiff_t`.
+        let area = unsafe { symbol().as_ref() };
         area.map_or(MISSING, |area| area.wrapping_add(CPU_ID_FIELD))
     }
 

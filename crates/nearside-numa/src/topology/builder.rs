@@ -1,13 +1,9 @@
-//! Checking a description of a machine. Real and made-up topologies both pass through here.
+//! Checking a description of a machine. Real and synthetic topologies both pass through here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Node, Topology};
-
-/// Linux's own limit.
-pub(crate) const MAX_NODES: u32 = 1024;
-/// Eight times Linux's limit. It bounds the table that is indexed by CPU.
-pub(crate) const MAX_CPUS: u32 = 65_536;
+use super::description::{Node, Topology};
+use crate::ids::{MAX_CPUS, MAX_NODES};
 
 const LOCAL_DISTANCE: u32 = 10;
 const REMOTE_DISTANCE: u32 = 20;
@@ -48,7 +44,7 @@ pub enum TopologyError {
     },
 }
 
-/// Describes a made-up [`Topology`].
+/// Describes a synthetic [`Topology`].
 ///
 /// ```
 /// let odd = nearside_numa::Topology::builder()
@@ -65,7 +61,8 @@ pub enum TopologyError {
 pub struct TopologyBuilder {
     nodes: Vec<Draft>,
     distances: BTreeMap<(u32, u32), u32>,
-    allowed_cpus: Option<BTreeSet<u32>>,
+    barred_cpus: BTreeSet<u32>,
+    is_bound: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -113,14 +110,34 @@ impl TopologyBuilder {
         self
     }
 
+    /// The CPUs that are not barred.
+    pub(super) fn cpus(&self) -> impl Iterator<Item = u32> {
+        let all = self.nodes.iter().flat_map(|node| &node.cpus).copied();
+        all.filter(|cpu| !self.barred_cpus.contains(cpu))
+    }
+
+    /// The nodes whose memory is not barred.
+    pub(super) fn memory(&self) -> impl Iterator<Item = u32> {
+        let with_memory = self.nodes.iter().filter(|node| node.has_memory);
+        with_memory.map(|node| node.id)
+    }
+
     /// Bars all other CPUs, unless that would leave none.
     pub(super) fn allow_cpus(mut self, cpus: &[u32]) -> Self {
         let allowed: BTreeSet<u32> = cpus.iter().copied().collect();
-        let mut known = self.nodes.iter().flat_map(|node| &node.cpus);
-        if known.any(|cpu| allowed.contains(cpu)) {
-            self.allowed_cpus = Some(allowed);
+        let (kept, barred): (Vec<_>, Vec<_>) = self.cpus().partition(|cpu| allowed.contains(cpu));
+        if !kept.is_empty() {
+            self.barred_cpus.extend(barred);
         }
         self
+    }
+
+    /// Like [`allow_memory`](Self::allow_memory), for a memory policy.
+    pub(super) fn bind_memory(self, nodes: &[u32]) -> Self {
+        let before = self.memory().count();
+        let mut bound = self.allow_memory(nodes);
+        bound.is_bound = bound.memory().count() < before;
+        bound
     }
 
     /// Bars the memory of all other nodes, unless that would leave none.
@@ -144,6 +161,7 @@ impl TopologyBuilder {
         let nodes = self.nodes.iter().map(|node| self.finish(node));
         Ok(Topology {
             nodes: nodes.collect::<Result<_, _>>()?,
+            is_bound: self.is_bound,
         })
     }
 
@@ -186,11 +204,7 @@ impl TopologyBuilder {
             .ok_or(TopologyError::NoMemory)?;
         let mut all = node.cpus.clone();
         all.sort_unstable();
-        let allowed = |cpu: &u32| {
-            self.allowed_cpus
-                .as_ref()
-                .is_none_or(|set| set.contains(cpu))
-        };
+        let allowed = |cpu: &u32| !self.barred_cpus.contains(cpu);
         let (cpus, barred_cpus) = all.into_iter().partition(allowed);
         Ok(Node {
             id: node.id,
@@ -203,17 +217,8 @@ impl TopologyBuilder {
 }
 
 impl Topology {
-    /// The same machine with the memory of `nodes` alone, unless that would leave none.
-    pub(crate) fn with_memory_of(&self, nodes: &[u32]) -> Topology {
-        let mut builder = Self::builder();
-        for node in &self.nodes {
-            builder = builder.add(node.id, node.online_cpus(), node.has_memory());
-            for (to, &distance) in self.nodes.iter().zip(&node.distances) {
-                builder = builder.one_way(node.id, to.id, distance);
-            }
-        }
-        let cpus: Vec<u32> = self.nodes.iter().flat_map(Node::cpus).copied().collect();
-        let narrowed = builder.allow_cpus(&cpus).allow_memory(nodes).build();
-        narrowed.expect("barring some of the memory keeps a topology valid")
+    /// Starts a synthetic topology, for tests.
+    pub fn builder() -> TopologyBuilder {
+        TopologyBuilder::default()
     }
 }

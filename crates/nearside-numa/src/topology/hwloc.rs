@@ -1,23 +1,16 @@
 //! Reading a topology through hwloc.
 
 use std::collections::BTreeSet;
-use std::error::Error;
 
 use hwlocality::bitmap::BitmapIndex;
 use hwlocality::object::TopologyObject;
 use hwlocality::object::distance::DistancesKind;
 use hwlocality::object::types::ObjectType;
-use hwlocality::topology::builder::BuildFlags;
 
-use super::{Topology, TopologyError};
-
-type AnyError = Box<dyn Error + Send + Sync>;
-
-/// Keeps the nodes that have no memory or lie outside the cpuset, which hwloc would leave out.
-pub(crate) fn load() -> Result<hwlocality::Topology, AnyError> {
-    let flags = BuildFlags::INCLUDE_DISALLOWED | BuildFlags::DONT_CHANGE_BINDING;
-    Ok(hwlocality::Topology::builder().with_flags(flags)?.build()?)
-}
+use super::builder::{TopologyBuilder, TopologyError};
+use super::confinement::confine;
+use super::description::Topology;
+use crate::sys::hwloc::inspect;
 
 fn ids(indices: impl Iterator<Item = BitmapIndex>) -> Vec<u32> {
     indices.map(|index| usize::from(index) as u32).collect()
@@ -34,36 +27,42 @@ impl Topology {
     /// # Errors
     /// If hwloc fails.
     pub fn from_hwloc() -> Result<Topology, TopologyError> {
-        let machine = load().map_err(|source| TopologyError::Unreadable {
+        let described = inspect(describe).map_err(|source| TopologyError::Unreadable {
             what: "the topology through hwloc".to_owned(),
             source,
-        })?;
+        });
+        described?.build()
+    }
+}
 
-        // hwloc lists the CPUs that are near a node, so memory without CPUs shares those of other
-        // nodes. Each CPU belongs to the narrowest node that lists it, and then to the first.
-        let near = |node: &TopologyObject| node.cpuset().map(|cpus| ids(cpus.iter_set()));
-        let nodes = machine.objects_with_type(ObjectType::NUMANode);
-        let mut nodes: Vec<_> = nodes.map(|it| (near(it).unwrap_or_default(), it)).collect();
-        nodes.sort_by_key(|(cpus, node)| (cpus.len(), id(node)));
-        let sizes_known = nodes.iter().any(|(_, node)| node.total_memory() > 0);
+fn describe(machine: &hwlocality::Topology) -> TopologyBuilder {
+    // hwloc lists the CPUs that are near a node, so memory without CPUs shares those of other
+    // nodes. Each CPU belongs to the narrowest node that lists it, and then to the first.
+    let near = |node: &TopologyObject| node.cpuset().map(|cpus| ids(cpus.iter_set()));
+    let nodes = machine.objects_with_type(ObjectType::NUMANode);
+    let mut nodes: Vec<_> = nodes.map(|it| (near(it).unwrap_or_default(), it)).collect();
+    nodes.sort_by_key(|(cpus, node)| (cpus.len(), id(node)));
+    let sizes_known = nodes.iter().any(|(_, node)| node.total_memory() > 0);
 
-        let (mut builder, mut seen) = (Self::builder(), BTreeSet::new());
-        for (cpus, node) in nodes {
-            let own = cpus.into_iter().filter(|&cpu| seen.insert(cpu));
-            builder = builder.add(id(node), own, node.total_memory() > 0 || !sizes_known);
-        }
-        let kind = DistancesKind::FROM_OS | DistancesKind::MEANS_LATENCY;
-        let matrices = machine.distances_with_type(Some(kind), ObjectType::NUMANode);
-        for matrix in matrices.iter().flatten().take(1) {
-            for (pair, distance) in matrix.object_distances() {
-                if let ((Some(from), Some(to)), Ok(distance)) = (pair, distance.try_into()) {
-                    builder = builder.one_way(id(from), id(to), distance);
-                }
+    let (mut builder, mut seen) = (Topology::builder(), BTreeSet::new());
+    for (cpus, node) in nodes {
+        let own = cpus.into_iter().filter(|&cpu| seen.insert(cpu));
+        builder = builder.add(id(node), own, node.total_memory() > 0 || !sizes_known);
+    }
+    let kind = DistancesKind::FROM_OS | DistancesKind::MEANS_LATENCY;
+    let matrices = machine.distances_with_type(Some(kind), ObjectType::NUMANode);
+    for matrix in matrices.iter().flatten().take(1) {
+        for (pair, distance) in matrix.object_distances() {
+            if let ((Some(from), Some(to)), Ok(distance)) = (pair, distance.try_into()) {
+                builder = builder.one_way(id(from), id(to), distance);
             }
         }
-        builder
-            .allow_cpus(&ids(machine.allowed_cpuset().iter_set()))
-            .allow_memory(&ids(machine.allowed_nodeset().iter_set()))
-            .build()
+    }
+    let builder = builder
+        .allow_cpus(&ids(machine.allowed_cpuset().iter_set()))
+        .allow_memory(&ids(machine.allowed_nodeset().iter_set()));
+    match machine.is_this_system() {
+        true => confine(builder, "/".as_ref()),
+        false => builder,
     }
 }

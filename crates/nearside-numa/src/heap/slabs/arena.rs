@@ -5,48 +5,33 @@
 //!
 //! Progress: lock-free. Threads that race to add a chunk or a segment each add one.
 
-use nearside_sync::CachePadded;
-use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::atomic::{AtomicIsize, AtomicUsize};
+use std::ptr::NonNull;
 
-use super::bookmark::Bookmark;
+use nearside_sync::atomic::AtomicUsize;
+use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::{CachePadded, OnceBox};
+
+use super::bin::Bins;
 use super::chunk::Chunk;
-use super::magazine::Magazine;
 use super::segment::Segment;
-use crate::heap::class::{CLASSES, Class};
-use crate::link::Link;
-use crate::topology::MAX_NODES;
+use crate::heap::class::Class;
+use crate::heap::pages::Memory;
+use crate::ids::MAX_NODES;
+use crate::list::List;
+
+/// The segments in a home's first chunk. Each later one has as many as all before it, so a small
+/// program takes little address space.
+const FIRST_SEGMENTS: usize = 3;
 
 /// One for each home, made on first use.
-static ARENAS: [Link<Arena>; MAX_NODES as usize] = [const { Link::new() }; _];
+static ARENAS: [OnceBox<Arena>; MAX_NODES as usize] = [const { OnceBox::new() }; _];
 /// No arena from here on has been used.
 static ARENAS_USED: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) struct Arena {
     home: usize,
-    chunks: Link<Chunk>,
-    bins: [CachePadded<Bin>; CLASSES],
-}
-
-/// What an arena knows about one class.
-#[derive(Default)]
-pub(super) struct Bin {
-    /// How many segments are worth searching.
-    pub listed: AtomicIsize,
-    /// The one that was last searched with success.
-    reusing: Bookmark,
-    /// The one that may still have objects that were never used.
-    carving: Bookmark,
-    /// The last one to drain, which keeps its pages until another does.
-    drained: Bookmark,
-}
-
-impl Bin {
-    /// Notes that `segment` has drained, and returns the one that did so before it.
-    pub fn swap_drained(&self, segment: Segment) -> Option<Segment> {
-        let before = self.drained.replace(segment);
-        before.filter(|before| before.start() != segment.start())
-    }
+    chunks: List<&'static Chunk>,
+    bins: Bins,
 }
 
 impl Arena {
@@ -55,55 +40,67 @@ impl Arena {
             ARENAS_USED.fetch_max(home + 1, Relaxed);
             Arena {
                 home,
-                chunks: Link::new(),
+                chunks: List::new(),
                 bins: std::array::from_fn(|_| CachePadded::default()),
             }
         })
     }
 
-    pub fn bin(&self, class: Class) -> &Bin {
-        &self.bins[class.index()]
+    fn chunks(&self) -> impl Iterator<Item = &'static Chunk> {
+        self.chunks.iter().copied()
     }
 
-    fn chunks(&self) -> impl Iterator<Item = &'static Chunk> + use<> {
-        self.chunks.iter(|chunk| &chunk.next)
-    }
-
-    /// Adds between one and `most` objects to an empty magazine, or none if memory has run out.
-    pub fn fill(&'static self, class: Class, magazine: &mut Magazine, most: usize) {
-        let bin = self.bin(class);
-        if bin.listed.load(Relaxed) > 0 && self.reuse(class, magazine, most) {
-            return;
+    /// Puts objects of `class` at the front of `room`, and returns how many. The caller owns them.
+    /// There is at least one, unless memory has run out.
+    pub fn fill(&'static self, class: Class, room: &mut [NonNull<u8>]) -> usize {
+        let bin = &self.bins[class.index()];
+        if bin.listed.load(Relaxed) > 0
+            && let Some(count) = self.reuse(class, room)
+        {
+            return count;
         }
         loop {
-            let carving = bin.carving.get(class);
-            if carving.is_some_and(|segment| segment.carve(magazine, most)) {
-                return;
+            // SAFETY: a bin's bookmarks hold only segments of its class.
+            let carving = bin
+                .carving
+                .get()
+                .map(|at| unsafe { Segment::containing(at, class) });
+            if let Some(count) = carving.and_then(|segment| segment.carve(room)) {
+                return count;
             }
             let Some(fresh) = self.add_segment(class) else {
                 // The last resort is the segments that were not worth searching.
-                let mut all = self.chunks().flat_map(Segment::all_in);
-                all.any(|segment| segment.class() == class && segment.take(magazine, most));
-                return;
+                let all = self.chunks().flat_map(Segment::all_in);
+                let mut of_class = all.filter(|segment| segment.class() == class);
+                return of_class.find_map(|segment| segment.take(room)).unwrap_or(0);
             };
-            if !bin.carving.advance(carving, fresh) {
+            if !bin
+                .carving
+                .advance(carving.map(Segment::start), fresh.start())
+            {
                 fresh.stop_carving();
             }
         }
     }
 
-    fn reuse(&self, class: Class, magazine: &mut Magazine, most: usize) -> bool {
-        let reusing = &self.bin(class).reusing;
-        let last = reusing.get(class).filter(|segment| segment.is_listed());
-        if last.is_some_and(|segment| segment.take(magazine, most)) {
-            return true;
-        }
-        let mut listed = self.chunks().flat_map(|chunk| {
-            let numbers = chunk.listed(class);
-            numbers.filter_map(move |number| Segment::at(chunk, number))
-        });
-        let found = listed.find(|segment| segment.take(magazine, most));
-        found.map(|segment| reusing.replace(segment)).is_some()
+    fn reuse(&self, class: Class, room: &mut [NonNull<u8>]) -> Option<usize> {
+        let reusing = &self.bins[class.index()].reusing;
+        // SAFETY: a bin's bookmarks hold only segments of its class.
+        let last = reusing
+            .get()
+            .map(|at| unsafe { Segment::containing(at, class) });
+        let last = last.filter(|segment| segment.is_listed());
+        last.and_then(|segment| segment.take(room)).or_else(|| {
+            let mut listed = self.chunks().flat_map(|chunk| {
+                let numbers = chunk.listed(class);
+                numbers.filter_map(move |number| Segment::at(chunk, number))
+            });
+            listed.find_map(|segment| {
+                segment
+                    .take(room)
+                    .inspect(|_| _ = reusing.replace(segment.start()))
+            })
+        })
     }
 
     fn add_segment(&'static self, class: Class) -> Option<Segment> {
@@ -112,8 +109,11 @@ impl Arena {
             if let Some(segment) = chunks.find_map(|chunk| Segment::create(chunk, class)) {
                 return Some(segment);
             }
-            let chunk = Chunk::map(self, self.home)?;
-            self.chunks.append(chunk, |chunk| &chunk.next);
+            let segments: usize = self.chunks().map(Chunk::segments).sum();
+            let map = |segments| Chunk::map(&self.bins, self.home, segments);
+            // Close to a limit on address space, a short chunk may still fit.
+            let chunk = map(segments.max(FIRST_SEGMENTS)).or_else(|| map(1))?;
+            self.chunks.push(chunk);
         }
     }
 }
@@ -121,7 +121,7 @@ impl Arena {
 /// Every chunk of every arena.
 pub(super) fn chunks() -> impl Iterator<Item = &'static Chunk> {
     let arenas = ARENAS[..ARENAS_USED.load(Relaxed)].iter();
-    arenas.filter_map(Link::get).flat_map(Arena::chunks)
+    arenas.filter_map(OnceBox::get).flat_map(Arena::chunks)
 }
 
 /// Every segment of every arena.

@@ -4,16 +4,14 @@
 //! for each magazine. It holds at most 512 KiB, and `trim` can take that from an idle thread.
 //!
 //! # Invariants
-//! - H1: the magazine at, or parked under, `rack(home, class)` is of `class`. That its objects are
+//! - Labelled magazines: the magazine at, or parked under, `rack(home, class)` is of `class`. That its objects are
 //!   on `home` matters only for placement: they always go back to their own segments.
 
 use std::ptr::NonNull;
 
-use super::arena::Arena;
 use super::magazine::Magazine;
 use crate::heap::class::{CLASSES, Class};
-use crate::heap::depot::{Depot, Keeper};
-use crate::link::Link;
+use crate::heap::depot::{Depots, Keeper};
 use crate::machine::Machine;
 
 const SLOTS: usize = 128;
@@ -26,21 +24,11 @@ const ONLY_FREEING: usize = 2 * SLOTS;
 const GROWING: u8 = 16;
 const SPARES: usize = 7;
 
-/// Depots are never freed. A new thread takes over one that has no keeper.
-static DEPOTS: Link<Listed> = Link::new();
-
-struct Listed {
-    depot: Depot<Magazine, SLOTS>,
-    next: Link<Listed>,
-}
-
-fn depots() -> impl Iterator<Item = &'static Depot<Magazine, SLOTS>> {
-    DEPOTS.iter(|listed| &listed.next).map(|it| &it.depot)
-}
+static DEPOTS: Depots<Magazine, SLOTS> = Depots::new();
 
 /// Frees the objects in every thread's depot.
 pub(super) fn rob_all() {
-    depots().for_each(|depot| depot.steal(drop));
+    DEPOTS.steal(drop);
 }
 
 /// The place of an open magazine, which is made on first use.
@@ -57,7 +45,8 @@ pub(super) struct Cache {
     pub racks: Vec<Rack>,
     /// For each rack, how often it was filled since it last overflowed.
     fills: Vec<u8>,
-    keeper: Keeper<'static, Magazine, SLOTS>,
+    /// A thread has no depot until it has a magazine to park.
+    keeper: Option<Keeper<'static, Magazine, SLOTS>>,
     #[expect(clippy::vec_box, reason = "the boxes move to racks and to the depot")]
     empties: Vec<Box<Magazine>>,
     parked_in_a_row: usize,
@@ -65,20 +54,10 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new() -> Self {
-        let keeper = loop {
-            if let Some(keeper) = depots().find_map(Depot::keep) {
-                break keeper;
-            }
-            let listed = Box::leak(Box::new(Listed {
-                depot: Depot::default(),
-                next: Link::new(),
-            }));
-            DEPOTS.append(listed, |listed| &listed.next);
-        };
         Self {
             racks: Vec::new(),
             fills: Vec::new(),
-            keeper,
+            keeper: None,
             empties: Vec::new(),
             parked_in_a_row: 0,
         }
@@ -107,7 +86,8 @@ impl Cache {
     pub fn alloc(&mut self, class: Class, home: usize) -> Option<NonNull<u8>> {
         self.parked_in_a_row = 0;
         let mut open = self.open(home, class);
-        if let Some(full) = self.keeper.fetch(rack(home, class) as u32) {
+        let label = rack(home, class) as u32;
+        if let Some(full) = self.keeper.as_mut().and_then(|it| it.fetch(label)) {
             self.empties.push(std::mem::replace(&mut open, full));
         } else {
             self.fill(&mut open, home, class);
@@ -116,18 +96,14 @@ impl Cache {
     }
 
     fn fill(&mut self, open: &mut Magazine, home: usize, class: Class) {
-        let fill = |magazine: &mut Magazine| {
-            Arena::of(home).fill(class, magazine, Magazine::limit(class));
-            magazine.turn_over();
-        };
-        fill(open);
+        open.fill(home);
         open.warm_up();
         if self.fills[rack(home, class)] < GROWING {
             self.fills[rack(home, class)] += 1;
             return;
         }
         let mut spares = [(); SPARES].map(|()| self.empty(class));
-        spares.iter_mut().for_each(|spare| fill(spare));
+        spares.iter_mut().for_each(|spare| spare.fill(home));
         let mut above = open;
         for spare in &mut spares {
             above.stack_on(spare);
@@ -139,7 +115,8 @@ impl Cache {
     }
 
     fn park(&mut self, magazine: Box<Magazine>, home: usize, class: Class) {
-        if let Some(mut oldest) = self.keeper.park(rack(home, class) as u32, magazine) {
+        let keeper = self.keeper.get_or_insert_with(|| DEPOTS.keep());
+        if let Some(mut oldest) = keeper.park(rack(home, class) as u32, magazine) {
             oldest.unload();
             self.empties.push(oldest);
         }
@@ -151,7 +128,8 @@ impl Cache {
     /// The caller owns the object, which is of `class`, and does not use it again.
     pub unsafe fn free(&mut self, object: NonNull<u8>, class: Class, home: usize) {
         let mut open = self.open(home, class);
-        // SAFETY: the caller's promise, and H1. It is given up only once, when this succeeds.
+        // SAFETY: the object and this rack's magazines are of `class`. The caller gives it up, and
+        // only the push that succeeds takes it.
         while !unsafe { open.push(object) } {
             open = self.put_away(open, home, class);
         }
@@ -174,7 +152,7 @@ impl Cache {
     }
 
     fn empty_depot(&mut self) {
-        while self.keeper.fetch_any().is_some() {}
+        while self.keeper.as_mut().and_then(Keeper::fetch_any).is_some() {}
         self.empties.clear();
     }
 

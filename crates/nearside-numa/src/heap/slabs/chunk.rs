@@ -1,16 +1,17 @@
-//! 64 MiB of address space, aligned to that and bound to one home.
+//! Up to 64 MiB of address space, aligned to 64 MiB and bound to one home.
 //!
 //! ```text
-//! 0        64 KiB     128 KiB         2 MiB       4 MiB            64 MiB
+//! 0        64 KiB     128 KiB         2 MiB       4 MiB
 //! | Chunk  | bitmap 1 | bitmap 2 | .. | segment 1 | segment 2 | .. |
 //! ```
 //!
 //! The bookkeeping lies outside the segments, so that each can be one huge page and can go back to
-//! the system whole. An object's address leads to all of it by masking.
+//! the system whole. An object's address leads to all of it by masking, and no static is on the way.
+//! So a second copy of this crate, as in a plugin, frees an object into the heap that it came from.
 //!
 //! # Invariants
-//! - K1: a chunk that `map` returned is never unmapped, and its first 2 MiB are never discarded.
-//! - K2: a segment is assigned once, to one class.
+//! - Lasting chunks: a chunk is never unmapped, and its first 2 MiB are never discarded.
+//! - One class: a segment is assigned once, to one class.
 
 use std::ptr::NonNull;
 
@@ -18,17 +19,14 @@ use nearside_sync::CachePadded;
 use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
-use super::arena::Arena;
-use super::segment::Header;
-use crate::heap::CHUNK;
-use crate::heap::class::{CLASSES, Class};
+use super::bin::{Bin, Bins};
+use crate::heap::class::{CHUNK, CLASSES, Class, SEGMENT};
 use crate::heap::listing::Listing;
-use crate::link::Link;
+use crate::heap::pages::Pages;
 use crate::machine::Machine;
 use crate::sys;
 
-pub(super) const SEGMENT: usize = sys::HUGE_PAGE;
-/// Counting the first, which holds the bookkeeping.
+/// In the longest chunk, counting the first, which holds the bookkeeping.
 const SEGMENTS: usize = u32::BITS as usize;
 const BITMAP: usize = SEGMENT / SEGMENTS;
 
@@ -38,7 +36,6 @@ const _: () = assert!(size_of::<Chunk>() <= BITMAP && SEGMENT / 8 <= BITMAP * 8)
 /// The start of a chunk. Every field but `fixed` starts as zero bytes.
 pub(super) struct Chunk {
     fixed: CachePadded<Fixed>,
-    pub next: Link<Chunk>,
     assigned: AtomicUsize,
     /// For each class, a bit for each segment that is worth searching.
     lists: [AtomicU32; CLASSES],
@@ -47,7 +44,9 @@ pub(super) struct Chunk {
 
 struct Fixed {
     home: usize,
-    arena: &'static Arena,
+    /// How many follow the bookkeeping. What lies beyond them is not ours.
+    segments: usize,
+    bins: &'static Bins,
     /// Unlike a `&Chunk`, it may reach the whole mapping.
     start: NonNull<u8>,
 }
@@ -56,17 +55,44 @@ struct Fixed {
 // of the other bytes.
 unsafe impl Sync for Fixed {}
 
+/// A segment's bookkeeping, which starts as zero bytes.
+pub(super) struct Header {
+    /// One more than the class's index, or zero until the segment is set up.
+    pub class: AtomicU32,
+    /// What `Tally::gifts` was before the last complete purge.
+    pub purged_at: AtomicU32,
+    pub tally: AtomicU64,
+    pub carved: AtomicUsize,
+    /// The word of the bitmap where the next search starts.
+    pub cursor: AtomicUsize,
+    pub pages: Pages,
+}
+
 impl Chunk {
-    pub fn map(arena: &'static Arena, home: usize) -> Option<&'static Chunk> {
-        let start = sys::map(CHUNK, CHUNK)?;
-        // The homes of a made-up machine share the real ones' arenas, and the rest stay unbound.
-        Machine::real().bind(start, CHUNK, home..home + 1);
-        sys::advise_huge(start, CHUNK, false);
+    /// Maps a chunk with as many of these segments as fit.
+    pub fn map(bins: &'static Bins, home: usize, segments: usize) -> Option<&'static Chunk> {
+        let segments = segments.min(SEGMENTS - 1);
+        let len = (1 + segments) * SEGMENT;
+        let start = sys::map_tightly(len, CHUNK)?;
+        // `locate` picks it up again.
+        start.as_ptr().expose_provenance();
+        // The homes of a synthetic machine share the real ones' arenas, and the rest stay unbound.
+        let machine = Machine::real();
+        if let Some(node) = machine.homes.get(home..=home) {
+            machine.binder.bind(start, len, node);
+        }
+        sys::advise_huge(start, len, false);
         let chunk = start.cast::<Chunk>().as_ptr();
-        // SAFETY: the mapping is ours, aligned and large enough, and lasts for ever (K1). Zero
-        // bytes are valid for the other fields, which are all atomics.
+        let fixed = Fixed {
+            home,
+            segments,
+            bins,
+            start,
+        };
+        // SAFETY: the mapping is ours, aligned and large enough, and is never unmapped. Zero bytes
+        // are valid for the other fields, which are all atomics.
         unsafe {
-            (&raw mut (*chunk).fixed).write(CachePadded::new(Fixed { home, arena, start }));
+            (&raw mut (*chunk).fixed).write(CachePadded::new(fixed));
             Some(&*chunk)
         }
     }
@@ -74,13 +100,13 @@ impl Chunk {
     /// The chunk and the segment number of an address.
     ///
     /// # Safety
-    /// `address` is inside a segment.
+    /// A chunk starts in the same aligned 64 MiB as `address`.
     #[inline]
     pub unsafe fn locate(address: NonNull<u8>) -> (&'static Chunk, usize) {
         let address = address.addr().get();
         let chunk = std::ptr::with_exposed_provenance::<Chunk>(address & !(CHUNK - 1));
-        // SAFETY: chunks are aligned to their size and last for ever (K1). The kernel made the
-        // mapping, so its provenance counts as exposed.
+        // SAFETY: chunks are aligned to their size and never unmapped, and `map` exposed this
+        // one's provenance.
         (unsafe { &*chunk }, address / SEGMENT % SEGMENTS)
     }
 
@@ -89,13 +115,17 @@ impl Chunk {
         self.fixed.home
     }
 
-    pub fn arena(&self) -> &'static Arena {
-        self.fixed.arena
+    pub fn segments(&self) -> usize {
+        self.fixed.segments
     }
 
-    /// Reserves a segment that nobody has had (K2), and returns its number.
+    pub fn bin(&self, class: Class) -> &'static Bin {
+        &self.fixed.bins[class.index()]
+    }
+
+    /// Reserves a segment that nobody has had, and returns its number.
     pub fn assign(&self) -> Option<usize> {
-        let next = |last| (last + 1 < SEGMENTS).then_some(last + 1);
+        let next = |last| (last < self.segments()).then_some(last + 1);
         next(self.assigned.fetch_update(Relaxed, Relaxed, next).ok()?)
     }
 
@@ -121,7 +151,7 @@ impl Chunk {
     pub fn bitmap(&self, number: usize, words: usize) -> &[AtomicU64] {
         assert!((1..SEGMENTS).contains(&number) && words <= BITMAP / 8);
         // SAFETY: the check keeps this inside the first 2 MiB and clear of the `Chunk`. Those
-        // bytes start as zero, last for ever (K1), and are only ever used as these atomics.
+        // bytes start as zero, are never discarded, and are only ever used as these atomics.
         unsafe {
             let first = self.fixed.start.add(number * BITMAP).cast();
             NonNull::slice_from_raw_parts(first, words).as_ref()
@@ -131,8 +161,8 @@ impl Chunk {
     /// The address of a byte of a segment.
     #[inline]
     pub fn address(&self, number: usize, offset: usize) -> NonNull<u8> {
-        // SAFETY: the remainder keeps it inside the mapping.
-        unsafe { self.fixed.start.add((number * SEGMENT + offset) % CHUNK) }
+        let offset = number * SEGMENT + offset;
+        self.fixed.start.map_addr(|start| start | offset)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The calling thread's way into its cache. The common paths are inlined, and use no atomics.
 //!
 //! # Invariants
-//! - F1: `racks` points to `homes * CLASSES` racks of the thread's cache, and no reference to them
+//! - Exposed racks: `racks` points to `homes * CLASSES` racks of the thread's cache, and no reference to them
 //!   exists. `homes` is zero whenever the cache is missing or lent out.
 //!
 //! A thread without a cache goes straight to the segments. That serves the destructors of
@@ -82,7 +82,7 @@ impl Local {
         if home >= self.homes.get() {
             return None;
         }
-        // SAFETY: the check keeps the index among the racks, and nothing else refers to them (F1).
+        // SAFETY: the check keeps the index among the racks, and nothing else refers to them.
         let rack = unsafe { &mut *self.racks.get().add(rack(home, class)) };
         rack.as_deref_mut().map(NonNull::from)
     }
@@ -104,9 +104,8 @@ fn alloc_slowly(class: Class, home: usize) -> Option<NonNull<u8>> {
     {
         return result;
     }
-    let mut single = Magazine::new(class);
-    Arena::of(home).fill(class, &mut single, 1);
-    single.pop()
+    let mut single = [NonNull::dangling()];
+    (Arena::of(home).fill(class, &mut single) > 0).then_some(single[0])
 }
 
 /// # Safety

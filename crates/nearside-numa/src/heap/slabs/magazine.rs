@@ -4,12 +4,13 @@
 //! that is `AHEAD` places further down.
 //!
 //! # Invariants
-//! - M1: `len <= limit <= CAPACITY`, and the magazine owns the `len` objects above the hints.
-//! - M2: those objects are of `class`.
+//! - Bounded stack: `len <= limit <= CAPACITY`, and the magazine owns the `len` objects above the hints.
+//! - Same class: those objects are of `class`.
 
 use std::mem;
 use std::ptr::NonNull;
 
+use super::arena::Arena;
 use super::segment;
 use crate::heap::class::Class;
 use crate::prefetch::prefetch_to_write;
@@ -46,7 +47,7 @@ impl Magazine {
     pub fn new(class: Class) -> Self {
         Self {
             len: 0,
-            limit: Self::limit(class).max(1),
+            limit: Self::limit(class),
             slots: [NonNull::dangling(); _],
             class,
         }
@@ -55,14 +56,14 @@ impl Magazine {
     /// Frees the objects, and makes the magazine one for `class`.
     pub fn reset(&mut self, class: Class) {
         self.unload();
-        (self.class, self.limit) = (class, Self::limit(class).max(1));
+        (self.class, self.limit) = (class, Self::limit(class));
     }
 
     /// Frees the objects in their segments.
     pub fn unload(&mut self) {
         let objects = &self.slots[AHEAD..][..mem::take(&mut self.len)];
         if !objects.is_empty() {
-            // SAFETY: the magazine owned them (M1, M2), and has just forgotten them.
+            // SAFETY: the magazine owned them, they are of its class, and it has just forgotten them.
             unsafe { segment::give(objects, self.class) };
         }
     }
@@ -75,7 +76,7 @@ impl Magazine {
     pub fn pop(&mut self) -> Option<NonNull<u8>> {
         let len = self.len.checked_sub(1)?;
         self.len = len;
-        // SAFETY: `len` is below `CAPACITY` (M1).
+        // SAFETY: `len` was at most `CAPACITY`, and is now below it.
         unsafe {
             prefetch_to_write(self.slots.get_unchecked(len).as_ptr());
             Some(*self.slots.get_unchecked(AHEAD + len))
@@ -92,30 +93,19 @@ impl Magazine {
         if len >= self.limit {
             return false;
         }
-        // SAFETY: `len` is below `limit`, and so below `CAPACITY` (M1).
+        // SAFETY: `len` is below `limit`, which is at most `CAPACITY`.
         unsafe { *self.slots.get_unchecked_mut(AHEAD + len) = object };
         self.len = len + 1;
         true
     }
 
-    /// Adds objects that a segment of `class` has just handed out. There must be room for them.
-    ///
-    /// # Safety
-    /// The caller owns the objects, which are of `class`, and gives them up.
-    #[inline]
-    pub unsafe fn extend(&mut self, class: Class, objects: impl Iterator<Item = NonNull<u8>>) {
-        assert_eq!(class, self.class);
-        let room = &mut self.slots[AHEAD + self.len..AHEAD + self.limit];
-        self.len += room
-            .iter_mut()
-            .zip(objects)
-            .map(|(slot, at)| *slot = at)
-            .count();
-    }
-
-    /// Readies objects that were added in the order of their addresses to be popped in it.
-    pub fn turn_over(&mut self) {
-        self.slots[AHEAD..][..self.len].reverse();
+    /// Fills an empty magazine from the home with this index, unless memory has run out.
+    pub fn fill(&mut self, home: usize) {
+        debug_assert!(self.is_empty());
+        let room = &mut self.slots[AHEAD..][..self.limit];
+        self.len = Arena::of(home).fill(self.class, room);
+        // They come in the order of their addresses, and are to be popped in it.
+        room[..self.len].reverse();
     }
 
     /// Prefetches the first objects to be popped, which no earlier `pop` has.

@@ -1,9 +1,9 @@
 //! 2 MiB of objects of one class.
 //!
 //! # Invariants
-//! - S1: objects from `carved` on have never been used, and their bits are clear. Whoever moves
+//! - Carving: objects from `carved` on have never been used, and their bits are clear. Whoever moves
 //!   `carved` past an object owns it. From then on the bitmap says who does.
-//! - S2: the pages of an object are noted as present before it is handed out.
+//! - Noted first: the pages of an object are noted as present before it is handed out.
 //!
 //! Progress: lock-free.
 
@@ -11,34 +11,20 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
-use super::arena::Bin;
-use super::chunk::{Chunk, SEGMENT, ones};
-use super::magazine::Magazine;
-use super::pages::Pages;
+use super::bin::Bin;
+use super::chunk::{Chunk, Header, ones};
 use crate::heap::bitmap::Bitmap;
-use crate::heap::class::{CLASSES, Class};
+use crate::heap::class::{CLASSES, Class, SEGMENT};
 use crate::heap::listing::Listing;
+use crate::heap::pages::Memory;
+use crate::sys;
 
 /// A segment is worth searching when one object in this many is free.
 const PLENTY: usize = 32;
 /// A segment has drained when at most one object in this many is in use. It is not quite none,
 /// because the few objects in open magazines would keep many segments from ever getting there.
 const DRAINED: usize = 4096;
-
-/// A segment's bookkeeping, which starts as zero bytes.
-pub(super) struct Header {
-    /// One more than the class's index, or zero until the segment is set up.
-    class: AtomicU32,
-    /// What `Tally::gifts` was before the last complete purge.
-    purged_at: AtomicU32,
-    tally: AtomicU64,
-    carved: AtomicUsize,
-    /// The word of the bitmap where the next search starts.
-    cursor: AtomicUsize,
-    pages: Pages,
-}
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -119,7 +105,7 @@ impl Segment {
         self.address(0)
     }
 
-    pub fn address(self, offset: usize) -> NonNull<u8> {
+    fn address(self, offset: usize) -> NonNull<u8> {
         self.chunk.address(self.number.into(), offset)
     }
 
@@ -132,12 +118,7 @@ impl Segment {
     }
 
     fn bin(self) -> &'static Bin {
-        self.chunk.arena().bin(self.class)
-    }
-
-    pub fn bitmap(self) -> Bitmap<'static> {
-        let words = self.shape().capacity.div_ceil(64);
-        Bitmap(self.chunk.bitmap(self.number.into(), words))
+        self.chunk.bin(self.class)
     }
 
     fn listing(self) -> Listing<'static> {
@@ -158,77 +139,66 @@ impl Segment {
         self.header().carved.load(Relaxed)
     }
 
-    /// How many bytes from the start have ever been handed out.
-    pub fn carved_bytes(self) -> usize {
-        self.carved() * self.shape().size
-    }
-
-    /// The objects that overlap a range of bytes.
-    pub fn objects_in(self, bytes: Range<usize>) -> Range<usize> {
+    /// Puts objects that were never used at the front of `room`, and returns how many, if any.
+    pub fn carve(self, room: &mut [NonNull<u8>]) -> Option<usize> {
         let Shape { size, capacity, .. } = *self.shape();
-        bytes.start / size..bytes.end.div_ceil(size).min(capacity)
-    }
-
-    /// Adds up to `most` objects that were never used, and tells whether there were any.
-    pub fn carve(self, magazine: &mut Magazine, most: usize) -> bool {
-        let Shape { size, capacity, .. } = *self.shape();
-        let end = |first: usize| (first + most).min(capacity);
+        let end = |first: usize| (first + room.len()).min(capacity);
         let advance = |first| (first < capacity).then(|| end(first));
-        let Ok(first) = self.header().carved.fetch_update(Relaxed, Relaxed, advance) else {
-            return false;
-        };
+        let first = self
+            .header()
+            .carved
+            .fetch_update(Relaxed, Relaxed, advance)
+            .ok()?;
         let bytes = first * size..end(first) * size;
         self.header().pages.note_used(self, bytes.clone());
-        let objects = bytes.step_by(size).map(|offset| self.address(offset));
-        // SAFETY: moving `carved` past them made them ours (S1).
-        unsafe { magazine.extend(self.class, objects) };
-        true
+        Some(self.hand_out(bytes.step_by(size), room))
     }
 
-    /// Turns the objects that were never used into ordinary free ones.
-    pub fn stop_carving(self) {
-        let capacity = self.shape().capacity;
-        let rest = self.header().carved.swap(capacity, Relaxed)..capacity;
-        if !rest.is_empty() {
-            self.bitmap().give_range(rest.clone());
-            self.listing().gave(rest.len());
-        }
-    }
-
-    /// Adds up to `most` freed objects, and tells whether there were any.
-    pub fn take(self, magazine: &mut Magazine, most: usize) -> bool {
+    /// Puts freed objects at the front of `room`, and returns how many, if any.
+    pub fn take(self, room: &mut [NonNull<u8>]) -> Option<usize> {
         let (header, bitmap, size) = (self.header(), self.bitmap(), self.shape().size);
         let start = header.cursor.load(Relaxed);
         let mut taken = 0;
         for word in (start..bitmap.0.len()).chain(0..start) {
-            let bits = bitmap.take(word, most - taken);
+            let bits = bitmap.take(word, room.len() - taken);
             if bits == 0 {
                 continue;
             }
             let offset = |bit: usize| (word * 64 + bit) * size;
             let (low, high) = (bits.trailing_zeros() as usize, bits.ilog2() as usize);
             header.pages.note_used(self, offset(low)..offset(high + 1));
-            let objects = ones(bits).map(|bit| self.address(offset(bit)));
-            // SAFETY: clearing their bits made them ours (B1).
-            unsafe { magazine.extend(self.class, objects) };
-            taken += bits.count_ones() as usize;
+            taken += self.hand_out(ones(bits).map(offset), &mut room[taken..]);
             // Stopping early is cheaper than splitting a word.
-            if taken * 2 > most {
+            if taken * 2 > room.len() {
                 header.cursor.store(word, Relaxed);
                 break;
             }
         }
         self.listing().took(taken);
-        taken > 0
+        (taken > 0).then_some(taken)
+    }
+
+    #[inline]
+    fn hand_out(self, offsets: impl Iterator<Item = usize>, room: &mut [NonNull<u8>]) -> usize {
+        let slots = room.iter_mut().zip(offsets);
+        slots
+            .map(|(slot, offset)| *slot = self.address(offset))
+            .count()
     }
 
     /// Counts objects whose bits were just set. If that drains the segment, the one that drained
     /// before it gives its pages back, so that a heap that hovers about one size keeps them.
+    /// The pages of large objects go at once.
     fn gave(self, count: usize) {
         let in_use = self.shape().capacity as isize - self.listing().gave(count);
         let few = self.few();
-        if in_use == 0 || in_use <= few && in_use + count as isize > few {
-            let before = self.bin().swap_drained(self);
+        if self.class.is_large() {
+            self.trim();
+        } else if in_use == 0 || in_use <= few && in_use + count as isize > few {
+            let before = self.bin().drained.replace(self.start());
+            let before = before.filter(|&before| before != self.start());
+            // SAFETY: a bin's bookmarks hold only segments of its class.
+            let before = before.map(|at| unsafe { Self::containing(at, self.class) });
             if let Some(before) = before.filter(|before| before.is_drained()) {
                 before.trim();
             }
@@ -254,7 +224,51 @@ impl Segment {
 
     /// The memory that the segment and its bitmap hold.
     pub fn bytes(self) -> usize {
-        self.header().pages.bytes() + self.carved() / 8
+        self.header().pages.present() * sys::page_size() + self.carved() / 8
+    }
+}
+
+impl Memory for Segment {
+    #[inline]
+    fn page_size() -> usize {
+        sys::page_size()
+    }
+
+    fn bitmap(&self) -> Bitmap<'_> {
+        let words = self.shape().capacity.div_ceil(64);
+        Bitmap(self.chunk.bitmap(self.number.into(), words))
+    }
+
+    fn objects_in(self, bytes: Range<usize>) -> Range<usize> {
+        let Shape { size, capacity, .. } = *self.shape();
+        bytes.start / size..bytes.end.div_ceil(size).min(capacity)
+    }
+
+    fn carved_bytes(self) -> usize {
+        self.carved() * self.shape().size
+    }
+
+    fn stop_carving(self) {
+        let capacity = self.shape().capacity;
+        let rest = self.header().carved.swap(capacity, Relaxed)..capacity;
+        if !rest.is_empty() {
+            self.bitmap().give_range(rest.clone());
+            self.listing().gave(rest.len());
+        }
+    }
+
+    /// Freeing one large object would split the page, and each change of advice splits the mapping.
+    fn may_be_huge(self) -> bool {
+        !self.class.is_large() && sys::has_huge_pages()
+    }
+
+    fn advise_huge(self, huge: bool) {
+        sys::advise_huge(self.start(), SEGMENT, huge);
+    }
+
+    unsafe fn discard(self, bytes: Range<usize>) -> bool {
+        // SAFETY: they are whole pages of the chunk, and the caller gives up their contents.
+        unsafe { sys::discard(self.address(bytes.start), bytes.len()) }
     }
 }
 

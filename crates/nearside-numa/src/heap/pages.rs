@@ -6,42 +6,72 @@
 //! asking, or the kernel would fill the holes again.
 //!
 //! # Invariants
-//! - P1: a page is discarded only by a thread that owns every object that overlaps it.
-//! - P2: `present` has a bit for every page that holds an object in use. It may have more.
+//! - Owned discard: a page is discarded only by a thread that owns every object that overlaps it.
+//! - Present pages: `present` has a bit for every page that holds an object in use. It may have more.
 //!
 //! Progress: one thread at a time purges or joins a segment. The others skip it, and never wait.
-//! Models: `numa_slabs`.
+//! Models: `a_page_in_use_is_neither_discarded_nor_counted_absent`,
+//! `two_purges_of_a_huge_page_take_turns`.
 
 use std::ops::Range;
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicBool, AtomicU64};
 
-use super::chunk::SEGMENT;
-use super::segment::Segment;
-use crate::heap::bitmap::masks;
-use crate::sys;
+use super::bitmap::{Bitmap, masks};
+use super::class::SEGMENT;
 
 /// No system has smaller pages than 4 KiB.
 const MOST_PAGES: usize = SEGMENT / 4096;
 const JOIN_FROM: usize = MOST_PAGES / 8 * 7;
 
+/// A segment with the kernel behind it, or a model of the two.
+pub trait Memory: Copy {
+    /// A power of two.
+    fn page_size() -> usize;
+
+    /// Which objects are free.
+    fn bitmap(&self) -> Bitmap<'_>;
+
+    /// The objects that overlap a range of bytes.
+    fn objects_in(self, bytes: Range<usize>) -> Range<usize>;
+
+    /// How many bytes from the start have ever been handed out.
+    fn carved_bytes(self) -> usize;
+
+    /// Turns the objects that were never used into ordinary free ones.
+    fn stop_carving(self);
+
+    /// Whether a huge page is to be had, and worth having.
+    fn may_be_huge(self) -> bool;
+
+    /// Asks for a huge page, or forbids it.
+    fn advise_huge(self, huge: bool);
+
+    /// Gives whole pages back, and tells whether that worked.
+    ///
+    /// # Safety
+    /// The caller owns every object that overlaps them, and does not need its contents.
+    unsafe fn discard(self, bytes: Range<usize>) -> bool;
+}
+
 /// It starts as zero bytes: small pages, none of them present.
-#[cfg_attr(loom, derive(Default))]
-pub(super) struct Pages {
+#[derive(Debug, Default)]
+pub struct Pages {
     huge: AtomicBool,
     tended: AtomicBool,
     present: [AtomicU64; MOST_PAGES / 64],
 }
 
 impl Pages {
-    fn set_huge(&self, segment: Segment, huge: bool) {
-        sys::advise_huge(segment.start(), SEGMENT, huge);
+    fn set_huge<M: Memory>(&self, segment: M, huge: bool) {
+        segment.advise_huge(huge);
         self.huge.store(huge, Relaxed);
     }
 
-    pub fn bytes(&self) -> usize {
-        self.count_present(0..MOST_PAGES) * sys::page_size()
+    /// How many are in memory.
+    pub fn present(&self) -> usize {
+        self.count_present(0..MOST_PAGES)
     }
 
     fn count_present(&self, pages: Range<usize>) -> usize {
@@ -59,12 +89,12 @@ impl Pages {
     }
 
     /// Notes that objects in these bytes, which the caller has just taken, are about to be written.
-    /// The bitmap orders this after any purge of their pages (P2).
+    /// The bitmap orders this after any purge of their pages.
     #[inline]
-    pub fn note_used(&self, segment: Segment, bytes: Range<usize>) {
-        let shift = sys::page_size().ilog2();
+    pub fn note_used<M: Memory>(&self, segment: M, bytes: Range<usize>) {
+        let shift = M::page_size().ilog2();
         let new = self.mark_present(bytes.start >> shift..((bytes.end - 1) >> shift) + 1);
-        if new > 0 && self.count_present(0..MOST_PAGES) >= JOIN_FROM && sys::has_huge_pages() {
+        if new > 0 && self.count_present(0..MOST_PAGES) >= JOIN_FROM && segment.may_be_huge() {
             self.tend(|| {
                 self.set_huge(segment, true);
                 self.mark_present(0..MOST_PAGES);
@@ -86,10 +116,10 @@ impl Pages {
     }
 
     /// Gives free pages back. It returns `false` if another thread got in the way.
-    pub fn purge(&self, segment: Segment) -> bool {
+    pub fn purge<M: Memory>(&self, segment: M) -> bool {
         self.tend(|| {
             if self.huge.load(Relaxed) {
-                let used = segment.carved_bytes().div_ceil(sys::page_size());
+                let used = segment.carved_bytes().div_ceil(M::page_size());
                 let free: usize = self.free_runs(segment).map(|run| run.len()).sum();
                 if free == 0 || free * 4 < used {
                     return true;
@@ -106,10 +136,13 @@ impl Pages {
     }
 
     /// The longest runs of pages that look free, if any page of the run is present.
-    fn free_runs(&self, segment: Segment) -> impl Iterator<Item = Range<usize>> {
-        let (page, bitmap) = (sys::page_size(), segment.bitmap());
-        let is_free =
-            move |at: &usize| bitmap.looks_free(segment.objects_in(at * page..(at + 1) * page));
+    fn free_runs<M: Memory>(&self, segment: M) -> impl Iterator<Item = Range<usize>> {
+        let page = M::page_size();
+        let is_free = move |at: &usize| {
+            segment
+                .bitmap()
+                .looks_free(segment.objects_in(at * page..(at + 1) * page))
+        };
         let mut pages = 0..SEGMENT / page;
         let runs = std::iter::from_fn(move || {
             let first = pages.find(is_free)?;
@@ -119,13 +152,13 @@ impl Pages {
     }
 
     /// Gives the pages back, unless an object on them is in use.
-    fn discard(&self, segment: Segment, pages: Range<usize>) -> bool {
-        let bytes = pages.start * sys::page_size()..pages.end * sys::page_size();
+    fn discard<M: Memory>(&self, segment: M, pages: Range<usize>) -> bool {
+        let bytes = pages.start * M::page_size()..pages.end * M::page_size();
         let (bitmap, objects) = (segment.bitmap(), segment.objects_in(bytes.clone()));
         let discard = || {
             // SAFETY: these are whole pages of the segment, and `borrow` has made every object on
-            // them ours (P1). Free objects hold nothing.
-            if unsafe { sys::discard(segment.address(bytes.start), bytes.len()) } {
+            // them ours. Free objects hold nothing.
+            if unsafe { segment.discard(bytes) } {
                 for (word, bits) in masks(pages) {
                     self.present[word].fetch_and(!bits, Relaxed);
                 }
