@@ -71,7 +71,6 @@ fn target() -> Option<Home> {
 ///
 /// #[global_allocator]
 /// static ALLOCATOR: NodeAllocator = NodeAllocator::new(std::alloc::System);
-/// # fn main() { assert_eq!(String::from("works").len(), 5); }
 /// ```
 ///
 /// A block that grows after the clone moves to `A`. So do new blocks above 2 MiB while 16,384 such

@@ -32,10 +32,9 @@ pub enum BufferError {
 /// ```
 /// use nearside_numa::{Buffer, Placement};
 ///
-/// let mut buffer = Buffer::zeroed(8192, Placement::Interleaved)?;
+/// let mut buffer = Buffer::zeroed(8192, Placement::Interleaved).unwrap();
 /// buffer[..5].copy_from_slice(b"hello");
 /// assert_eq!(&buffer[..6], b"hello\0");
-/// # Ok::<(), nearside_numa::BufferError>(())
 /// ```
 pub struct Buffer {
     region: Region,

@@ -14,10 +14,9 @@ use crate::placement::{Binding, Placement, PlacementError};
 /// ```
 /// use nearside_numa::{Homes, Placement};
 ///
-/// let homes = Homes::resolve(Placement::Interleaved)?;
+/// let homes = Homes::resolve(Placement::Interleaved).unwrap();
 /// println!("on {:?}, {:?}", homes.nodes().collect::<Vec<_>>(), homes.binding());
 /// assert!(Homes::resolve(Placement::Node(5000)).is_err());
-/// # Ok::<(), nearside_numa::PlacementError>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Homes {

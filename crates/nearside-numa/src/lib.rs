@@ -1,30 +1,4 @@
-//! NUMA topology and node-bound memory.
-//!
-//! | To | Use |
-//! |---|---|
-//! | Say where a structure keeps its data, and see what it got | [`Placement`], [`Homes`] |
-//! | List nodes, CPUs and distances | [`Topology::current`] |
-//! | Find or choose where a thread runs | [`current_node`], [`pin_to_node`], [`pin_to_cpu`] |
-//! | Get placed bytes on huge pages | [`Buffer`] |
-//! | Ask the kernel where a page is | [`node_of_address`] |
-//! | Keep one value on each node | [`PerNode`] |
-//! | Put the heap data of replicas on their nodes | [`NodeAllocator`] |
-//! | Test on a machine that you do not have | [`Topology::builder`], [`Topology::enter`] |
-//!
-//! ```
-//! use nearside_numa::{Buffer, Placement, Topology, current_node};
-//!
-//! for node in Topology::current().nodes() {
-//!     println!("node {} has the CPUs {:?}", node.id(), node.cpus());
-//! }
-//! let mut local = Buffer::zeroed(1 << 20, Placement::Node(current_node()))?;
-//! local[0] = 1;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! Linux needs no system library. Other systems count as one node. The feature `hwloc` reads the
-//! topology through hwloc instead.
-
+#![doc = include_str!("../README.md")]
 // Models leave out the slabs, which are the only users of some of the rest.
 #![cfg_attr(loom, allow(dead_code))]
 

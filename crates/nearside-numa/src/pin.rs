@@ -42,9 +42,8 @@ pub enum PinError {
 /// use nearside_numa::{current_node, pin_to_node};
 ///
 /// let node = current_node();
-/// pin_to_node(node)?;
+/// pin_to_node(node).unwrap();
 /// assert_eq!(current_node(), node);
-/// # Ok::<(), nearside_numa::PinError>(())
 /// ```
 ///
 /// # Errors

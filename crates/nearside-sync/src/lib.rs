@@ -1,11 +1,4 @@
-//! The synchronisation primitives that every nearside crate is built on.
-//!
-//! They are std's in an ordinary build and [loom](https://docs.rs/loom)'s under `--cfg loom`,
-//! so the models check the code that ships. No other crate imports either directly.
-//! Under `--cfg nearside_lines` they report every access, for the scaling model.
-//!
-//! This crate serves the other nearside crates. It is not part of their stable API.
-
+#![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
 #[cfg(all(loom, nearside_lines))]

@@ -52,9 +52,8 @@ pub enum TopologyError {
 ///     .node_without_memory(1, 2..4)
 ///     .node(4, [])
 ///     .distance(0, 1, 16)
-///     .build()?;
+///     .build().unwrap();
 /// assert_eq!(odd.node(1).unwrap().nearest_memory(), 0);
-/// # Ok::<(), nearside_numa::TopologyError>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
