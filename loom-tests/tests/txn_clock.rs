@@ -1,22 +1,15 @@
 //! The orderings of one generation's clock. Under loom a generation has two ids.
 //!
-//! The models compile the generation's source on its own, so that the log's updates and the pool's
+//! The models use the generation on its own, so that the log's updates and the pool's
 //! latches cannot stand in for a missing Release or Acquire here.
 
 #![cfg(loom)]
 
-#[allow(dead_code, reason = "the models use a part")]
-#[path = "../../crates/nearside-txn/src/running/generation.rs"]
-mod generation;
-#[allow(dead_code, reason = "the models use a part")]
-#[path = "../../crates/nearside-txn/src/running/seats.rs"]
-mod seats;
-
 use std::ptr;
 
-use generation::{Fate, Generation};
 use loom::sync::atomic::{AtomicU64, Ordering};
 use nearside_loom_tests::{both, model};
+use nearside_txn::model::{Generation, Outcome};
 
 fn replace(generation: &Generation) -> Generation {
     generation.close();
@@ -25,14 +18,14 @@ fn replace(generation: &Generation) -> Generation {
 
 /// A generation whose two ids, 3 and 4, are running.
 fn full() -> Generation {
-    let generation = replace(&Generation::first(3));
+    let generation = replace(&Generation::first(3, Vec::new()));
     assert_eq!([(); 2].map(|()| generation.take_id()), [Some(3), Some(4)]);
     generation
 }
 
-fn fates(generation: &Generation) -> [Fate; 2] {
+fn outcomes(generation: &Generation) -> [Outcome; 2] {
     let clock = generation.clock();
-    [3, 4].map(|id| generation.fate(id, clock))
+    [3, 4].map(|id| generation.outcome(id, clock))
 }
 
 #[test]
@@ -44,7 +37,7 @@ fn a_reading_brings_the_work_of_what_has_ended() {
             work.store(7, Ordering::Relaxed);
             assert!(generation.end(3, true));
         };
-        let read = || fates(generation)[0] == Fate::Open || work.load(Ordering::Relaxed) == 7;
+        let read = || outcomes(generation)[0] == Outcome::Open || work.load(Ordering::Relaxed) == 7;
         assert!(both(write, read).1);
     });
 }
@@ -56,7 +49,7 @@ fn a_reading_has_the_stamp_of_every_ending_that_it_counts() {
         let end = |id| {
             assert!(generation.end(id, true));
             let clock = generation.clock();
-            let ended = (3..5).filter(|&id| generation.fate(id, clock) == Fate::Committed);
+            let ended = (3..5).filter(|&id| generation.outcome(id, clock) == Outcome::Committed);
             let counted = generation.position(clock) - generation.positions().start;
             assert_eq!(ended.count() as u64, counted);
         };
@@ -70,8 +63,14 @@ fn the_successor_carries_exactly_what_did_not_end() {
         let generation = &full();
         let end = || [3, 4].map(|id| generation.end(id, true));
         let (ended, next) = both(end, || replace(generation));
-        let expected = ended.map(|ended| if ended { Fate::Logged } else { Fate::Open });
-        assert_eq!(fates(&next), expected);
+        let expected = ended.map(|ended| {
+            if ended {
+                Outcome::Logged
+            } else {
+                Outcome::Open
+            }
+        });
+        assert_eq!(outcomes(&next), expected);
     });
 }
 
@@ -82,7 +81,7 @@ fn the_successor_has_a_link_that_was_made_in_time() {
         let (linked, next) = both(|| generation.link(4, 3), || replace(generation));
         assert!(linked || next.link(4, 3));
         assert!(next.end(3, true));
-        assert_eq!(fates(&next), [Fate::Committed; 2]);
+        assert_eq!(outcomes(&next), [Outcome::Committed; 2]);
     });
 }
 
@@ -94,7 +93,7 @@ fn a_waiter_sees_the_ending_or_is_seen() {
         let end = || generation.end(3, true) && waiting.load(Ordering::Relaxed) == 1;
         let wait = || {
             waiting.store(1, Ordering::Relaxed);
-            generation.is_open() && fates(generation)[0] == Fate::Committed
+            generation.is_open() && outcomes(generation)[0] == Outcome::Committed
         };
         assert_ne!(both(end, wait), (false, false));
     });

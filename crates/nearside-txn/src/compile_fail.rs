@@ -6,6 +6,11 @@ nearside_sync::compile_fail_tests! {
     accepts {} refuses { txn.commit().unwrap(); }
     { txn.abort(); }
 
+    a_prepared_transaction_is_decided_once: E0382
+    { let txn = nearside_txn::Transactions::in_memory().begin().unwrap().prepare().unwrap(); }
+    accepts {} refuses { txn.abort().unwrap(); }
+    { txn.commit().unwrap(); }
+
     a_savepoint_is_rolled_back_once: E0382
     { let mut txn = nearside_txn::Transactions::in_memory().begin().unwrap();
       let point = txn.savepoint().unwrap(); }

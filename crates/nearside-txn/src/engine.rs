@@ -1,92 +1,223 @@
 //! The state that a `Transactions` shares with its transactions and snapshots.
+//!
+//! A transaction ends in four steps: its outcome goes to the journal, if commits are synced; its
+//! status goes to the log; it leaves the running set; and its waiters are woken. The third is the
+//! moment at which it becomes visible.
+//!
+//! # Invariants
+//! - Seen or seeing: a waiter enlists, then synchronises with the running set, then looks again.
+//!   Either it sees the ending, or whoever ended the transaction sees it enlisted.
+//! - Covered or replayed: a commit whose record lies below a stored redo point is durable before
+//!   it is visible. The registry sees to that for prepared transactions. Any other looks at the
+//!   redo point after setting its status, and makes a checkpoint if it has been passed.
+//!
+//! Models: `a_waiter_is_always_woken`, `txn_durable`.
 
-use nearside_sync::atomic::Ordering;
-use nearside_sync::unmodelled::AtomicU64;
+use std::collections::BTreeMap;
 
+use nearside_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+use nearside_sync::{Mutex, WaitQueue, unmodelled};
+
+use crate::disk::{Record, Tree};
+use crate::error::Error;
+use crate::group::Group;
 use crate::holds::Handle;
 use crate::ids::Ids;
 use crate::log::CommitLog;
-use crate::running::{Fate, HasRunning, Running, Set};
-use crate::waiters::Waiters;
-use crate::{Error, Status};
+use crate::registry::Registry;
+use crate::running::{HasRunning, Outcome, Running, Set};
+use crate::status::Status;
+
+const QUEUES: usize = if cfg!(loom) { 2 } else { 64 };
+
+/// Runs a job on a thread that may block.
+pub(crate) type Spawner = Box<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
 pub(crate) struct Engine {
     pub(crate) running: Running,
     pub(crate) log: CommitLog,
-    pub(crate) waiters: Waiters,
-    pub(crate) ids: Ids,
+    pub(crate) registry: Registry,
+    pub(crate) group: Group<Request, Result<(), Error>>,
+    pub(crate) spawner: Option<Spawner>,
     /// No other engine of this process has had it, whereas addresses are used again.
     pub(crate) serial: u64,
+    ids: Ids,
+    /// By id. Ending a transaction that nobody waits for is one read of a line that is seldom
+    /// written.
+    waiters: Box<[WaitQueue; QUEUES]>,
+    /// The highest redo point that a checkpoint has set out to store.
+    redo: AtomicU64,
+    /// The ids whose outcome is left to the next start, with the cause.
+    undecided: Mutex<BTreeMap<u64, String>>,
+    has_undecided: AtomicBool,
+}
+
+/// A record on its way to the journal.
+pub(crate) struct Request {
+    pub(crate) record: Record,
+    /// Whether it decides a transaction that is in the registry.
+    pub(crate) is_prepared: bool,
 }
 
 // SAFETY: the set is a field, which is never replaced.
 unsafe impl HasRunning for Engine {
-    #[inline(always)]
+    #[inline]
     fn running(&self) -> &Running {
         &self.running
     }
 }
 
 impl Engine {
-    /// Every id below `next_id` has ended, and has its page in `log`.
-    pub(crate) fn new(log: CommitLog, next_id: u64) -> Self {
-        static ENGINES: AtomicU64 = AtomicU64::new(0);
+    /// Every id below the log's reserved ones has its page, and has ended or is `in_doubt`.
+    pub(crate) fn new(log: CommitLog, in_doubt: &[Tree], spawner: Option<Spawner>) -> Self {
+        static ENGINES: unmodelled::AtomicU64 = unmodelled::AtomicU64::new(0);
+        let control = log.control();
+        let registry = Registry::new(control.redo);
+        for tree in in_doubt {
+            registry.insert(tree[0], (tree.len() > 1).then(|| tree[1..].to_vec().into()));
+            registry.release(tree[0]);
+        }
         Self {
-            running: Running::new(next_id),
+            running: Running::new(control.reserved, in_doubt),
             log,
-            waiters: Waiters::new(),
-            ids: Ids::new(next_id),
+            registry,
+            group: Group::new(),
+            spawner,
             serial: ENGINES.fetch_add(1, Ordering::Relaxed),
+            ids: Ids::new(control.reserved),
+            waiters: Box::new(std::array::from_fn(|_| WaitQueue::new())),
+            redo: AtomicU64::new(control.redo),
+            undecided: Mutex::default(),
+            has_undecided: AtomicBool::new(false),
         }
     }
 
-    /// Whether `id` had committed, given its fate at some moment.
-    #[inline(always)]
-    pub(crate) fn had_committed(&self, id: u64, fate: Fate) -> Result<bool, Error> {
-        match fate {
-            Fate::Open => Ok(false),
+    /// Whether `id` had committed, given its outcome at some moment.
+    #[inline]
+    pub(crate) fn had_committed(&self, id: u64, outcome: Outcome) -> Result<bool, Error> {
+        match outcome {
+            Outcome::Open => Ok(false),
             // An abort whose page could not be reached has left no status.
-            Fate::Logged => Ok(self.log.status(id)? == Status::Committed),
-            _ => self.log.check_kept(id).map(|()| fate == Fate::Committed),
+            Outcome::Logged => Ok(self.log.status(id)? == Status::Committed),
+            _ => (self.log.check_kept(id)).map(|()| outcome == Outcome::Committed),
         }
     }
 
     pub(crate) fn status(&self, id: u64) -> Result<Status, Error> {
-        match self.running.fate(id) {
+        match self.running.outcome(id) {
             None => Err(Error::NotBegun { id }),
-            Some(Fate::Open) => Ok(Status::InProgress),
-            Some(fate) if self.had_committed(id, fate)? => Ok(Status::Committed),
+            Some(Outcome::Open) => Ok(Status::InProgress),
+            Some(outcome) if self.had_committed(id, outcome)? => Ok(Status::Committed),
             Some(_) => Ok(Status::Aborted),
         }
     }
 
-    pub(crate) fn checkpoint(&self) -> Result<(), Error> {
-        self.checkpoint_and_reserve(None)
+    #[inline]
+    pub(crate) fn waiters(&self, id: u64) -> &WaitQueue {
+        &self.waiters[id as usize % QUEUES]
     }
 
-    /// Makes a checkpoint, and with it moves the end of the reserved ids if one is given.
-    fn checkpoint_and_reserve(&self, reserved: Option<u64>) -> Result<(), Error> {
-        let (settled, paged) = (self.running.first_open(), self.ids.ready());
-        self.log.checkpoint_then(|control| {
-            control.settled = control.settled.max(settled);
-            control.paged = control.paged.max(paged);
-            control.reserved = reserved.unwrap_or(control.reserved);
-        })
+    /// Wakes those who wait for `id`, which the caller has ended.
+    #[inline]
+    pub(crate) fn wake(&self, id: u64) {
+        if self.waiters(id).has_waiters() {
+            self.waiters(id).wake(id);
+        }
+    }
+
+    /// Leaves `ids` running until the next start. The caller then wakes their waiters.
+    #[cold]
+    pub(crate) fn leave_undecided(&self, ids: &[u64], cause: &str) {
+        (self.undecided.lock()).extend(ids.iter().map(|&id| (id, cause.to_owned())));
+        self.has_undecided.store(true, Ordering::Relaxed);
+    }
+
+    /// Makes the commit at `lsn`, whose status has been set, durable if a redo point has passed it.
+    #[inline]
+    pub(crate) fn catch_up(&self, lsn: u64) -> Result<(), Error> {
+        if lsn == 0 || !(cfg!(loom) || self.log.is_on_disk()) {
+            return Ok(());
+        }
+        // ORDERING: pairs with the fence in `checkpoint_with_lsn`. Either that checkpoint finds
+        // our status, or we find its redo point.
+        fence(Ordering::SeqCst);
+        match lsn <= self.redo.load(Ordering::Relaxed) {
+            true => self.checkpoint(),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn checkpoint(&self) -> Result<(), Error> {
+        self.checkpoint_and_store(0, None)
+    }
+
+    pub(crate) fn checkpoint_with_lsn(&self, end: u64) -> Result<u64, Error> {
+        self.log.check_process()?;
+        // An earlier redo point stays safe.
+        let redo = (self.registry.redo_point(end)).max(self.log.control().redo.min(end));
+        self.redo.fetch_max(redo, Ordering::Relaxed);
+        // ORDERING: pairs with the fence in `catch_up`.
+        fence(Ordering::SeqCst);
+        self.checkpoint_and_store(redo, None).map(|()| redo)
+    }
+
+    /// Makes a checkpoint, and with it raises the redo point and moves the end of the reserved ids.
+    fn checkpoint_and_store(&self, redo: u64, reserved: Option<u64>) -> Result<(), Error> {
+        self.log.check_process()?;
+        let settled = self.running.first_open();
+        self.log.checkpoint_with(
+            |records| self.registry.carry(records),
+            |control| {
+                control.settled = control.settled.max(settled);
+                control.redo = control.redo.max(redo);
+                control.reserved = reserved.unwrap_or(control.reserved);
+            },
+        )
     }
 }
 
 impl Drop for Engine {
-    /// Nothing is running, so the ids that were not used can be given back.
+    /// No transaction can begin any more, so the ids that were not used can be given back.
     fn drop(&mut self) {
-        if self.log.is_on_disk() && !std::thread::panicking() {
-            _ = self.checkpoint_and_reserve(Some(self.running.next_id()));
+        if self.log.is_on_disk() && !(cfg!(loom) && std::thread::panicking()) {
+            _ = self.checkpoint_and_store(0, Some(self.running.next_id()));
         }
     }
 }
 
-/// Hands out an id, which is running from now on.
-#[inline(always)]
-pub(crate) fn begin(handle: &Handle<'_, Engine>) -> Result<u64, Error> {
-    let engine = handle.get();
-    Set::of(handle).begin(|end| engine.ids.prepare(&engine.log, end))
+impl Handle<'_, Engine> {
+    /// Hands out an id, which is running from now on.
+    #[inline]
+    pub(crate) fn begin(&self) -> Result<u64, Error> {
+        let Engine { ids, log, .. } = self.get();
+        Set::of(self).begin(|end| {
+            ids.prepare(end, |ids, block| {
+                let grew = log.reserve(ids.end, block)?;
+                log.extend_over(ids).map(|()| grew)
+            })
+        })
+    }
+
+    /// Ends `id` and `children`, whose status is in the log, and wakes their waiters.
+    #[inline]
+    pub(crate) fn end(&self, id: u64, children: &[u64], committed: bool) {
+        Set::of(self).end(id, committed);
+        self.get().wake(id);
+        children.iter().for_each(|&child| self.get().wake(child));
+    }
+
+    /// How `id` has ended, unless it is running. In that case, whoever ends it sees what the caller
+    /// has written (Seen or seeing).
+    pub(crate) fn ending(&self, id: u64) -> Option<Result<Status, Error>> {
+        let engine = self.get();
+        Set::of(self).synchronise();
+        match engine.status(id) {
+            Ok(Status::InProgress) if engine.has_undecided.load(Ordering::Relaxed) => {
+                let cause = engine.undecided.lock().get(&id)?.clone();
+                Some(Err(Error::Undecided { id, cause }))
+            }
+            Ok(Status::InProgress) => None,
+            ended => Some(ended),
+        }
+    }
 }

@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{PoolBuildError, PoolError, Status};
+use nearside_slru::{BuildError as PoolBuildError, Error as PoolError};
+
+use crate::status::Status;
 
 /// An error from [`Transactions`](crate::Transactions) or a [`CommitLog`](crate::CommitLog).
 #[derive(Debug, thiserror::Error)]
@@ -91,6 +93,39 @@ pub enum Error {
         /// The transaction that was waited for.
         id: u64,
     },
+    /// The disk failed at a moment that leaves the outcome to the next start. Until the log has
+    /// been closed and opened again, the transaction stays in progress, and waiting for it fails.
+    #[error("transaction {id} stays undecided until the log is opened again: {cause}")]
+    #[non_exhaustive]
+    Undecided {
+        /// The transaction.
+        id: u64,
+        /// What went wrong.
+        cause: String,
+    },
+    /// Two prepared transactions cannot share an id.
+    #[error("transaction {id} has been replayed as a part of the prepared transaction {root}")]
+    #[non_exhaustive]
+    PreparedTwice {
+        /// The id that they share.
+        id: u64,
+        /// The transaction that has it already.
+        root: u64,
+    },
+    /// The log was opened by another process, of which this one is a forked child.
+    #[error("the commit log belongs to the process that opened it, not to a forked child")]
+    Forked,
+    /// A log in memory was given a [store](crate::Builder::store) that has pages, which it would
+    /// overwrite.
+    #[error("a log in memory needs an empty store; to keep a log, open it in a directory")]
+    StoreNotEmpty,
+    /// The store of the pages failed while the log was being opened or extended.
+    #[error("cannot access the pages of the commit log: {source}")]
+    #[non_exhaustive]
+    Store {
+        /// The cause.
+        source: io::Error,
+    },
     /// The log was opened read-only.
     #[error("the commit log is open read-only")]
     ReadOnly,
@@ -148,5 +183,56 @@ impl Error {
             path: path.to_owned(),
             source,
         }
+    }
+
+    pub(crate) fn store(source: io::Error) -> Self {
+        Self::Store { source }
+    }
+
+    pub(crate) fn damaged(path: &Path, problem: &'static str) -> Self {
+        let path = path.to_owned();
+        Self::Damaged { path, problem }
+    }
+
+    pub(crate) fn wrong_directory(path: &Path, problem: &'static str) -> Self {
+        let path = path.to_owned();
+        Self::WrongDirectory { path, problem }
+    }
+
+    /// A copy of a journal's error, for each of those whom it concerns.
+    pub(crate) fn duplicate(&self) -> Self {
+        match self {
+            Self::Io { path, source } => Self::at(path)(match source.raw_os_error() {
+                Some(code) => io::Error::from_raw_os_error(code),
+                None => io::Error::new(source.kind(), source.to_string()),
+            }),
+            Self::Forked => Self::Forked,
+            other => Self::store(io::Error::other(other.to_string())),
+        }
+    }
+
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { source, .. }
+            if matches!(source.kind(), StorageFull | QuotaExceeded | FileTooLarge))
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use io::ErrorKind as Kind;
+        let kind = match error {
+            Error::Pool(error) => return error.into(),
+            Error::Io { ref source, .. } | Error::Store { ref source } => source.kind(),
+            Error::NoPage { .. } | Error::Truncated { .. } | Error::NotBegun { .. } => {
+                Kind::NotFound
+            }
+            Error::NewerFormat { .. } | Error::Damaged { .. } => Kind::InvalidData,
+            Error::TimedOut { .. } => Kind::TimedOut,
+            Error::ReadOnly | Error::Forked => Kind::PermissionDenied,
+            Error::Undecided { .. } => Kind::Other,
+            _ => Kind::InvalidInput,
+        };
+        Self::new(kind, error)
     }
 }

@@ -28,23 +28,38 @@
 mod builder;
 #[cfg(doctest)]
 mod compile_fail;
+mod disk;
 mod engine;
 mod error;
+#[cfg(all(test, not(loom)))]
+mod faults;
+mod group;
 mod holds;
 mod ids;
 mod log;
+#[cfg(loom)]
+#[doc(hidden)]
+pub mod model;
+#[cfg(all(test, not(loom)))]
+mod model;
+mod prepared;
 mod recovery;
+mod registry;
 mod running;
 mod snapshot;
+mod status;
+mod synced;
 mod transactions;
 mod txn;
-mod waiters;
 
 pub use builder::Builder;
 pub use error::Error;
-pub use log::{CommitLog, Status};
-pub use nearside_slru::{BuildError as PoolBuildError, Error as PoolError};
+pub use log::CommitLog;
+pub use nearside_numa::{Homes, Placement};
+pub use nearside_slru::{BuildError as PoolBuildError, Error as PoolError, PageStore};
+pub use prepared::Prepared;
 pub use recovery::Recovery;
 pub use snapshot::Snapshot;
+pub use status::Status;
 pub use transactions::Transactions;
 pub use txn::{Savepoint, Txn};

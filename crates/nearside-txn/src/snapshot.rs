@@ -2,15 +2,12 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
-use std::sync::Arc;
 
-use crate::Error;
 use crate::engine::Engine;
+use crate::error::Error;
 use crate::holds::Handle;
-use crate::running::{Fate, View};
-
-/// The ids of a transaction's open savepoints, in ascending order. Its snapshots share the list.
-pub(crate) type Children = Option<Arc<Vec<u64>>>;
+use crate::registry::Children;
+use crate::running::{Outcome, View};
 
 /// Which transactions had committed at one moment.
 ///
@@ -51,10 +48,29 @@ impl Snapshot {
     /// Fails if the id has been truncated, or if its page of the log cannot be read.
     #[inline]
     pub fn sees(&self, id: u64) -> Result<bool, Error> {
-        match self.view.fate(id) {
-            Fate::Open => Ok(self.is_own(id)),
-            fate => self.view.get().had_committed(id, fate),
+        match self.view.outcome(id) {
+            Outcome::Open => Ok(self.is_own(id)),
+            outcome => self.view.get().had_committed(id, outcome),
         }
+    }
+
+    /// The lowest id that was running, or had not begun, when the snapshot was taken: PostgreSQL's
+    /// `xmin`. Every lower id had ended.
+    ///
+    /// That makes hint bits safe: a version that is marked as committed, by an id below this, is
+    /// visible without a call of [`sees`](Self::sees). Finding it may take a thousand loads, so
+    /// ask once for a scan.
+    ///
+    /// ```
+    /// let txns = nearside_txn::Transactions::in_memory();
+    /// txns.begin()?.commit()?;
+    /// let running = txns.begin()?;
+    /// txns.begin()?.commit()?;
+    /// assert_eq!(txns.snapshot().lowest_running(), running.id());
+    /// # Ok::<(), nearside_txn::Error>(())
+    /// ```
+    pub fn lowest_running(&self) -> u64 {
+        self.view.first_open()
     }
 
     #[inline(always)]

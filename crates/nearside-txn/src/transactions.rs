@@ -1,19 +1,21 @@
 //! `Transactions`: the entry point.
 
-use std::path::Path;
+use std::fmt;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
-use std::{fmt, future};
+use std::time::Duration;
 
+use nearside_numa::Homes;
 use nearside_sync::CachePadded;
+use nearside_sync::time::Deadline;
 
 use crate::engine::Engine;
+use crate::error::Error;
 use crate::holds::{Handle, Owner};
-use crate::log::CommitLog;
+use crate::prepared::Prepared;
 use crate::running::Set;
-use crate::waiters::{Alarm, Ticket};
-use crate::{Builder, Error, Recovery, Snapshot, Status, Txn};
+use crate::snapshot::Snapshot;
+use crate::status::Status;
+use crate::txn::Txn;
 
 /// Hands out transactions and snapshots, and records how each transaction ended.
 ///
@@ -27,12 +29,11 @@ use crate::{Builder, Error, Recovery, Snapshot, Status, Txn};
 /// ```
 /// use nearside_txn::{Status, Transactions};
 ///
-/// # let directory = tempfile::tempdir()?;
+/// let directory = tempfile::tempdir()?;
 /// let txns = Transactions::open(&directory)?;
 /// let txn = txns.begin()?;
 /// let id = txn.id();
-/// txn.commit()?;
-/// txns.checkpoint()?; // The commit is now durable.
+/// txn.commit()?; // It is now durable.
 /// drop(txns);
 ///
 /// assert_eq!(Transactions::open(&directory)?.status(id)?, Status::Committed);
@@ -45,46 +46,10 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    pub(crate) fn new(log: CommitLog, next_id: u64) -> Self {
+    pub(crate) fn new(engine: Engine) -> Self {
         Self {
-            owner: Arc::new(Owner::new(Engine::new(log, next_id)).into()),
+            owner: Arc::new(Owner::new(engine).into()),
         }
-    }
-
-    /// Transactions whose log is kept in memory, at two bits each until it is truncated.
-    pub fn in_memory() -> Self {
-        let built = Self::builder().in_memory();
-        built.expect("the default settings are valid")
-    }
-
-    /// Opens the log in `directory`, or starts one there.
-    ///
-    /// After a crash, no id is used again, every commit that was checkpointed is kept, and
-    /// whatever was running is aborted. **Any subset of the commits after the last checkpoint
-    /// may survive.** If you have a write-ahead log, use [`recover`](Self::recover) instead.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the directory cannot be read or written, is open for writing already, holds
-    /// another kind of log, has a file that is damaged or of a newer format, or has lost the
-    /// last page that a checkpoint wrote.
-    pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::builder().open(directory)
-    }
-
-    /// Opens the log in `directory`, or starts one there, so that statuses can be replayed from
-    /// your write-ahead log before the rest is aborted.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`open`](Self::open).
-    pub fn recover(directory: impl AsRef<Path>) -> Result<Recovery, Error> {
-        Self::builder().recover(directory)
-    }
-
-    /// Settings other than the defaults: the pool's size, and a write-ahead hook.
-    pub fn builder() -> Builder<Self> {
-        Builder::new()
     }
 
     #[inline(always)]
@@ -116,6 +81,16 @@ impl Transactions {
         Snapshot::new(&self.handle(), None, &None)
     }
 
+    /// The transactions that are prepared, undecided, and held by no [`Prepared`], in the order of
+    /// their ids. The caller now holds them; dropping one puts it in doubt again.
+    ///
+    /// Call it after opening a directory, and whenever a `Prepared` may have been dropped.
+    pub fn in_doubt(&self) -> Vec<Prepared> {
+        let claimed = self.engine().registry.claim_all().into_iter();
+        let hold = |(id, children)| Prepared(Txn::claimed(&self.handle(), id, children));
+        claimed.map(hold).collect()
+    }
+
     /// What has become of `id` by now. It is never [`Status::SubCommitted`], and is
     /// [`Status::Committed`] exactly when a new snapshot would see the id.
     ///
@@ -133,59 +108,41 @@ impl Transactions {
     ///
     /// # Errors
     ///
-    /// Those of [`status`](Self::status).
+    /// Those of [`status`](Self::status), and [`Error::Undecided`].
     pub fn wait(&self, id: u64) -> Result<Status, Error> {
-        self.wait_until(id, None)
+        self.wait_until(id, Deadline::NEVER)
     }
 
     /// Like [`wait`](Self::wait), for `limit` at most.
     ///
     /// # Errors
     ///
-    /// Those of [`status`](Self::status), and [`Error::TimedOut`].
+    /// Those of [`wait`](Self::wait), and [`Error::TimedOut`].
     pub fn wait_timeout(&self, id: u64, limit: Duration) -> Result<Status, Error> {
-        self.wait_until(id, Instant::now().checked_add(limit))
+        self.wait_until(id, Deadline::after(limit))
     }
 
     /// Like [`wait`](Self::wait), on any executor. Dropping the future gives up waiting.
     ///
     /// # Errors
     ///
-    /// Those of [`status`](Self::status).
+    /// Those of [`wait`](Self::wait).
     pub async fn wait_async(&self, id: u64) -> Result<Status, Error> {
-        let mut ticket = None;
-        future::poll_fn(|context| self.poll_end(id, &mut ticket, || context.waker().clone())).await
-    }
-
-    fn wait_until(&self, id: u64, deadline: Option<Instant>) -> Result<Status, Error> {
-        let (mut ticket, alarm) = (None, Arc::new(Alarm::default()));
-        if let Poll::Ready(result) = self.poll_end(id, &mut ticket, || alarm.clone().into()) {
-            return result;
-        }
-        alarm.sleep(deadline);
         match self.status(id)? {
-            Status::InProgress => Err(Error::TimedOut { id }),
+            Status::InProgress => {
+                let ending = || self.handle().ending(id);
+                self.engine().waiters(id).wait_async(id, ending).await
+            }
             status => Ok(status),
         }
     }
 
-    /// Returns how `id` ended, or sees to it that the waker is woken when it does (A1).
-    fn poll_end<'a>(
-        &'a self,
-        id: u64,
-        ticket: &mut Option<Ticket<'a>>,
-        waker: impl FnOnce() -> Waker,
-    ) -> Poll<Result<Status, Error>> {
-        let mut status = self.status(id)?;
-        if status == Status::InProgress {
-            let ticket = ticket.get_or_insert_with(|| self.engine().waiters.ticket(id));
-            ticket.enlist(waker());
-            Set::of(&self.handle()).synchronise();
-            status = self.status(id)?;
-        }
-        match status {
-            Status::InProgress => Poll::Pending,
-            status => Poll::Ready(Ok(status)),
+    fn wait_until(&self, id: u64, deadline: Deadline) -> Result<Status, Error> {
+        match self.status(id)? {
+            Status::InProgress => (self.engine().waiters(id))
+                .wait(id, deadline, || self.handle().ending(id))
+                .unwrap_or(Err(Error::TimedOut { id })),
+            status => Ok(status),
         }
     }
 
@@ -199,7 +156,7 @@ impl Transactions {
         Set::of(&self.handle()).horizon()
     }
 
-    /// Makes every commit that has returned durable.
+    /// Makes durable every commit and every `prepare` that has returned, where they are not already.
     ///
     /// # Errors
     ///
@@ -210,8 +167,24 @@ impl Transactions {
         self.engine().checkpoint()
     }
 
+    /// Makes a checkpoint, and returns the *redo point*: the position from which your write-ahead
+    /// log must be replayed after a crash. [`Recovery`](crate::Recovery::redo_point) remembers it.
+    ///
+    /// Read `end`, the position of the next record, from your log; make your own data durable up to
+    /// there; then call this. Commits go on meanwhile. The result is `end`, unless a transaction is
+    /// prepared and undecided: then it is an earlier `end`, or an earlier commit's position. The
+    /// positions of a directory's log must never start again from a lower one.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`checkpoint`](Self::checkpoint).
+    pub fn checkpoint_with_lsn(&self, end: u64) -> Result<u64, Error> {
+        self.engine().checkpoint_with_lsn(end)
+    }
+
     /// Makes a checkpoint, and discards the statuses of the ids below `before`. Asking about one
-    /// is an error from then on, so first remove those ids from your data.
+    /// is an error from then on, so first remove those ids from your data, and make that durable.
+    /// It needs no free space on the disk.
     ///
     /// # Errors
     ///
@@ -229,6 +202,11 @@ impl Transactions {
     /// The oldest id that has not been truncated.
     pub fn oldest(&self) -> u64 {
         self.engine().log.oldest()
+    }
+
+    /// Where the pool of the log's pages was placed.
+    pub fn homes(&self) -> Homes {
+        self.engine().log.homes()
     }
 
     /// The id that the next transaction or savepoint will get.

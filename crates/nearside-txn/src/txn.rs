@@ -1,16 +1,16 @@
 //! `Txn`: a running transaction and its savepoints.
-//!
-//! A transaction ends in three steps: its status goes to the log, it leaves the running set, and
-//! its waiters are woken. The second is the moment at which it becomes visible.
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::engine::{self, Engine};
-use crate::holds::{ANCHOR, Handle, Hold};
+use crate::disk::{Fact, Record};
+use crate::engine::{Engine, Request};
+use crate::error::Error;
+use crate::holds::{Handle, Hold};
+use crate::log::undecided;
+use crate::registry::{Children, ids_of};
 use crate::running::Set;
-use crate::snapshot::Children;
-use crate::{Error, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// A running transaction. Dropping it aborts it.
 ///
@@ -33,17 +33,23 @@ use crate::{Error, Snapshot};
 pub struct Txn {
     hold: Hold<Engine>,
     id: u64,
-    children: Children,
-    ending: Ending,
+    pub(crate) children: Children,
+    pub(crate) on_drop: OnDrop,
 }
 
 /// What dropping a transaction has to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
+pub(crate) enum OnDrop {
+    /// Its status is in the log.
+    Commit,
     Abort,
     /// It aborts, but gets no final status, so that recovery can still replay a commit record.
-    FailedCommit,
-    Commit,
+    AbortUnrecorded,
+    /// It aborts, and leaves the registry of prepared transactions.
+    AbortRegistered,
+    LeaveInDoubt,
+    /// A request to the journal owns it, or it stays undecided.
+    Nothing,
 }
 
 /// A point in a [`Txn`] to which it can [roll back](Txn::rollback_to).
@@ -67,11 +73,31 @@ impl Txn {
     #[inline]
     pub(crate) fn begin(handle: &Handle<'_, Engine>) -> Result<Self, Error> {
         Ok(Self {
-            id: engine::begin(handle)?,
-            hold: handle.hold(&nearside_rcu::pin(), ANCHOR),
+            id: handle.begin()?,
+            hold: handle.hold(),
             children: None,
-            ending: Ending::Abort,
+            on_drop: OnDrop::Abort,
         })
+    }
+
+    /// Stands for an entry of the registry that the caller has claimed.
+    pub(crate) fn claimed(handle: &Handle<'_, Engine>, id: u64, children: Children) -> Self {
+        Self {
+            id,
+            hold: handle.hold(),
+            children,
+            on_drop: OnDrop::LeaveInDoubt,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> Handle<'_, Engine> {
+        self.hold.handle()
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Engine {
+        self.handle().get()
     }
 
     /// The transaction's id.
@@ -110,7 +136,7 @@ impl Txn {
     /// Those of [`begin`](crate::Transactions::begin). The transaction is unaffected.
     pub fn savepoint(&mut self) -> Result<Savepoint, Error> {
         let handle = self.hold.handle();
-        let id = engine::begin(&handle)?;
+        let id = handle.begin()?;
         Arc::make_mut(self.children.get_or_insert_default()).push(id);
         Set::of(&handle).link(id, self.id);
         Ok(Savepoint {
@@ -133,7 +159,7 @@ impl Txn {
                 id: savepoint.id,
                 transaction: self.id,
             })?;
-        // See `drop` for why an error does not matter.
+        // See `settle` for why an error does not matter.
         _ = handle
             .get()
             .log
@@ -143,44 +169,69 @@ impl Txn {
         for &id in undone.iter().rev() {
             Set::of(&handle).end(id, false);
         }
-        undone.iter().for_each(|&id| handle.get().waiters.wake(id));
+        undone.iter().for_each(|&id| handle.get().wake(id));
         Ok(())
     }
 
     /// Commits. Every snapshot taken from now on sees the transaction.
     ///
-    /// The commit is durable once a later [`checkpoint`](crate::Transactions::checkpoint) returns.
+    /// On disk, the commit is durable before any snapshot sees it, and threads that commit at once
+    /// share a sync. With a [write-ahead hook](crate::Builder::write_ahead), or if commits
+    /// [may be lost](crate::Builder::may_lose_commits), it does not wait for the disk.
     ///
     /// # Errors
     ///
-    /// Fails if the transaction's page of the log has left the pool and cannot be brought back.
-    /// The transaction has then aborted.
+    /// Fails if the journal cannot be written, or if the transaction's page of the log has left
+    /// the pool and cannot be brought back. The transaction has then aborted, unless the error is
+    /// [`Error::Undecided`].
     #[inline]
     pub fn commit(self) -> Result<(), Error> {
-        self.decide(None)
+        self.commit_with_lsn(0)
     }
 
     /// Commits, like [`commit`](Self::commit), with the position of the commit record in your
     /// write-ahead log. The status will not reach the disk before the
     /// [write-ahead hook](crate::Builder::write_ahead) has been called with at least `lsn`.
     ///
+    /// Prefer to [`prepare`](Self::prepare) before you append the record. Otherwise a panic or a
+    /// cancellation in between aborts a transaction that your log commits, and a commit that a
+    /// [redo point](crate::Transactions::checkpoint_with_lsn) has overtaken makes a checkpoint.
+    ///
     /// # Errors
     ///
     /// Those of [`commit`](Self::commit). Your log then has a commit record for a transaction
     /// that others saw abort, so stop and recover.
     #[inline]
-    pub fn commit_with_lsn(self, lsn: u64) -> Result<(), Error> {
-        self.decide(Some(lsn))
+    pub fn commit_with_lsn(mut self, lsn: u64) -> Result<(), Error> {
+        let engine = self.hold.handle().get();
+        if engine.log.syncs_commits() {
+            return self.hand_over(Fact::Commit, false);
+        }
+        engine.running.prefetch(self.id);
+        self.on_drop = OnDrop::AbortUnrecorded;
+        engine.log.mark_committed(self.id, self.children(), lsn)?;
+        if let Err(error) = engine.catch_up(lsn) {
+            return Err(self.leave_undecided(&error));
+        }
+        self.on_drop = OnDrop::Commit;
+        Ok(())
     }
 
-    #[inline]
-    fn decide(mut self, lsn: Option<u64>) -> Result<(), Error> {
-        let Engine { running, log, .. } = self.hold.handle().get();
-        running.prefetch(self.id);
-        self.ending = Ending::FailedCommit;
-        log.commit(self.id, self.children(), lsn)?;
-        self.ending = Ending::Commit;
-        Ok(())
+    /// Like [`commit`](Self::commit), on any executor.
+    ///
+    /// Tasks wait for a shared sync without blocking. The sync itself runs where
+    /// [`Builder::spawn_blocking`](crate::Builder::spawn_blocking) says, or else in the poll of
+    /// one of them. Dropping the future aborts the transaction, unless its sync has begun:
+    /// [`wait`](crate::Transactions::wait) tells which.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`commit`](Self::commit).
+    pub async fn commit_async(self) -> Result<(), Error> {
+        match self.engine().log.syncs_commits() {
+            true => self.hand_over_async(Fact::Commit, false).await,
+            false => self.commit(),
+        }
     }
 
     /// Aborts. No snapshot but its own will ever see the transaction.
@@ -188,27 +239,75 @@ impl Txn {
 
     #[inline]
     fn children(&self) -> &[u64] {
-        self.children.as_deref().map_or(&[], Vec::as_slice)
+        ids_of(&self.children)
+    }
+
+    pub(crate) fn request(&self, fact: Fact, is_prepared: bool) -> Request {
+        let numbers = [&self.id].into_iter().chain(self.children());
+        let numbers = numbers.copied().collect();
+        Request {
+            record: Record { fact, numbers },
+            is_prepared,
+        }
+    }
+
+    /// Has the journal decide the transaction.
+    #[cold]
+    pub(crate) fn hand_over(&mut self, fact: Fact, is_prepared: bool) -> Result<(), Error> {
+        let request = self.request(fact, is_prepared);
+        self.on_drop = OnDrop::Nothing;
+        self.handle().request(request)
+    }
+
+    pub(crate) async fn hand_over_async(
+        mut self,
+        fact: Fact,
+        is_prepared: bool,
+    ) -> Result<(), Error> {
+        let request = self.request(fact, is_prepared);
+        self.on_drop = OnDrop::Nothing;
+        self.handle().request_async(request).await
+    }
+
+    /// Its status says committed, and may or may not reach the disk.
+    #[cold]
+    fn leave_undecided(&mut self, cause: &Error) -> Error {
+        self.on_drop = OnDrop::Nothing;
+        let ids = [&[self.id], self.children()].concat();
+        self.engine().leave_undecided(&ids, &cause.to_string());
+        Set::of(&self.handle()).synchronise();
+        ids.iter().for_each(|&id| self.engine().wake(id));
+        undecided(self.id, cause)
+    }
+
+    /// Drops a transaction that has not committed.
+    fn settle(&self) {
+        let engine = self.engine();
+        match self.on_drop {
+            OnDrop::Nothing => return,
+            OnDrop::LeaveInDoubt if engine.log.check_process().is_err() => return,
+            OnDrop::LeaveInDoubt => return engine.registry.release(self.id),
+            // An id that has ended without a commit in the log counts as aborted, so nothing
+            // depends on this succeeding.
+            OnDrop::Abort | OnDrop::AbortRegistered => {
+                _ = engine.log.abort(self.id, self.children())
+            }
+            _ => {}
+        }
+        if self.on_drop == OnDrop::AbortRegistered {
+            engine.registry.remove(self.id, 0);
+        }
+        self.handle().end(self.id, self.children(), false);
     }
 }
 
 impl Drop for Txn {
     #[inline]
     fn drop(&mut self) {
-        if cfg!(loom) && std::thread::panicking() {
-            return;
-        }
-        let handle = self.hold.handle();
-        let engine = handle.get();
-        if self.ending == Ending::Abort {
-            // An id that has ended without a commit in the log counts as aborted, so nothing
-            // depends on this succeeding.
-            _ = engine.log.abort(self.id, self.children());
-        }
-        Set::of(&handle).end(self.id, self.ending == Ending::Commit);
-        engine.waiters.wake(self.id);
-        for &child in self.children() {
-            engine.waiters.wake(child);
+        match self.on_drop {
+            _ if cfg!(loom) && std::thread::panicking() => {}
+            OnDrop::Commit => self.handle().end(self.id, self.children(), true),
+            _ => self.settle(),
         }
     }
 }

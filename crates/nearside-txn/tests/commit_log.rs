@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
-use common::{PAGE, SEGMENT, crash_image, file_names};
+use common::{PAGE, SEGMENT, crash_image, segment_names};
 use nearside_txn::Status::{Aborted, Committed, InProgress, SubCommitted};
 use nearside_txn::{CommitLog, Error};
 
@@ -84,9 +84,9 @@ fn ids_do_not_wrap() {
         .for_each(|&(id, status)| log.replay(id, status).unwrap());
     drop(log);
 
-    let names = file_names(directory.path());
+    let names = segment_names(directory.path());
     assert_eq!(
-        names[..3],
+        names,
         ["000000000000000", "000000000001000", "00007FFFFFFFFFF"]
     );
     for log in [
@@ -183,7 +183,8 @@ fn readers_find_a_tree_whole_and_neighbours_lose_nothing() {
 #[test]
 fn a_tree_survives_a_crash_whole_or_not_at_all() {
     let directory = tempfile::tempdir().unwrap();
-    let log = with_pages(CommitLog::builder().frames(4).open(&directory).unwrap(), 12);
+    let builder = CommitLog::builder().frames(4).may_lose_commits(true);
+    let log = with_pages(builder.open(&directory).unwrap(), 12);
     log.checkpoint().unwrap();
     let tree = |root: u64| {
         (0..6)
@@ -206,23 +207,21 @@ fn a_tree_survives_a_crash_whole_or_not_at_all() {
         (3..=root).for_each(|root| assert_eq!(committed(&reopened, root) % 6, 0));
     }
     assert!(repaired > 0, "no image had part of a tree");
-
-    let journal = directory.path().join("nearside.trees");
-    let before = journal.metadata().unwrap().len();
-    log.checkpoint().unwrap();
-    assert!(journal.metadata().unwrap().len() < before / 6);
 }
 
 #[test]
 fn trees_that_share_a_child_are_both_whole_after_a_crash() {
     let directory = tempfile::tempdir().unwrap();
-    let log = CommitLog::builder().frames(4).open(&directory).unwrap();
+    // No page of the first tree can be written.
+    let builder = CommitLog::builder().write_ahead(|_| Err(io::Error::other("refused")));
+    let log = builder.open(&directory).unwrap();
     let first = [PAGE + 3, SEGMENT + 3];
     let second = [3, first[1], 3 * SEGMENT, 2 * SEGMENT];
-    for tree in [&first[..], &second] {
+    for (tree, lsn) in [(&first[..], Some(1)), (&second, None)] {
         tree.iter().for_each(|&id| log.extend(id).unwrap());
-        log.commit(tree[0], &tree[1..], None).unwrap();
+        log.commit(tree[0], &tree[1..], lsn).unwrap();
     }
+    log.checkpoint().unwrap_err();
     let image = crash_image(directory.path());
     let committed = |log: &CommitLog, tree: &[u64]| {
         let statuses = tree.iter().map(|&id| log.status(id));
@@ -290,7 +289,7 @@ fn truncation_is_exact_and_durable() {
         log.set_status(before, Committed).unwrap();
         log.truncate(before).unwrap();
         log.truncate(5).unwrap();
-        assert_eq!(file_names(directory.path()).len(), segments + 2);
+        assert_eq!(segment_names(directory.path()).len(), segments);
         let image = crash_image(directory.path());
         for log in [&log, &CommitLog::open(&image).unwrap()] {
             assert_eq!(log.status(before).unwrap(), Committed);

@@ -15,8 +15,6 @@ use common::{PAGE, commit_many, commit_one, crash_image};
 use nearside_txn::Status::{Aborted, Committed, InProgress};
 use nearside_txn::{CommitLog, Error, Transactions};
 
-const CONTROL: &str = "nearside.control";
-const JOURNAL: &str = "nearside.trees";
 const SEGMENT: &str = "000000000000000";
 
 #[test]
@@ -40,7 +38,10 @@ fn a_clean_close_keeps_everything_and_skips_no_id() {
 #[test]
 fn a_crash_keeps_the_checkpoint_and_aborts_the_rest() {
     let directory = tempfile::tempdir().unwrap();
-    let txns = Transactions::open(&directory).unwrap();
+    let txns = Transactions::builder()
+        .may_lose_commits(true)
+        .open(&directory)
+        .unwrap();
     let mut running = txns.begin().unwrap();
     let child = running.savepoint().unwrap().id();
     let early = crash_image(directory.path());
@@ -114,83 +115,6 @@ fn recovery_aborts_nothing_until_it_is_finished() {
     assert!(commit_one(&txns) > 3 * PAGE);
 }
 
-/// A log whose journal has a record, and whose first page holds a running transaction.
-fn crashed_log() -> tempfile::TempDir {
-    let directory = tempfile::tempdir().unwrap();
-    let txns = Transactions::open(&directory).unwrap();
-    let mut txn = txns.begin().unwrap();
-    txns.checkpoint().unwrap();
-    commit_many(&txns, 40);
-    txn.savepoint().unwrap();
-    txn.commit().unwrap();
-    // The checkpoint stops before it can empty the journal.
-    let obstacle = directory.path().join("nearside.trees.new");
-    fs::create_dir(&obstacle).unwrap();
-    assert_fails!(txns.checkpoint(), Error::Io { .. }, "nearside.trees.new");
-    fs::remove_dir(obstacle).unwrap();
-    crash_image(directory.path())
-}
-
-#[test]
-fn every_damaged_byte_and_newer_version_is_refused() {
-    let directory = crashed_log();
-    for name in [CONTROL, JOURNAL] {
-        let path = directory.path().join(name);
-        let good = fs::read(&path).unwrap();
-        assert!(good.len() > 40);
-        for at in 0..good.len() {
-            let mut bad = good.clone();
-            bad[at] ^= 0x10;
-            fs::write(&path, &bad).unwrap();
-            match at {
-                8..12 => assert_fails!(
-                    Transactions::open(&directory),
-                    Error::NewerFormat { .. },
-                    name
-                ),
-                _ => assert_fails!(Transactions::open(&directory), Error::Damaged { .. }, name),
-            }
-            assert_eq!(fs::read(&path).unwrap(), bad);
-            fs::write(&path, &good[..at]).unwrap();
-            assert_fails!(Transactions::open(&directory), Error::Damaged { .. }, name);
-        }
-        fs::remove_file(&path).unwrap();
-        assert_fails!(Transactions::open(&directory), _, name);
-        fs::write(&path, good).unwrap();
-    }
-    // An append that a crash cut short is not damage.
-    let path = directory.path().join(JOURNAL);
-    fs::write(&path, [fs::read(&path).unwrap(), vec![9; 5]].concat()).unwrap();
-    assert_eq!(
-        Transactions::open(&directory).unwrap().status(3).unwrap(),
-        Committed
-    );
-}
-
-#[test]
-fn a_lost_page_is_an_error_but_one_never_checkpointed_is_not() {
-    let directory = crashed_log();
-    let segment = directory.path().join(SEGMENT);
-    fs::write(&segment, [0; 100]).unwrap();
-    assert_fails!(Transactions::open(&directory), Error::Pool(_), "short page");
-    fs::remove_file(&segment).unwrap();
-    assert_fails!(
-        Transactions::open(&directory),
-        Error::NoPage { .. },
-        SEGMENT
-    );
-
-    let directory = tempfile::tempdir().unwrap();
-    let txns = Transactions::open(&directory).unwrap();
-    let id = commit_one(&txns);
-    let image = crash_image(directory.path());
-    fs::write(image.path().join(SEGMENT), [0; 100]).unwrap();
-    assert_eq!(
-        Transactions::open(&image).unwrap().status(id).unwrap(),
-        Aborted
-    );
-}
-
 /// Writing a later page would turn the lost ones into a hole, which reads as zeros.
 #[test]
 fn a_lost_segment_is_not_papered_over() {
@@ -218,17 +142,6 @@ fn a_lost_segment_is_not_papered_over() {
     drop(txns);
     fs::remove_file(&segment).unwrap();
     assert_eq!(commit_one(&Transactions::open(&image).unwrap()), PAGE);
-}
-
-#[test]
-fn recovery_reads_a_torn_first_write_as_undecided() {
-    let directory = tempfile::tempdir().unwrap();
-    let txns = Transactions::open(&directory).unwrap();
-    let id = commit_one(&txns);
-    let image = crash_image(directory.path());
-    fs::write(image.path().join(SEGMENT), [0; 4096]).unwrap();
-    let recovery = Transactions::recover(&image).unwrap();
-    assert_eq!(recovery.status(id).unwrap(), InProgress);
 }
 
 /// The null device refuses to sync, so an error shows that the sync was tried.
@@ -270,19 +183,42 @@ fn the_two_kinds_of_log_are_not_mixed_up() {
 fn no_id_is_handed_out_until_it_is_reserved() {
     let directory = tempfile::tempdir().unwrap();
     let txns = Transactions::open(&directory).unwrap();
-    let obstacle = directory.path().join("nearside.control.new");
+    let obstacle = directory.path().join(SEGMENT);
     fs::create_dir(&obstacle).unwrap();
-    assert_fails!(txns.begin(), Error::Io { .. }, "nearside.control.new");
+    assert_fails!(txns.begin(), _, SEGMENT);
     assert!(!txns.snapshot().sees(3).unwrap());
     fs::remove_dir(obstacle).unwrap();
     assert_eq!(commit_one(&txns), 3);
 }
 
+#[test]
+fn a_panic_elsewhere_loses_no_commit() {
+    let directory = tempfile::tempdir().unwrap();
+    let txns = Transactions::builder()
+        .may_lose_commits(true)
+        .open(&directory)
+        .unwrap();
+    let worker = thread::spawn(move || {
+        commit_one(&txns);
+        std::panic::resume_unwind(Box::new(()));
+    });
+    assert!(worker.join().is_err());
+    assert_eq!(
+        Transactions::open(&directory).unwrap().status(3).unwrap(),
+        Committed
+    );
+}
+
 const VICTIM: &str = "NEARSIDE_TEST_VICTIM";
+const MAY_LOSE: &str = "NEARSIDE_TEST_MAY_LOSE";
 
 /// Runs until it is killed, or its output is closed, and says what it has done.
-fn victim(directory: &Path) -> ! {
-    let txns = Transactions::builder().frames(4).open(directory).unwrap();
+fn victim(directory: &Path, may_lose: bool) -> ! {
+    let txns = Transactions::builder()
+        .frames(4)
+        .may_lose_commits(may_lose)
+        .open(directory)
+        .unwrap();
     let forever = txns.begin().unwrap();
     println!("\nopen {}", forever.id());
     let checkpointer = txns.clone();
@@ -295,16 +231,23 @@ fn victim(directory: &Path) -> ! {
     });
     loop {
         let mut txn = txns.begin().unwrap();
-        commit_many(&txns, 40);
-        println!("tree {} {}", txn.id(), txn.savepoint().unwrap().id());
+        (0..40).for_each(|_| txns.begin().unwrap().abort());
+        let (id, child) = (txn.id(), txn.savepoint().unwrap().id());
+        println!("tree {id} {child}");
         txn.commit().unwrap();
+        if !may_lose {
+            println!("durable {child}");
+        }
     }
 }
 
 #[test]
 fn a_process_can_be_killed_at_any_moment() {
     if let Some(directory) = std::env::var_os(VICTIM) {
-        victim(Path::new(&directory));
+        victim(
+            Path::new(&directory),
+            std::env::var(MAY_LOSE).unwrap() == "true",
+        );
     }
     let directory = tempfile::tempdir().unwrap();
     let mut random = fastrand::Rng::with_seed(9);
@@ -318,6 +261,7 @@ fn a_process_can_be_killed_at_any_moment() {
                 "--nocapture",
             ])
             .env(VICTIM, directory.path())
+            .env(MAY_LOSE, (round % 3 == 0).to_string())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();

@@ -67,6 +67,11 @@ unsafe impl<T: Send + Sync> Send for Hold<T> {}
 // SAFETY: as above.
 unsafe impl<T: Send + Sync> Sync for Hold<T> {}
 
+// SAFETY: it lends only `&T`, and atomics.
+unsafe impl<T: Send + Sync> Send for Handle<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for Handle<'_, T> {}
+
 impl<'a, T: Send + Sync + 'static> Handle<'a, T> {
     #[inline(always)]
     fn shared(&self) -> &'a Shared<T> {
@@ -90,9 +95,14 @@ impl<'a, T: Send + Sync + 'static> Handle<'a, T> {
         self.shared().barrier
     }
 
+    #[inline(always)]
+    pub(crate) fn hold(&self) -> Hold<T> {
+        self.hold_marked(&pin(), ANCHOR)
+    }
+
     /// Makes a hold that shows `mark`, and runs the light fence.
     #[inline(always)]
-    pub(crate) fn hold(&self, guard: &Guard, mark: u64) -> Hold<T> {
+    pub(crate) fn hold_marked(&self, guard: &Guard, mark: u64) -> Hold<T> {
         let slot = self.slots().vacant(guard);
         slot.fill(mark);
         self.barrier().light();

@@ -1,44 +1,40 @@
 //! The commit log: two bits for each transaction, in the format of PostgreSQL's `pg_xact`.
 //!
 //! # Invariants
-//! - L1: a status moves only forward, from in progress through sub-committed to a final one.
-//! - L2: the oldest id is raised, durably, before any page below it is removed.
-//! - L3: a page that a checkpoint of `Transactions` wrote is never made anew.
-//! - L4: whatever a writer finds on disk when it opens the log is durable from then on.
+//! - Forward only: a status moves from in progress through sub-committed to a final one. Only
+//!   recovery may overrule it.
+//! - Oldest first: the oldest id is raised, durably, before any page below it is removed.
+//! - Never anew: a page that is known to have been durable is not made again if it is missing.
 //!
 //! Progress: that of a `WordPool`'s load and update. A sub-committed id, and a commit that spans
 //! words, also take the mutex of the trees.
-//! Models: `txn_log`.
+//! Models: `txn_log`, `txn_durable`.
 
-mod control;
-#[cfg(all(test, not(loom)))]
-mod faults;
-mod format;
-mod journal;
+mod durable;
 mod open;
-mod status;
 mod store;
 mod trees;
 mod update;
 mod upkeep;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use nearside_slru::WordPool;
+use nearside_numa::Homes;
+use nearside_slru::{Error as PoolError, WordPool};
 use nearside_sync::Mutex;
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
-use control::Control;
-pub(crate) use control::Kind;
+pub(crate) use durable::undecided;
 pub(crate) use open::Settings;
-use status::IDS_PER_WORD;
-pub use status::Status;
-pub(crate) use status::{FIRST_ID, IDS_PER_PAGE};
 use store::Store;
 use trees::Trees;
+pub(crate) use update::tree;
 
-use crate::{Builder, Error, PoolError};
+use crate::disk::{Control, Disk, Record};
+use crate::error::Error;
+use crate::group::Group;
+use crate::status::{FIRST_ID, IDS_PER_PAGE, Status, locate};
 
 /// The status of each transaction, in the format of PostgreSQL's `pg_xact`.
 ///
@@ -49,7 +45,7 @@ use crate::{Builder, Error, PoolError};
 /// ```
 /// use nearside_txn::{CommitLog, Status};
 ///
-/// # let dir = tempfile::tempdir()?;
+/// let dir = tempfile::tempdir()?;
 /// let log = CommitLog::open(&dir)?;
 /// log.extend(7)?;
 /// log.set_status(7, Status::Committed)?;
@@ -67,58 +63,21 @@ pub struct CommitLog {
     oldest: AtomicU64,
     largest: u64,
     writable: bool,
+    /// Whether a commit goes to the journal before it counts.
+    syncs_commits: bool,
+    /// The commits of a bare log that wait for a sync.
+    group: Group<Record, Result<(), Error>>,
     /// `None` for a log in memory.
     directory: Option<PathBuf>,
     /// What the control file says. It is locked while that is written.
     control: Mutex<Control>,
-    /// Serialises checkpoints, truncations and repairs. Locked before `control`.
+    /// Serialises checkpoints and truncations. Locked before `control`.
     upkeep: Mutex<()>,
-}
-
-/// The page of `id`, and its word there.
-#[inline(always)]
-fn locate(id: u64) -> (u64, usize) {
-    let word = id % IDS_PER_PAGE / IDS_PER_WORD;
-    (id / IDS_PER_PAGE, word as usize)
+    /// Serialises the making of pages on disk. Locked before `control`.
+    extending: Mutex<()>,
 }
 
 impl CommitLog {
-    /// Opens the log in `directory`, or starts one there. Its segments have long names, and its
-    /// ids go up to 2⁶³ − 1 without wrapping.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the directory cannot be read or written, is open for writing already, holds
-    /// another kind of log, or has a file that is damaged or of a newer format.
-    pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::builder().open(directory)
-    }
-
-    /// Opens a log, or a PostgreSQL `pg_xact` directory, without writing or locking anything.
-    ///
-    /// For `pg_xact`, ids are the server's raw 32-bit ones. The answers are what is on disk: a
-    /// transaction that a crash cut short stays in progress, and a page is not read again while
-    /// it is in the pool.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the directory cannot be read, or has a control file that is damaged or of a newer
-    /// format.
-    pub fn open_read_only(directory: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::builder().open_read_only(directory)
-    }
-
-    /// A log that is kept in memory.
-    pub fn in_memory() -> Self {
-        let built = Self::builder().in_memory();
-        built.expect("the default settings are valid")
-    }
-
-    /// Settings other than the defaults: the pool's size, and a write-ahead hook.
-    pub fn builder() -> Builder<Self> {
-        Builder::new()
-    }
-
     /// The status of `id`.
     ///
     /// A subtransaction that [`commit`](Self::commit) is working on reads as committed from the
@@ -142,9 +101,14 @@ impl CommitLog {
         self.oldest.load(Ordering::Relaxed)
     }
 
+    /// Where the pool of the log's pages was placed.
+    pub fn homes(&self) -> Homes {
+        self.pool.homes()
+    }
+
     /// The two bits of `id`.
-    #[inline(always)]
-    fn recorded(&self, id: u64) -> Result<Status, Error> {
+    #[inline]
+    pub(crate) fn recorded(&self, id: u64) -> Result<Status, Error> {
         if !self.covers(id) {
             return self.outside(id);
         }
@@ -165,13 +129,13 @@ impl CommitLog {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn covers(&self, id: u64) -> bool {
         self.oldest() <= id && id <= self.largest
     }
 
     /// Fails if `id`, which is not special, has been truncated.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check_kept(&self, id: u64) -> Result<(), Error> {
         match self.oldest() {
             oldest if id < oldest => Err(Error::Truncated { id, oldest }),
@@ -204,7 +168,7 @@ impl CommitLog {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn check_writable(&self) -> Result<(), Error> {
         match self.writable {
             true => Ok(()),
@@ -214,6 +178,22 @@ impl CommitLog {
 
     fn trees(&self) -> &Trees {
         &self.pool.store().trees
+    }
+
+    /// The files, if the log has any and may write them.
+    fn disk(&self) -> Option<&Disk> {
+        self.pool.store().disk()
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+impl CommitLog {
+    pub(crate) fn pool(&self) -> &WordPool<impl nearside_slru::PageStore> {
+        &self.pool
+    }
+
+    pub(crate) fn unfinished_trees(&self) -> usize {
+        self.trees().unfinished().len()
     }
 }
 

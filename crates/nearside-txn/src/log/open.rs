@@ -1,156 +1,124 @@
-//! Opening a log: telling what a directory holds, and starting a log in one that holds none.
+//! Putting a log together from its settings, and from what its files say.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
+use nearside_numa::Placement;
 use nearside_slru::{MemoryStore, PageStore, WordPool};
 use nearside_sync::Mutex;
 use nearside_sync::atomic::AtomicU64;
 
 use super::CommitLog;
-use super::control::{Control, Kind};
-use super::journal::Journal;
-use super::status::{LAST_ID, PAGE_BYTES};
-use super::store::{Access, Store, segments, sync_segments};
+use super::store::{Backing, Contained, Store, contain};
 use super::trees::Trees;
-use crate::Error;
+use crate::disk::{Control, Kind, Opened, Tree, directory, has_pages};
+use crate::error::Error;
+use crate::group::Group;
+use crate::status::{LAST_ID, PAGE_BYTES};
 
 type Hook = Box<dyn Fn(u64) -> io::Result<()> + Send + Sync>;
 
 pub(crate) struct Settings {
     pub(crate) frames: usize,
+    pub(crate) placement: Placement,
     pub(crate) write_ahead: Option<Hook>,
+    pub(crate) store: Option<Box<dyn PageStore>>,
+    pub(crate) may_lose_commits: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             frames: if cfg!(loom) { 4 } else { 128 },
+            placement: Placement::Interleaved,
             write_ahead: None,
+            store: None,
+            may_lose_commits: false,
         }
     }
-}
-
-/// Files are opened later, when the working directory may have changed.
-fn absolute(directory: &Path) -> Result<PathBuf, Error> {
-    std::path::absolute(directory).map_err(Error::at(directory))
-}
-
-fn wrong(directory: &Path, problem: &'static str) -> Error {
-    Error::WrongDirectory {
-        path: directory.to_owned(),
-        problem,
-    }
-}
-
-fn has_pages(directory: &Path, access: Access) -> Result<bool, Error> {
-    let pages = segments(directory, access)?.pages(PAGE_BYTES);
-    Ok(!pages.map_err(Error::at(directory))?.is_empty())
-}
-
-/// Whether there are segments with names of either length.
-fn has_segments(directory: &Path) -> Result<bool, Error> {
-    Ok(has_pages(directory, Access::ReadLong)? || has_pages(directory, Access::ReadShort)?)
-}
-
-/// Reads the control file, or makes the files of a new log: first that one, then the journal.
-fn read_or_start(directory: &Path, kind: Kind, journal: &mut Journal) -> Result<Control, Error> {
-    let new = Control::new(kind);
-    let control = match Control::read(directory)? {
-        Some(control) => control,
-        None if journal.exists() || has_segments(directory)? => {
-            let problem = "it has a log without a nearside.control file; either that file is \
-                           lost, or the log is PostgreSQL's and can only be opened read-only";
-            return Err(wrong(directory, problem));
-        }
-        None => new.write(directory).map(|()| new)?,
-    };
-    if control.kind != kind {
-        let problem = match control.kind {
-            Kind::Bare => "it holds a bare CommitLog, which does not know the ids in use",
-            Kind::Transactions => "it belongs to Transactions, so a CommitLog can only read it",
-        };
-        return Err(wrong(directory, problem));
-    }
-    if control == new && !journal.exists() && !has_segments(directory)? {
-        journal.rewrite(&[])?;
-    }
-    Ok(control)
 }
 
 impl Settings {
-    pub(crate) fn in_memory(self, kind: Kind) -> Result<CommitLog, Error> {
-        self.assemble(Box::new(MemoryStore::new()), None, Control::new(kind))
+    pub(crate) fn in_memory(mut self, kind: Kind) -> Result<CommitLog, Error> {
+        let pages = match self.take_store() {
+            Some(store) if has_pages(&store)? => return Err(Error::StoreNotEmpty),
+            Some(store) => store,
+            None => Box::new(MemoryStore::new()),
+        };
+        self.assemble(Backing::Plain(pages), Control::new(kind))
     }
 
-    pub(crate) fn open(self, directory: &Path, kind: Kind) -> Result<CommitLog, Error> {
-        let directory = absolute(directory)?;
-        let pages = segments(&directory, Access::Write)?;
-        let mut journal = Journal::new(&directory);
-        let control = read_or_start(&directory, kind, &mut journal)?;
-        let trees = journal.trees()?;
-        sync_segments(&directory)?;
-        let log = CommitLog {
-            directory: Some(directory),
-            ..self.assemble(pages, Some(journal), control)?
-        };
-        // Writing a later page of its segment would make a lost one read as zeros (L3).
+    /// Also returns the trees that the journal says were prepared.
+    pub(crate) fn open(mut self, path: &Path, kind: Kind) -> Result<(CommitLog, Vec<Tree>), Error> {
+        let opened = directory::open(path, kind, self.take_store())?;
+        let (mut log, prepared) = self.resume(opened)?;
+        log.directory = Some(path.to_owned());
+        Ok((log, prepared))
+    }
+
+    /// Like `open`, for files that are open already.
+    pub(crate) fn resume(self, opened: Opened) -> Result<(CommitLog, Vec<Tree>), Error> {
+        let control = opened.control;
+        let log = self.assemble(Backing::Disk(opened.disk), control)?;
+        // Writing a later page of its segment could make a lost one read as zeros (Never anew).
         if control.paged > control.oldest {
             log.recorded(control.paged - 1)?;
         }
-        log.repair_trees(trees)?;
-        Ok(log)
+        let prepared = log.redo(&opened.records)?;
+        // The user may give the ids of an uncommitted tree to another, so its record must go.
+        if control.kind == Kind::Bare {
+            log.checkpoint()?;
+        }
+        Ok((log, prepared))
     }
 
-    pub(crate) fn open_read_only(self, directory: &Path) -> Result<CommitLog, Error> {
-        let directory = absolute(directory)?;
-        let control = Control::read(&directory)?;
-        let is_pg_xact = control.is_none() && !has_pages(&directory, Access::ReadLong)?;
-        let access = if is_pg_xact {
-            Access::ReadShort
-        } else {
-            Access::ReadLong
-        };
-        let pages = segments(&directory, access)?;
+    pub(crate) fn open_read_only(mut self, path: &Path) -> Result<CommitLog, Error> {
+        let viewed = directory::view(path, self.take_store())?;
+        let control = viewed.control.unwrap_or(Control::new(Kind::Bare));
         Ok(CommitLog {
-            largest: if is_pg_xact { u32::MAX.into() } else { LAST_ID },
+            largest: if viewed.is_pg_xact {
+                u32::MAX.into()
+            } else {
+                LAST_ID
+            },
             writable: false,
-            directory: Some(directory),
-            ..self.assemble(pages, None, control.unwrap_or(Control::new(Kind::Bare)))?
+            directory: Some(path.to_owned()),
+            ..self.assemble(Backing::Plain(viewed.pages), control)?
         })
     }
 
-    pub(super) fn assemble(
-        self,
-        pages: Box<dyn PageStore>,
-        journal: Option<Journal>,
-        control: Control,
-    ) -> Result<CommitLog, Error> {
+    fn take_store(&mut self) -> Option<Box<dyn PageStore>> {
+        Some(Box::new(Contained(self.store.take()?)))
+    }
+
+    fn assemble(self, backing: Backing, control: Control) -> Result<CommitLog, Error> {
+        let disk = match &backing {
+            Backing::Disk(disk) => Some(disk.clone()),
+            Backing::Plain(_) => None,
+        };
+        let syncs_commits = disk.is_some() && self.write_ahead.is_none() && !self.may_lose_commits;
         let mut pool = WordPool::builder()
             .frames(self.frames)
-            .page_size(PAGE_BYTES);
+            .page_size(PAGE_BYTES)
+            .placement(self.placement);
         if let Some(flush) = self.write_ahead {
             pool = pool.before_write(move |_, lsn| match lsn {
                 0 => Ok(()),
-                // Unwinding could leave a commit decided in the log and aborted in memory.
-                _ => {
-                    let mut flushed = None;
-                    nearside_rcu::raw::contain(|| flushed = Some(flush(lsn)));
-                    flushed
-                        .unwrap_or_else(|| Err(io::Error::other("the write-ahead hook panicked")))
-                }
+                _ => contain("the write-ahead hook", || flush(lsn)),
             });
         }
-        let trees = Arc::new(Trees::new(journal));
+        let trees = Trees::new(disk.filter(|_| !syncs_commits));
         Ok(CommitLog {
-            pool: pool.build(Store { pages, trees })?,
+            pool: pool.build(Store { backing, trees })?,
             oldest: AtomicU64::new(control.oldest),
             largest: LAST_ID,
             writable: true,
+            syncs_commits,
+            group: Group::new(),
             directory: None,
             control: Mutex::new(control),
             upkeep: Mutex::new(()),
+            extending: Mutex::new(()),
         })
     }
 }

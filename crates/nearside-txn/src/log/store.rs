@@ -1,85 +1,96 @@
-//! Where a log's pages are kept.
+//! What the log's pool reads from and writes to.
 
-use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use nearside_slru::PageStore;
 
 use super::trees::Trees;
-use crate::Error;
+use crate::disk::Disk;
 
-/// The digits in the name of one of our segments.
-const LONG_NAME: usize = 15;
+pub(super) enum Backing {
+    /// The log is in memory or read-only.
+    Plain(Box<dyn PageStore>),
+    Disk(Arc<Disk>),
+}
 
-/// Segments or memory, behind the rule that the journal goes first (T2).
+/// The pages, behind the rules that the journal goes first and that a forked child writes nothing.
 pub(super) struct Store {
-    pub(super) pages: Box<dyn PageStore>,
-    pub(super) trees: Arc<Trees>,
+    pub(super) backing: Backing,
+    pub(super) trees: Trees,
+}
+
+impl Store {
+    pub(super) fn disk(&self) -> Option<&Disk> {
+        match &self.backing {
+            Backing::Plain(_) => None,
+            Backing::Disk(disk) => Some(disk),
+        }
+    }
+
+    fn to_read(&self) -> &dyn PageStore {
+        match &self.backing {
+            Backing::Plain(pages) => pages,
+            Backing::Disk(disk) => &disk.pages,
+        }
+    }
+
+    fn to_change(&self) -> io::Result<&dyn PageStore> {
+        self.disk().map_or(Ok(()), Disk::check_process)?;
+        Ok(self.to_read())
+    }
 }
 
 impl PageStore for Store {
     fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()> {
-        self.pages.read(page, buf)
+        self.to_read().read(page, buf)
     }
 
     fn write(&self, page: u64, buf: &[u8]) -> io::Result<()> {
-        self.trees.save().map_err(io::Error::other)?;
-        self.pages.write(page, buf)
+        let pages = self.to_change()?;
+        self.trees.save()?;
+        pages.write(page, buf)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.pages.sync()
+        self.to_change()?.sync()
     }
 
     fn truncate(&self, cutoff: u64) -> io::Result<()> {
-        self.pages.truncate(cutoff)
+        self.to_change()?.truncate(cutoff)
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
-    /// Only reads, with the short names of `pg_xact`.
-    ReadShort,
-    /// Only reads, with long names.
-    ReadLong,
-    /// Creates the directory if need be, locks it, and uses long names.
-    Write,
+/// A store of the user's, whose panics become errors.
+pub(super) struct Contained(pub(super) Box<dyn PageStore>);
+
+/// Runs the user's code. Unwinding could leave a commit decided in the log and aborted in memory,
+/// or those who share its sync waiting for ever.
+pub(super) fn contain<T>(what: &str, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let mut result = None;
+    nearside_sync::contain(|| result = Some(call()));
+    result.unwrap_or_else(|| Err(io::Error::other(format!("{what} panicked"))))
 }
 
-/// Makes durable the segments and names that a killed process may have left unsynced (L4). A
-/// checkpoint syncs only what this one has written, and replaying a status that is there already
-/// writes nothing.
-pub(super) fn sync_segments(directory: &Path) -> Result<(), Error> {
-    let sync = |path: &Path| {
-        let synced = File::open(path).and_then(|file| file.sync_all());
-        synced.map_err(Error::at(path))
-    };
-    for entry in fs::read_dir(directory).map_err(Error::at(directory))? {
-        let name = entry.map_err(Error::at(directory))?.file_name();
-        let digits = name.as_encoded_bytes();
-        if digits.len() == LONG_NAME && digits.iter().all(u8::is_ascii_hexdigit) {
-            sync(&directory.join(name))?;
-        }
+impl PageStore for Contained {
+    fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()> {
+        contain("the store", || self.0.read(page, buf))
     }
-    sync(directory)
-}
 
-/// Opens the segments in `directory`.
-#[cfg(unix)]
-pub(super) fn segments(directory: &Path, access: Access) -> Result<Box<dyn PageStore>, Error> {
-    use nearside_slru::{SegmentNames, SegmentStore};
+    fn write(&self, page: u64, buf: &[u8]) -> io::Result<()> {
+        contain("the store", || self.0.write(page, buf))
+    }
 
-    let options = SegmentStore::options().names(match access {
-        Access::ReadShort => SegmentNames::Short,
-        Access::ReadLong | Access::Write => SegmentNames::Long,
-    });
-    let opened = options.read_only(access != Access::Write).open(directory);
-    Ok(Box::new(opened.map_err(Error::at(directory))?))
-}
+    fn sync(&self) -> io::Result<()> {
+        contain("the store", || self.0.sync())
+    }
 
-#[cfg(not(unix))]
-pub(super) fn segments(directory: &Path, _: Access) -> Result<Box<dyn PageStore>, Error> {
-    Err(Error::at(directory)(io::ErrorKind::Unsupported.into()))
+    fn truncate(&self, cutoff: u64) -> io::Result<()> {
+        contain("the store", || self.0.truncate(cutoff))
+    }
+
+    fn pages(&self, page_size: usize) -> io::Result<Vec<RangeInclusive<u64>>> {
+        contain("the store", || self.0.pages(page_size))
+    }
 }

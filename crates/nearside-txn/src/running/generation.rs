@@ -40,7 +40,7 @@ const COMMITTED: u32 = 1;
 
 /// From the top: whether it is closed, the latest stamp, and that transaction's seat.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Clock(u64);
+pub struct Clock(u64);
 
 impl Clock {
     const CLOSED: u64 = 1 << 63;
@@ -48,7 +48,7 @@ impl Clock {
     const START: Self = Self(u32::MAX as u64);
 
     #[inline(always)]
-    pub(super) fn is_closed(self) -> bool {
+    pub fn is_closed(self) -> bool {
         self.0 & Self::CLOSED != 0
     }
 
@@ -76,7 +76,7 @@ impl Clock {
 
 /// What had become of a transaction at one reading of the clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub enum Outcome {
     /// It was running, or had not begun.
     Open,
     Committed,
@@ -93,7 +93,7 @@ struct Counters {
     copied: AtomicU32,
 }
 
-pub(super) struct Generation {
+pub struct Generation {
     counters: CachePadded<Counters>,
     ids: Range<u64>,
     /// The transactions below `ids` that have seats, in order. Theirs come first.
@@ -106,9 +106,10 @@ pub(super) struct Generation {
 }
 
 impl Generation {
-    /// A generation without ids, whose successor begins at `next_id`.
-    pub(super) fn first(next_id: u64) -> Self {
-        Self::new(next_id..next_id, Vec::new(), 1, std::ptr::null_mut())
+    /// A generation without new ids, whose successor begins at `next_id`.
+    pub fn first(next_id: u64, mut running: Vec<u64>) -> Self {
+        running.sort_unstable();
+        Self::new(next_id..next_id, running, 1, std::ptr::null_mut())
     }
 
     fn new(ids: Range<u64>, carried: Vec<u64>, start: u64, older: *mut Self) -> Self {
@@ -129,16 +130,16 @@ impl Generation {
     }
 
     /// The new ids that the successor will have.
-    pub(super) fn next_ids(&self) -> Range<u64> {
+    pub fn next_ids(&self) -> Range<u64> {
         self.ids.end..self.ids.end + FEWEST_IDS.max(2 * self.carried.len() as u64)
     }
 
     /// The generation that follows this closed one. `this` is its owning pointer.
-    pub(super) fn successor(&self, this: *mut Self) -> Self {
+    pub fn successor(&self, this: *mut Self) -> Self {
         let last = self.clock();
         debug_assert!(last.is_closed());
         let open: Vec<usize> = (0..self.seats.len())
-            .filter(|&seat| self.fate_of_seat(seat, last, last.endings()) == Fate::Open)
+            .filter(|&seat| self.outcome_of_seat(seat, last, last.endings()) == Outcome::Open)
             .collect();
         let carried = open.iter().map(|&seat| self.id_at(seat)).collect();
         let next = Self::new(self.next_ids(), carried, self.positions().end, this);
@@ -154,7 +155,7 @@ impl Generation {
     }
 
     #[inline(always)]
-    pub(super) fn clock(&self) -> Clock {
+    pub fn clock(&self) -> Clock {
         // ORDERING: Acquire pairs with the Releases in `end` and `is_open`: we see the seats
         // (N1, N3), and whatever the ended transactions wrote.
         Clock(self.counters.clock.load(Ordering::Acquire))
@@ -162,26 +163,26 @@ impl Generation {
 
     /// Hands out an id, unless they are used up. Its seat shows it running already.
     #[inline(always)]
-    pub(super) fn take_id(&self) -> Option<u64> {
+    pub fn take_id(&self) -> Option<u64> {
         Some(self.counters.next_id.fetch_add(1, Ordering::Relaxed)).filter(|&id| id < self.ids.end)
     }
 
     /// Asks for the seat of a running transaction, unless finding it takes a search.
     #[inline(always)]
-    pub(super) fn prefetch(&self, id: u64) {
+    pub fn prefetch(&self, id: u64) {
         if let Some(offset) = id.checked_sub(self.ids.start) {
             self.seats.prefetch(self.carried.len() + offset as usize);
         }
     }
 
     /// The lowest id that has not been handed out.
-    pub(super) fn next_id(&self) -> u64 {
+    pub fn next_id(&self) -> u64 {
         (self.counters.next_id.load(Ordering::Relaxed)).min(self.ids.end)
     }
 
     /// Ends a running transaction, unless the generation is closed.
     #[inline]
-    pub(super) fn end(&self, id: u64, committed: bool) -> bool {
+    pub fn end(&self, id: u64, committed: bool) -> bool {
         let seat = self.seat_of_running(id);
         let (mut clock, mut losses) = (self.clock(), 0);
         while !clock.is_closed() {
@@ -224,7 +225,7 @@ impl Generation {
     }
 
     /// Makes `child` end with `root`, unless the generation is closed. Both are running.
-    pub(super) fn link(&self, child: u64, root: u64) -> bool {
+    pub fn link(&self, child: u64, root: u64) -> bool {
         let link = LINK | self.seat_of_running(root) as u32;
         self.seats[self.seat_of_running(child)].store(link, Ordering::Relaxed);
         self.is_open()
@@ -232,14 +233,14 @@ impl Generation {
 
     /// Whether the generation is open. If so, whoever ends a transaction from now on, or makes
     /// the successor, sees what the caller has written.
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         // ORDERING: Release pairs with the Acquires in `end` and `close`. Acquire pairs with the
         // Release in `end`.
         !Clock(self.counters.clock.fetch_add(0, Ordering::AcqRel)).is_closed()
     }
 
     /// Stops the clock, once the ids are used up. Returns whether this call did it.
-    pub(super) fn close(&self) -> bool {
+    pub fn close(&self) -> bool {
         // ORDERING: Acquire pairs with the Releases in `end` and `is_open`. Release pairs with
         // the Acquire in `clock`: a helper sees that the successor's ids have been reserved.
         let before = (self.counters.clock).fetch_or(Clock::CLOSED, Ordering::AcqRel);
@@ -248,19 +249,19 @@ impl Generation {
 
     /// What had become of `id` when the clock read `clock`.
     #[inline(always)]
-    pub(super) fn fate(&self, id: u64, clock: Clock) -> Fate {
+    pub fn outcome(&self, id: u64, clock: Clock) -> Outcome {
         if id >= self.ids.end {
-            return Fate::Open;
+            return Outcome::Open;
         }
         match self.seat_of(id) {
-            Some(seat) => self.fate_of_seat(seat, clock, clock.endings()),
-            None => Fate::Logged,
+            Some(seat) => self.outcome_of_seat(seat, clock, clock.endings()),
+            None => Outcome::Logged,
         }
     }
 
     /// What had become of a seat after `endings`, which are no more than `clock` has counted.
     #[inline(always)]
-    fn fate_of_seat(&self, seat: usize, clock: Clock, endings: u32) -> Fate {
+    fn outcome_of_seat(&self, seat: usize, clock: Clock, endings: u32) -> Outcome {
         let read = |seat: usize| match seat == clock.seat() {
             true => clock.stamp(),
             false => self.seats[seat].load(Ordering::Relaxed),
@@ -270,21 +271,21 @@ impl Generation {
             word = read((word & !LINK) as usize);
         }
         if word == RUNNING || word >> 1 > endings {
-            Fate::Open
+            Outcome::Open
         } else if word & COMMITTED != 0 {
-            Fate::Committed
+            Outcome::Committed
         } else {
-            Fate::Aborted
+            Outcome::Aborted
         }
     }
 
     /// The lowest id from `floor` up that had not ended at `position`, a reading already made.
-    pub(super) fn first_open(&self, position: u64, floor: u64) -> u64 {
+    pub fn first_open(&self, position: u64, floor: u64) -> u64 {
         let (clock, endings) = (self.clock(), (position - self.start) as u32);
         let skipped = self.carried.partition_point(|&id| id < floor)
             + floor.saturating_sub(self.ids.start) as usize;
         (skipped..self.seats.len())
-            .find(|&seat| self.fate_of_seat(seat, clock, endings) == Fate::Open)
+            .find(|&seat| self.outcome_of_seat(seat, clock, endings) == Outcome::Open)
             .map_or(self.ids.end.max(floor), |seat| self.id_at(seat))
     }
 
@@ -311,16 +312,16 @@ impl Generation {
 
     /// Where a reading of this generation's clock stands among all readings. Never zero.
     #[inline(always)]
-    pub(super) fn position(&self, clock: Clock) -> u64 {
+    pub fn position(&self, clock: Clock) -> u64 {
         self.start + u64::from(clock.endings())
     }
 
     /// The positions that its readings can have.
-    pub(super) fn positions(&self) -> Range<u64> {
+    pub fn positions(&self) -> Range<u64> {
         self.start..self.start + self.seats.len() as u64 + 1
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.carried) + self.seats.bytes()
     }
 }

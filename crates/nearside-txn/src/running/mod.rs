@@ -24,8 +24,7 @@ use nearside_rcu::{Guard, pin};
 use nearside_sync::atomic::{AtomicPtr, Ordering};
 use nearside_sync::{CachePadded, spin_loop};
 
-pub(crate) use generation::Fate;
-use generation::Generation;
+pub use generation::{Generation, Outcome};
 use horizon::Collector;
 pub(crate) use view::View;
 
@@ -53,11 +52,17 @@ pub(crate) unsafe trait HasRunning: Send + Sync + 'static {
 }
 
 impl Running {
-    /// Nothing is running, and ids begin at `next_id`.
-    pub(crate) fn new(next_id: u64) -> Self {
+    /// Only these trees, each a root and its children, are running. New ids begin at `next_id`.
+    pub(crate) fn new(next_id: u64, trees: &[impl AsRef<[u64]>]) -> Self {
+        let ids = trees.iter().flat_map(AsRef::as_ref).copied();
+        let first = Generation::first(next_id, ids.collect());
+        for tree in trees.iter().map(AsRef::as_ref) {
+            tree[1..].iter().for_each(|&id| _ = first.link(id, tree[0]));
+        }
+        let horizon = first.first_open(first.positions().start, 0);
         Self {
-            current: AtomicPtr::new(Box::into_raw(Box::new(Generation::first(next_id)))),
-            collector: CachePadded::new(Collector::new(next_id)),
+            current: AtomicPtr::new(Box::into_raw(Box::new(first))),
+            collector: CachePadded::new(Collector::new(horizon)),
         }
     }
 
@@ -74,10 +79,10 @@ impl Running {
     }
 
     /// What has become of `id` by now, or `None` if it has not been handed out.
-    pub(crate) fn fate(&self, id: u64) -> Option<Fate> {
+    pub(crate) fn outcome(&self, id: u64) -> Option<Outcome> {
         let guard = pin();
         let generation = self.current(&guard);
-        (id < generation.next_id()).then(|| generation.fate(id, generation.clock()))
+        (id < generation.next_id()).then(|| generation.outcome(id, generation.clock()))
     }
 
     /// Says that `id` is about to end, so that its seat arrives while the log is updated.

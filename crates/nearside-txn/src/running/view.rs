@@ -15,7 +15,7 @@ use std::ptr::NonNull;
 use nearside_rcu::pin;
 
 use super::generation::{Clock, Generation};
-use super::{Fate, HasRunning};
+use super::{HasRunning, Outcome};
 use crate::holds::{Handle, Hold};
 
 pub(crate) struct View<T: HasRunning> {
@@ -37,8 +37,9 @@ impl<T: HasRunning> View<T> {
             let guard = pin();
             let generation = running.current(&guard);
             // With no destructor to run on unwinding, the hold can stay in registers.
-            let hold =
-                ManuallyDrop::new(handle.hold(&guard, generation.position(generation.clock())));
+            let hold = ManuallyDrop::new(
+                handle.hold_marked(&guard, generation.position(generation.clock())),
+            );
             let clock = generation.clock();
             let is_current = !clock.is_closed() || std::ptr::eq(running.current_ptr(), generation);
             let generation = NonNull::from(generation);
@@ -59,10 +60,16 @@ impl<T: HasRunning> View<T> {
         self.hold.handle().get()
     }
 
+    pub(crate) fn first_open(&self) -> u64 {
+        // SAFETY: as in `outcome`.
+        let generation = unsafe { self.generation.as_ref() };
+        generation.first_open(generation.position(self.clock), 0)
+    }
+
     #[inline(always)]
-    pub(crate) fn fate(&self, id: u64) -> Fate {
+    pub(crate) fn outcome(&self, id: u64) -> Outcome {
         // SAFETY: the hold keeps the running set, and every scan that finds this generation
         // replaced sees our slot (V2), so it is not retired (H2).
-        unsafe { self.generation.as_ref() }.fate(id, self.clock)
+        unsafe { self.generation.as_ref() }.outcome(id, self.clock)
     }
 }

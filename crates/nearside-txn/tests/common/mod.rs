@@ -45,6 +45,15 @@ pub fn file_names(directory: &Path) -> Vec<String> {
     names
 }
 
+/// The names of the segments in `directory`.
+pub fn segment_names(directory: &Path) -> Vec<String> {
+    let is_segment = |name: &String| name.bytes().all(|it| it.is_ascii_hexdigit());
+    file_names(directory)
+        .into_iter()
+        .filter(is_segment)
+        .collect()
+}
+
 /// Asserts that a call fails with an error that matches a pattern, and whose message has a text.
 #[macro_export]
 macro_rules! assert_fails {

@@ -7,7 +7,7 @@ use std::task::{Wake, Waker};
 use std::thread;
 
 use nearside_txn::{
-    Builder, CommitLog, Error, Recovery, Savepoint, Snapshot, Status, Transactions, Txn,
+    Builder, CommitLog, Error, Prepared, Recovery, Savepoint, Snapshot, Status, Transactions, Txn,
 };
 
 use crate::common::{MANY, commit_many, commit_one};
@@ -138,7 +138,10 @@ fn no_id_is_too_large_to_ask_about() {
 fn the_auto_traits_are_kept() {
     fn shared<T: Send + Sync + Unpin + 'static>() {}
     shared::<(Transactions, Txn, Snapshot, Savepoint, CommitLog)>();
-    shared::<(Recovery, Builder<Transactions>, Error)>();
+    shared::<(Prepared, Recovery, Builder<Transactions>, Error)>();
     fn send(_: impl Send) {}
     send(Transactions::in_memory().wait_async(3));
+    let begin = || Transactions::in_memory().begin().unwrap();
+    send((begin().commit_async(), begin().prepare_async()));
+    send(begin().prepare().unwrap().commit_async());
 }

@@ -5,12 +5,12 @@ use std::fmt;
 /// Ids below this are not in the log: 0 reads as aborted, and 1 and 2 as committed.
 pub(crate) const FIRST_ID: u64 = 3;
 /// Leaves room to add to an id without overflow.
-pub(super) const LAST_ID: u64 = (1 << 63) - 1;
+pub(crate) const LAST_ID: u64 = (1 << 63) - 1;
 
 /// Under loom every word of a page is a modelled atomic, so pages are tiny.
-pub(super) const PAGE_BYTES: usize = if cfg!(loom) { 16 } else { 8192 };
+pub(crate) const PAGE_BYTES: usize = if cfg!(loom) { 16 } else { 8192 };
 pub(crate) const IDS_PER_PAGE: u64 = PAGE_BYTES as u64 * 4;
-pub(super) const IDS_PER_WORD: u64 = 32;
+pub(crate) const IDS_PER_WORD: u64 = 32;
 
 /// What the commit log records about a transaction.
 ///
@@ -27,7 +27,7 @@ pub enum Status {
     SubCommitted = 3,
 }
 
-#[inline(always)]
+#[inline]
 fn shift(id: u64) -> u64 {
     id % IDS_PER_WORD * 2
 }
@@ -47,8 +47,8 @@ impl Status {
     }
 
     /// The status of `id` in its word of the log.
-    #[inline(always)]
-    pub(super) fn read(word: u64, id: u64) -> Self {
+    #[inline]
+    pub(crate) fn read(word: u64, id: u64) -> Self {
         match word >> shift(id) & 3 {
             0 => Self::InProgress,
             1 => Self::Committed,
@@ -58,13 +58,13 @@ impl Status {
     }
 
     /// `word`, with this as the status of `id`.
-    #[inline(always)]
-    pub(super) fn write(self, word: u64, id: u64) -> u64 {
+    #[inline]
+    pub(crate) fn write(self, word: u64, id: u64) -> u64 {
         word & !(3 << shift(id)) | (self as u64) << shift(id)
     }
 
-    #[inline(always)]
-    pub(super) fn may_become(self, next: Self) -> bool {
+    #[inline]
+    pub(crate) fn may_become(self, next: Self) -> bool {
         self == next || !(self.is_final() || next == Self::InProgress)
     }
 }
@@ -78,4 +78,11 @@ impl fmt::Display for Status {
             Self::SubCommitted => "sub-committed",
         })
     }
+}
+
+/// The page of `id`, and its word there.
+#[inline]
+pub(crate) fn locate(id: u64) -> (u64, usize) {
+    let word = id % IDS_PER_PAGE / IDS_PER_WORD;
+    (id / IDS_PER_PAGE, word as usize)
 }

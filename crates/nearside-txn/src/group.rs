@@ -1,0 +1,199 @@
+//! Group commit: requests that arrive during one sync share the next.
+//!
+//! There is no thread of its own. A waiter that finds nobody at work becomes the *leader*: it
+//! takes all that is queued as one batch, performs it to the end, and leaves each outcome for its
+//! owner. So no request depends on its owner being scheduled, or its future polled.
+//!
+//! # Invariants
+//! - One leader: batches do not overlap, and a request is performed once or withdrawn.
+//! - Nobody stranded: a leader that steps down wakes its own batch and all of the next, any of
+//!   which can lead.
+//!
+//! Progress: a mutex, which is not held while a batch is performed. Models: `txn_durable`.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use nearside_sync::time::Deadline;
+use nearside_sync::{Mutex, WaitQueue};
+
+/// What a leader does with requests of type `T`, whose outcomes are `R`. It must not panic.
+pub trait Work<T, R> {
+    /// Returns an outcome for each request.
+    fn perform(&self, requests: &[T]) -> Vec<R>;
+
+    /// Runs when the leader has stepped down, so it may call code that submits a request.
+    fn afterwards(&self, _requests: &[T]) {}
+}
+
+/// A queue of requests, which are performed in batches.
+#[derive(Debug)]
+pub struct Group<T, R> {
+    state: Mutex<State<T, R>>,
+    /// By the number of the batch.
+    waiters: WaitQueue,
+}
+
+#[derive(Debug)]
+struct State<T, R> {
+    /// The number of the batch that is queued.
+    batch: u64,
+    queued: BTreeMap<u64, T>,
+    /// An entry for each ticket that has not been dropped.
+    outcomes: BTreeMap<u64, Option<R>>,
+    tickets: u64,
+    has_leader: bool,
+    /// Whether a call of `help` has been arranged, and has not begun.
+    expects_help: bool,
+}
+
+/// A request's claim on its outcome.
+#[derive(Debug)]
+pub struct Ticket<'g, T, R> {
+    group: &'g Group<T, R>,
+    number: u64,
+    batch: u64,
+}
+
+enum Step<T, R> {
+    Done(R),
+    Lead(Batch<T>),
+    AskForHelp,
+}
+
+struct Batch<T> {
+    number: u64,
+    requests: BTreeMap<u64, T>,
+}
+
+impl<T, R> State<T, R> {
+    fn take_lead(&mut self) -> Option<Batch<T>> {
+        if self.has_leader || self.queued.is_empty() {
+            return None;
+        }
+        self.has_leader = true;
+        self.batch += 1;
+        Some(Batch {
+            number: self.batch - 1,
+            requests: mem::take(&mut self.queued),
+        })
+    }
+}
+
+impl<T, R> Default for Group<T, R> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, R> Group<T, R> {
+    /// Nothing is queued.
+    pub fn new() -> Self {
+        Self {
+            state: Mutex::new(State {
+                batch: 0,
+                queued: BTreeMap::new(),
+                outcomes: BTreeMap::new(),
+                tickets: 0,
+                has_leader: false,
+                expects_help: false,
+            }),
+            waiters: WaitQueue::new(),
+        }
+    }
+
+    /// Queues `request`. The caller then waits for it, or withdraws it.
+    pub fn submit(&self, request: T) -> Ticket<'_, T, R> {
+        let mut state = self.state.lock();
+        state.tickets += 1;
+        let number = state.tickets;
+        state.queued.insert(number, request);
+        state.outcomes.insert(number, None);
+        Ticket {
+            group: self,
+            number,
+            batch: state.batch,
+        }
+    }
+
+    /// Performs what is queued, unless there is a leader.
+    pub fn help(&self, work: &impl Work<T, R>) {
+        let mut state = self.state.lock();
+        state.expects_help = false;
+        let batch = state.take_lead();
+        drop(state);
+        if let Some(batch) = batch {
+            self.lead(batch, work);
+        }
+    }
+
+    fn lead(&self, batch: Batch<T>, work: &impl Work<T, R>) {
+        let (tickets, requests): (Vec<_>, Vec<_>) = batch.requests.into_iter().unzip();
+        let outcomes = work.perform(&requests);
+        let mut state = self.state.lock();
+        for (ticket, outcome) in tickets.iter().zip(outcomes) {
+            if let Some(entry) = state.outcomes.get_mut(ticket) {
+                *entry = Some(outcome);
+            }
+        }
+        state.has_leader = false;
+        drop(state);
+        self.waiters.wake(batch.number + 1);
+        self.waiters.wake(batch.number);
+        work.afterwards(&requests);
+    }
+}
+
+impl<T, R> Ticket<'_, T, R> {
+    /// Blocks until the request has been performed, by this thread if need be.
+    pub fn wait(&self, work: &impl Work<T, R>) -> R {
+        loop {
+            let step = || self.step(true);
+            let waited = || self.group.waiters.wait(self.batch, Deadline::NEVER, step);
+            match step().or_else(waited) {
+                Some(Step::Done(outcome)) => return outcome,
+                Some(Step::Lead(batch)) => self.group.lead(batch, work),
+                _ => {}
+            }
+        }
+    }
+
+    /// Like `wait`. Given `ask_for_help`, which arranges a call of [`Group::help`], it never leads.
+    pub async fn wait_async(&self, work: &impl Work<T, R>, ask_for_help: Option<impl Fn()>) -> R {
+        let may_lead = ask_for_help.is_none();
+        loop {
+            let step = || self.step(may_lead);
+            match self.group.waiters.wait_async(self.batch, step).await {
+                Step::Done(outcome) => return outcome,
+                Step::Lead(batch) => self.group.lead(batch, work),
+                Step::AskForHelp => ask_for_help.iter().for_each(|ask| ask()),
+            }
+        }
+    }
+
+    /// Takes the request back, unless a leader has it.
+    pub fn withdraw(&self) -> Option<T> {
+        self.group.state.lock().queued.remove(&self.number)
+    }
+
+    fn step(&self, may_lead: bool) -> Option<Step<T, R>> {
+        let mut state = self.group.state.lock();
+        if let Some(outcome) = state.outcomes.get_mut(&self.number).and_then(Option::take) {
+            Some(Step::Done(outcome))
+        } else if may_lead {
+            state.take_lead().map(Step::Lead)
+        } else if state.has_leader || mem::replace(&mut state.expects_help, true) {
+            None
+        } else {
+            Some(Step::AskForHelp)
+        }
+    }
+}
+
+impl<T, R> Drop for Ticket<'_, T, R> {
+    fn drop(&mut self) {
+        if !(cfg!(loom) && std::thread::panicking()) {
+            self.group.state.lock().outcomes.remove(&self.number);
+        }
+    }
+}
