@@ -175,7 +175,7 @@ impl PageStore for Pages {
 }
 
 /// A buffer with the alignment that a pool gives its store.
-#[repr(align(4096))]
+#[cfg_attr(not(loom), repr(align(4096)))]
 pub(super) struct Page(pub(super) [u8; PAGE_BYTES]);
 
 impl Page {

@@ -76,6 +76,7 @@ impl Clock {
 
 /// What had become of a transaction at one reading of the clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "only models name it")]
 pub enum Outcome {
     /// It was running, or had not begun.
     Open,
@@ -93,6 +94,7 @@ struct Counters {
     copied: AtomicU32,
 }
 
+#[allow(missing_docs, missing_debug_implementations, reason = "only models name it")]
 pub struct Generation {
     counters: CachePadded<Counters>,
     ids: Range<u64>,
@@ -155,6 +157,7 @@ impl Generation {
     }
 
     #[inline(always)]
+    /// Reads the clock.
     pub fn clock(&self) -> Clock {
         // ORDERING: Acquire pairs with the Releases in `end` and `is_open`: we see the seats
         // (N1, N3), and whatever the ended transactions wrote.
@@ -321,7 +324,7 @@ impl Generation {
         self.start..self.start + self.seats.len() as u64 + 1
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.carried) + self.seats.bytes()
     }
 }
