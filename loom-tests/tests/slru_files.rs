@@ -1,150 +1,178 @@
-//! The segment store's open files: writes against syncs, and against closing.
+//! The file stores' open files: writes against syncs, and against closing.
 //!
-//! A model cannot see what the kernel has synced, so these compile the source on its own, over
-//! made-up files. One may stay open at a time.
+//! A model cannot see what the kernel has synced, so these use made-up files. One may stay open at
+//! a time.
 
-#![cfg(loom)]
-
-#[allow(dead_code, reason = "the models use a part")]
-#[path = "../../crates/nearside-slru/src/store/open_files.rs"]
-mod open_files;
+#![cfg(all(loom, unix))]
 
 use std::cell::Cell;
 use std::io;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use nearside_loom_tests::{both, model};
-use open_files::{Handle, OpenFiles};
-
-mod hash {
-    pub struct Spread;
-
-    impl Spread {
-        pub fn new(_sets: usize) -> Self {
-            Self
-        }
-
-        pub fn place(&self, _segment: u64) -> usize {
-            0
-        }
-    }
-}
+use nearside_slru::models::{Descriptor, FileId, Limit, OpenFiles};
+use nearside_sync::Mutex;
 
 /// What the kernel keeps for a file.
 #[derive(Default)]
 struct Inode {
     /// A sync may miss a write that is not ordered before it.
     writes: AtomicU64,
+    written: Cell<u64>,
     durable: Cell<u64>,
-    fails_once: Cell<bool>,
+    /// Its descriptors and anchors. Without one the kernel may forget a failed write.
+    references: Cell<u32>,
+    can_be_anchored: bool,
+    sync_fails_once: Cell<bool>,
+    close_fails_once: Cell<bool>,
 }
 
-/// A descriptor, and how many writes the inode had after the last one through it.
-struct File(Rc<Inode>, Cell<u64>);
+/// A descriptor or an anchor.
+struct File(Rc<Inode>);
 
 impl File {
-    fn write(&self) -> u64 {
-        self.1.set(self.0.writes.fetch_add(1, Relaxed) + 1);
-        self.1.get()
+    fn of(inode: &Rc<Inode>) -> Self {
+        inode.references.update(|count| count + 1);
+        Self(inode.clone())
     }
 
-    fn sync_data(&self) -> io::Result<()> {
+    fn write(&self) -> u64 {
+        let number = self.0.writes.fetch_add(1, Relaxed) + 1;
+        self.0.written.update(|written| written.max(number));
+        number
+    }
+}
+
+fn fail_once(fails: &Cell<bool>) -> io::Result<()> {
+    match fails.take() {
+        true => Err(io::Error::other("injected")),
+        false => Ok(()),
+    }
+}
+
+impl Descriptor for File {
+    type Anchor = Self;
+
+    fn sync(&self) -> io::Result<()> {
         let writes = self.0.writes.load(Relaxed);
         self.0.durable.update(|durable| durable.max(writes));
-        match self.0.fails_once.take() {
-            true => Err(io::Error::other("injected")),
-            false => Ok(()),
-        }
+        fail_once(&self.0.sync_fails_once)
     }
 
-    fn sync_all(&self) -> io::Result<()> {
-        self.sync_data()
+    fn anchor(&self) -> Option<Self> {
+        self.0.can_be_anchored.then(|| Self::of(&self.0))
+    }
+
+    fn close(self) -> io::Result<()> {
+        let is_unsynced = self.0.written > self.0.durable;
+        is_unsynced
+            .then(|| fail_once(&self.0.close_fails_once))
+            .unwrap_or(Ok(()))
     }
 }
 
 impl Drop for File {
     fn drop(&mut self) {
-        assert!(self.1.get() <= self.0.durable.get(), "closed unsynced");
+        self.0.references.update(|count| count - 1);
+        let is_safe = self.0.references.get() > 0 || self.0.written <= self.0.durable;
+        assert!(is_safe, "forgotten unsynced");
     }
 }
 
-fn open(inode: &Rc<Inode>) -> Handle {
-    Handle::new(File(inode.clone(), Cell::new(0)), "file".into())
-}
-
 struct Store {
-    files: OpenFiles,
-    directory: Handle,
+    files: OpenFiles<File>,
     segments: [Rc<Inode>; 2],
+    turn: Mutex<()>,
+    directory_syncs: Cell<u32>,
 }
 
 impl Store {
-    fn new() -> Self {
+    fn new(can_be_anchored: bool) -> Self {
+        let inode = || Inode {
+            can_be_anchored,
+            ..Inode::default()
+        };
         Self {
-            files: OpenFiles::new(1),
-            directory: open(&Rc::default()),
-            segments: Default::default(),
+            files: OpenFiles::new(Limit::Own(1)),
+            segments: [inode(), inode()].map(Rc::new),
+            turn: Mutex::new(()),
+            directory_syncs: Cell::new(0),
         }
+    }
+
+    fn open(&self, id: FileId) -> io::Result<(File, PathBuf)> {
+        let inode = &self.segments[usize::from(id == FileId::Data(1))];
+        Ok((File::of(inode), "file".into()))
     }
 
     /// Returns the number of the write.
     fn write(&self, segment: usize) -> u64 {
-        let open = || Ok(open(&self.segments[segment]));
-        let handle = self.files.get(segment as u64, open).unwrap();
+        let id = FileId::Data(segment as u64);
+        let handle = self.files.get(id, || self.open(id)).unwrap();
         let number = handle.file.write();
-        handle.mark_written(&self.directory);
+        self.files.mark_written(&handle);
         number
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.files.sync_all(&self.directory)
+        let _turn = self.turn.lock();
+        self.files.sync_files(|id| self.open(id)).unwrap();
+        self.files.sync_names("directory".as_ref(), || {
+            self.directory_syncs.update(|count| count + 1);
+            Ok(())
+        })
     }
 
     fn write_durably(&self, segment: usize) {
         let number = self.write(segment);
         self.sync().unwrap();
         assert!(self.segments[segment].durable.get() >= number);
+        assert!(self.directory_syncs.get() > 0);
     }
 }
 
 #[test]
-fn a_sync_covers_its_callers_write_whoever_cleared_the_mark() {
+fn a_sync_covers_its_callers_write_and_the_files_name_whoever_cleared_the_marks() {
     model(3, || {
-        let store = Store::new();
+        let store = Store::new(true);
         both(|| store.write_durably(0), || store.write_durably(0));
     });
 }
 
 #[test]
-fn a_file_is_closed_only_when_it_is_idle_and_synced() {
-    model(3, || {
-        let store = Store::new();
-        store.write(0);
-        both(|| store.write_durably(0), || store.write_durably(1));
-    });
-}
-
-#[test]
-fn the_directory_is_marked_when_any_first_write_returns() {
-    model(3, || {
-        let store = Store::new();
-        let write = || {
+fn a_file_is_closed_only_when_it_is_idle_and_synced_or_anchored() {
+    for can_be_anchored in [false, true] {
+        model(2, move || {
+            let store = Store::new(can_be_anchored);
             store.write(0);
-            assert!(store.directory.is_unsynced());
-        };
-        both(write, write);
-        store.sync().unwrap();
-    });
+            both(|| store.write_durably(0), || store.write_durably(1));
+        });
+    }
 }
 
 #[test]
 fn a_failure_to_sync_a_closing_file_reaches_the_next_sync() {
+    for can_be_anchored in [false, true] {
+        model(3, move || {
+            let store = Store::new(can_be_anchored);
+            store.write(0);
+            store.segments[0].sync_fails_once.set(true);
+            let (_, synced) = both(|| store.write(1), || store.sync());
+            assert!(synced.is_err() && store.sync().is_err());
+        });
+    }
+}
+
+#[test]
+fn a_write_that_fails_when_its_file_is_closed_reaches_the_next_sync() {
     model(3, || {
-        let store = Store::new();
+        let store = Store::new(true);
         store.write(0);
-        store.segments[0].fails_once.set(true);
+        store.segments[0].close_fails_once.set(true);
         let (_, synced) = both(|| store.write(1), || store.sync());
-        assert!(synced.is_err() && store.sync().is_err());
+        assert_eq!(synced.is_ok(), store.segments[0].close_fails_once.take());
+        _ = store.sync();
     });
 }

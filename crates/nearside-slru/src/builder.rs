@@ -6,17 +6,9 @@ use std::{fmt, io};
 
 use nearside_numa::Placement;
 
-use crate::engine::{Engine, Hook};
+use crate::engine::Engine;
+use crate::settings::Settings;
 use crate::{BuildError, PageStore, Pool, WordPool};
-
-pub(crate) struct Settings {
-    pub(crate) frames: usize,
-    pub(crate) page_size: usize,
-    pub(crate) placement: Placement,
-    pub(crate) before_write: Option<Hook>,
-    pub(crate) frame_timeout: Duration,
-    pub(crate) guard_timeout: Duration,
-}
 
 /// Configures a pool. `P` is the [`Pool`] or [`WordPool`] that it builds.
 #[must_use]
@@ -32,6 +24,8 @@ impl<P> Builder<P> {
                 frames: 1024,
                 page_size: 8192,
                 placement: Placement::Interleaved,
+                local_frames: false,
+                shards: None,
                 before_write: None,
                 frame_timeout: Duration::from_secs(1),
                 guard_timeout: Duration::from_secs(60),
@@ -59,14 +53,34 @@ impl<P> Builder<P> {
         self
     }
 
+    /// Sets whether a page gets a frame on the NUMA node of the thread that reads it in or creates
+    /// it. The default is `false`.
+    ///
+    /// The frames are divided evenly among the nodes of the [`placement`](Self::placement), and a
+    /// miss evicts from its own node's part unless every frame there is in use. It suits threads
+    /// that stay on their nodes and mostly use pages of their own. A page does not move once it is
+    /// in, and threads on one node fill only that node's part of the pool.
+    pub fn local_frames(mut self, local: bool) -> Self {
+        self.settings.local_frames = local;
+        self
+    }
+
+    /// Sets the number of shards, of which a pool as small as a model's would have one.
+    #[cfg(loom)]
+    #[doc(hidden)]
+    pub fn shards(mut self, shards: usize) -> Self {
+        self.settings.shards = Some(shards);
+        self
+    }
+
     /// Sets a function to call as `hook(page, lsn)` before each write of a page, so that the
     /// write-ahead log can be flushed first.
     ///
     /// `lsn` is the highest log position set on the page since it came into the pool, or 0. If
     /// the hook fails, the page is not written and stays dirty. The hook runs on whichever thread
     /// writes the page, which may be any that misses; that thread may hold guards on other pages.
-    /// It must not take a checkpoint of this pool or truncate it: either would wait for ever for
-    /// the write that the hook holds up.
+    /// It must not take a checkpoint of this pool, or flush, discard or truncate its pages: that
+    /// would wait for ever for the write that the hook holds up.
     pub fn before_write(
         mut self,
         hook: impl Fn(u64, u64) -> io::Result<()> + Send + Sync + 'static,
@@ -75,7 +89,7 @@ impl<P> Builder<P> {
         self
     }
 
-    /// Sets how long a miss waits when every frame is guarded or kept resident, before it fails
+    /// Sets how long a miss waits when every frame is guarded, pinned or kept resident, before it fails
     /// with [`Error::NoFreeFrame`](crate::Error::NoFreeFrame). The default is one second.
     ///
     /// While some of the frames are only busy with I/O, the miss waits for the

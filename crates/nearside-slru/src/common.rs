@@ -1,5 +1,23 @@
 //! The methods that `Pool` and `WordPool` have in common.
 
+use std::ops::{Bound, RangeBounds, RangeInclusive};
+
+/// The page numbers in `range`.
+pub(crate) fn inclusive(range: impl RangeBounds<u64>) -> RangeInclusive<u64> {
+    let first = match range.start_bound() {
+        Bound::Included(&first) => Some(first),
+        Bound::Excluded(before) => before.checked_add(1),
+        Bound::Unbounded => Some(0),
+    };
+    let last = match range.end_bound() {
+        Bound::Included(&last) => Some(last),
+        Bound::Excluded(end) => end.checked_sub(1),
+        Bound::Unbounded => Some(u64::MAX),
+    };
+    let (first, last) = first.zip(last).unwrap_or((1, 0));
+    first..=last
+}
+
 /// Gives `$pool`, which has the field `engine`, the common methods and `Debug`.
 macro_rules! common_methods {
     ($pool:ident) => {
@@ -25,11 +43,24 @@ macro_rules! common_methods {
                 self.engine.prefetch(page)
             }
 
+            /// Like [`prefetch`](Self::prefetch) for a range, with one call to the store for each
+            /// run of neighbouring pages. It returns how many pages it read.
+            ///
+            /// It stops at the first page that the store does not have, and after half a pool's
+            /// worth of page numbers. A scan does well to stay some tens of pages ahead.
+            pub fn read_ahead(
+                &self,
+                pages: impl std::ops::RangeBounds<u64>,
+            ) -> Result<usize, Error> {
+                self.engine.read_ahead($crate::common::inclusive(pages))
+            }
+
             /// Reads `page` if need be, and keeps it in its frame until
             /// [`allow_eviction`](Self::allow_eviction). It is still written back as usual.
             /// Calls do not nest.
             pub fn keep_resident(&self, page: u64) -> Result<(), Error> {
-                self.engine.share(page, true)?.keep_resident();
+                let access = $crate::engine::Access::BLOCKING;
+                self.engine.share(page, access)?.keep_resident();
                 Ok(())
             }
 
@@ -43,11 +74,17 @@ macro_rules! common_methods {
                 self.engine.is_resident(page)
             }
 
+            /// The NUMA node that the frame of `page` is meant for, if the page is resident and the
+            /// pool has [local frames](crate::Builder::local_frames) or only one node.
+            pub fn node_of(&self, page: u64) -> Option<u32> {
+                self.engine.node_of(page)
+            }
+
             /// Makes durable every change that was complete, or that any thread had seen, before
             /// this call.
             ///
-            /// It writes the dirty pages in order and syncs the store, while other threads go on.
-            /// It waits for exclusive guards on dirty pages.
+            /// It writes the dirty pages in order, neighbours together, and syncs the store, while
+            /// other threads go on. It waits for exclusive guards on dirty pages.
             ///
             /// # Errors
             /// A page that cannot be written stays dirty, for a later checkpoint to save; the
@@ -57,11 +94,45 @@ macro_rules! common_methods {
                 self.engine.checkpoint()
             }
 
+            /// Begins a [`checkpoint`](Self::checkpoint) that the caller takes in steps.
+            pub fn begin_checkpoint(&self) -> $crate::Checkpoint<'_> {
+                $crate::Checkpoint::new(&self.engine, self.engine.plan(&(0..=u64::MAX)))
+            }
+
+            /// The lowest log position set on a change that the store has not been given yet.
+            /// Earlier changes are durable only after a sync: see
+            /// [`Checkpoint::finish`](crate::Checkpoint::finish).
+            pub fn oldest_dirty_lsn(&self) -> Option<u64> {
+                self.engine.oldest_dirty_lsn()
+            }
+
+            /// Like [`checkpoint`](Self::checkpoint) for a range: it writes the dirty pages among
+            /// `pages`, syncs the store, and returns how many it wrote.
+            ///
+            /// A short range is looked up page by page. A long one costs a look at each frame.
+            pub fn flush(&self, pages: impl std::ops::RangeBounds<u64>) -> Result<usize, Error> {
+                self.engine.flush(&$crate::common::inclusive(pages))
+            }
+
+            /// Drops the resident pages among `pages` without writing them, even those that are
+            /// dirty, poisoned or kept resident, and returns how many. The store keeps what it has,
+            /// and a later use reads that.
+            ///
+            /// It waits for guards, pins and write-backs of those pages, and finds them as
+            /// [`flush`](Self::flush) does. Afterwards no earlier change to them is written, so
+            /// their file can be removed.
+            ///
+            /// # Errors
+            /// If a guard or pin is not dropped in time. Some of the pages may be gone by then.
+            pub fn discard(&self, pages: impl std::ops::RangeBounds<u64>) -> Result<usize, Error> {
+                self.engine.discard(&$crate::common::inclusive(pages))
+            }
+
             /// Writes up to `limit` dirty pages, and returns how many. This is one step of a
             /// background writer, which spares misses and checkpoints that work.
             ///
             /// Pages that are about to be evicted go first, then the others in turn. It skips
-            /// pages that it would have to wait for, and does not sync. A step that finds fewer
+            /// pages that are poisoned or that it would have to wait for, and does not sync. A step that finds fewer
             /// than `limit` pages has looked at every frame.
             pub fn write_back(&self, limit: usize) -> Result<usize, Error> {
                 self.engine.write_back(limit)
@@ -75,7 +146,7 @@ macro_rules! common_methods {
             /// new pool can read them.
             ///
             /// # Errors
-            /// Nothing is dropped if the store does not support truncation, or if one of the
+            /// Nothing is dropped if the store refuses the truncation, or if one of the
             /// pages is [kept resident](Self::keep_resident). After any other error some of the
             /// pages may be gone, and calling again finishes the work.
             pub fn truncate(&self, cutoff: u64) -> Result<(), Error> {
@@ -121,6 +192,10 @@ macro_rules! common_methods {
                 &self.engine.store
             }
         }
+
+        // A panic leaves each page whole or poisoned, and the pool as after an error.
+        impl<S: PageStore + std::panic::UnwindSafe> std::panic::UnwindSafe for $pool<S> {}
+        impl<S: PageStore + std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for $pool<S> {}
 
         impl<S: PageStore> std::fmt::Debug for $pool<S> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

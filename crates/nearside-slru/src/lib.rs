@@ -22,7 +22,9 @@
 //! Hits on a page that is mostly read write only a cache line of the caller's own CPU. All I/O
 //! happens on the calling thread and outside every shared lock; the pool starts no thread.
 
+mod buffer;
 mod builder;
+mod checkpoint;
 mod common;
 #[cfg(doctest)]
 mod compile_fail;
@@ -32,9 +34,17 @@ mod frames;
 mod guard;
 mod hash;
 mod memory;
+mod once;
+mod partitions;
 mod patience;
+mod pin;
 mod policy;
 mod pool;
+mod process;
+mod queue;
+#[cfg(unix)]
+mod relations;
+mod settings;
 mod slab;
 mod stats;
 mod store;
@@ -42,12 +52,34 @@ mod table;
 mod word_pool;
 
 pub use builder::Builder;
+pub use checkpoint::Checkpoint;
 pub use error::{BuildError, Error};
-pub use guard::{PageMut, PageRef};
+pub use guard::{PageMut, PageRef, PageVersion};
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
+pub use once::Once;
+pub use pin::PagePin;
 pub use pool::Pool;
 pub use stats::Stats;
 pub use store::{MemoryStore, PageStore};
 #[cfg(unix)]
-pub use store::{SegmentNames, SegmentOptions, SegmentStore};
+pub use store::{RelationOptions, RelationStore, SegmentNames, SegmentOptions, SegmentStore};
 pub use word_pool::WordPool;
+
+/// The private parts that the models use.
+#[cfg(all(loom, unix))]
+#[doc(hidden)]
+pub mod models {
+    pub use crate::store::file::open_files::{Descriptor, FileId, Handle, Limit, OpenFiles};
+
+    /// The shard of `page`.
+    pub fn shard_of<S: crate::PageStore>(pool: &crate::Pool<S>, page: u64) -> usize {
+        pool.engine.shard_index(page)
+    }
+}
+
+/// Whether a loom model is unwinding. Its atomics may be gone, and touching one from a destructor
+/// would abort the test program.
+#[inline]
+fn model_has_failed() -> bool {
+    cfg!(loom) && std::thread::panicking()
+}

@@ -11,10 +11,10 @@
 use std::cell::Cell;
 
 use nearside_numa::raw::prefetch;
-use nearside_sync::atomic::{AtomicU32, Ordering};
-use nearside_sync::unmodelled::AtomicU8;
+use nearside_sync::atomic::Ordering;
 
-use crate::frames::{FrameId, Frames};
+use crate::frames::{Frame, FrameId, Frames, Standing};
+use crate::queue::Queue;
 
 /// How many turns of the protected queue a page can earn.
 const MOST_USES: u8 = 2;
@@ -36,32 +36,14 @@ enum Segment {
 
 use Segment::{Prefetched, Probation, Protected};
 
-/// An optional frame.
-#[derive(Default)]
-struct Link(AtomicU32);
-
-impl Link {
-    #[inline]
-    fn get(&self) -> Option<FrameId> {
-        (self.0.load(Ordering::Relaxed) as FrameId).checked_sub(1)
-    }
-
-    #[inline]
-    fn set(&self, id: Option<FrameId>) {
-        self.0
-            .store(id.map_or(0, |id| id as u32 + 1), Ordering::Relaxed);
-    }
-}
-
-/// A frame's place in the policy. All but `uses` is guarded by the shard's lock.
-#[derive(Default)]
-pub(crate) struct Standing {
-    previous: Link,
-    next: Link,
-    /// For a prefetched page, the count of admissions when it came in.
-    admitted: AtomicU32,
-    segment: AtomicU8,
-    uses: AtomicU8,
+/// What a call says about the future of its page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Ordinary,
+    /// It will not be used again.
+    Once,
+    /// It is not used yet, but soon will be.
+    Ahead,
 }
 
 nearside_sync::thread_local! {
@@ -69,18 +51,19 @@ nearside_sync::thread_local! {
     static LAST_USED: Cell<usize> = const { Cell::new(0) };
 }
 
-impl Standing {
-    /// Records a use.
-    #[inline]
-    pub(crate) fn touch(&self) {
-        let uses = self.uses();
-        // A scan that reads each page in pieces must not look like reuse, so a thread's
-        // successive uses of one frame count once.
-        if uses != MOST_USES && (!self.repeats_last_use() || uses == UNUSED) {
-            self.set_uses(uses.wrapping_add(1));
-        }
+/// Records a use.
+#[inline]
+pub(crate) fn touch(frame: &Frame, usage: Use) {
+    let standing = &frame.standing;
+    let uses = standing.uses();
+    if uses != MOST_USES
+        && (uses == UNUSED || (usage == Use::Ordinary && !standing.repeats_last_use()))
+    {
+        standing.set_uses(uses.wrapping_add(1));
     }
+}
 
+impl Standing {
     #[inline]
     fn repeats_last_use(&self) -> bool {
         let this = std::ptr::from_ref(self).addr();
@@ -103,54 +86,10 @@ impl Standing {
     }
 }
 
-/// A doubly linked list through the frames.
-#[derive(Default)]
-pub(crate) struct Queue {
-    front: Option<FrameId>,
-    back: Option<FrameId>,
-    len: usize,
-}
-
-impl Queue {
-    #[inline]
-    pub(crate) fn push(&mut self, frames: &Frames, id: FrameId) {
-        frames[id].standing.previous.set(self.back);
-        frames[id].standing.next.set(None);
-        match self.back.replace(id) {
-            Some(back) => frames[back].standing.next.set(Some(id)),
-            None => self.front = Some(id),
-        }
-        self.len += 1;
-    }
-
-    pub(crate) fn pop(&mut self, frames: &Frames) -> Option<FrameId> {
-        self.front.inspect(|&id| self.remove(frames, id))
-    }
-
-    #[inline]
-    fn remove(&mut self, frames: &Frames, id: FrameId) {
-        let standing = &frames[id].standing;
-        let (previous, next) = (standing.previous.get(), standing.next.get());
-        match previous {
-            Some(previous) => frames[previous].standing.next.set(next),
-            None => self.front = next,
-        }
-        match next {
-            Some(next) => frames[next].standing.previous.set(previous),
-            None => self.back = previous,
-        }
-        self.len -= 1;
-    }
-
-    fn iter<'a>(&self, frames: &'a Frames) -> impl Iterator<Item = FrameId> + use<'a> {
-        std::iter::successors(self.front, |&id| frames[id].standing.next.get())
-    }
-}
-
 /// How a page came to be wanted.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival {
-    pub(crate) prefetched: bool,
+    pub(crate) usage: Use,
     /// Whether its frame was free.
     pub(crate) in_free_frame: bool,
     /// The time of its last eviction, if that is remembered.
@@ -183,7 +122,7 @@ impl Policy {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.queues.iter().map(|queue| queue.len).sum()
+        self.queues.iter().map(|queue| queue.len()).sum()
     }
 
     /// Whether the shard has clearly fewer frames than its share.
@@ -216,9 +155,9 @@ impl Policy {
     pub(crate) fn admit(&mut self, frames: &Frames, id: FrameId, arrival: Arrival) {
         self.admissions += 1;
         let standing = &frames[id].standing;
-        if arrival.prefetched {
+        if arrival.usage == Use::Ahead {
             standing.set_uses(UNUSED);
-            let admitted = self.admissions as u32;
+            let admitted = (self.admissions >> self.tick_bits) as u16;
             standing.admitted.store(admitted, Ordering::Relaxed);
             return self.push(frames, id, Prefetched);
         }
@@ -228,7 +167,7 @@ impl Policy {
         // While the pool fills there is nothing to protect from, and the first pages are as good
         // a guess as any.
         let has_room =
-            arrival.in_free_frame && self.queue(Protected).len + self.probation < self.share;
+            arrival.in_free_frame && self.queue(Protected).len() + self.probation < self.share;
         let segment = if came_back || has_room {
             Protected
         } else {
@@ -267,7 +206,7 @@ impl Policy {
     pub(crate) fn pass_over(&mut self, frames: &Frames, id: FrameId) {
         let segment = match frames[id].standing.segment() {
             // It would fill a place on probation for as long as it is kept.
-            Probation if frames[id].state().is_kept() => Protected,
+            Probation if frames[id].state().is_stuck() => Protected,
             segment => segment,
         };
         self.requeue(frames, id, segment);
@@ -287,8 +226,8 @@ impl Policy {
         // Frames of each queue that `claim` has refused.
         let mut refused = [0; 3];
         loop {
-            let untried = |segment| self.queue(segment).len > refused[segment as usize];
-            let order = if self.queue(Probation).len >= self.probation {
+            let untried = |segment| self.queue(segment).len() > refused[segment as usize];
+            let order = if self.queue(Probation).len() >= self.probation {
                 [Probation, Protected, Prefetched]
             } else {
                 [Protected, Probation, Prefetched]
@@ -302,7 +241,7 @@ impl Policy {
                     .flat_map(|q| q.iter(frames))
                     .find_map(claim);
             };
-            let id = self.queue(segment).front?;
+            let id = self.queue(segment).front()?;
             let standing = &frames[id].standing;
             let uses = standing.uses();
             if segment != Prefetched && (1..=MOST_USES).contains(&uses) && reprieves > 0 {
@@ -323,18 +262,18 @@ impl Policy {
     #[inline]
     fn review_prefetched(&mut self, frames: &Frames) -> Option<FrameId> {
         loop {
-            let id = self.queue(Prefetched).front?;
+            let id = self.queue(Prefetched).front()?;
             let standing = &frames[id].standing;
             if standing.uses() != UNUSED {
                 self.requeue(frames, id, Probation);
                 continue;
             }
-            let age =
-                (self.admissions as u32).wrapping_sub(standing.admitted.load(Ordering::Relaxed));
-            let crowded = self.queue(Prefetched).len > self.len() / 2;
+            let age = ((self.admissions >> self.tick_bits) as u16)
+                .wrapping_sub(standing.admitted.load(Ordering::Relaxed));
+            let crowded = self.queue(Prefetched).len() > self.len() / 2;
             // It must not hold up the used pages behind it.
             self.requeue(frames, id, Prefetched);
-            return (crowded || age as usize > self.share).then_some(id);
+            return (crowded || usize::from(age) << self.tick_bits > self.share).then_some(id);
         }
     }
 
@@ -342,8 +281,8 @@ impl Policy {
     /// frame behind it.
     #[inline]
     pub(crate) fn look_ahead(&self, frames: &Frames) -> Option<u64> {
-        let next = &frames[self.queue(Probation).front?];
-        if let Some(behind) = next.standing.next.get() {
+        let next = &frames[self.queue(Probation).front()?];
+        if let Some(behind) = self.queue(Probation).iter(frames).nth(1) {
             prefetch(&frames[behind]);
         }
         Some(next.page())

@@ -4,11 +4,11 @@
 //! that a miss and an eviction touch anyway.
 //!
 //! # Invariants
-//! - T1: a line of buckets and their chains change only under the lock of the line's shard, and
+//! - *Locked lines*: a line of buckets and their chains change only under the lock of the line's shard, and
 //!   under that lock a page is in at most one frame.
-//! - T2: without the lock, a search may miss a resident page or find a frame that has moved on.
+//! - *Guesses are checked*: without the lock, a search may miss a resident page or find a frame that has moved on.
 //!   Callers check a find under the frame's latch, and a miss under the lock.
-//! - T3: a link has the tag of every page that it leads to, and perhaps others.
+//! - *Tags cover*: a link has the tag of every page that it leads to, and perhaps others.
 //!
 //! Progress: searches are wait-free. Model: `loom_hit_against_evict`.
 
@@ -32,8 +32,7 @@ pub(crate) const MOST_FRAMES: usize = 1 << ID_BITS;
 /// ends the chain.
 ///
 /// A link orders nothing: it is read under a lock, or as a hint.
-#[derive(Default)]
-pub(crate) struct Link(AtomicU32);
+type Link = AtomicU32;
 
 #[derive(Default)]
 struct Bucket {
@@ -86,7 +85,7 @@ impl Table {
     #[inline(always)]
     fn search<'a>(&self, frames: &'a Frames, page: u64, mut steps: usize) -> Option<Found<'a>> {
         let tag = self.tag(page);
-        let mut link = self.head(page).0.load(Relaxed);
+        let mut link = self.head(page).load(Relaxed);
         while link & tag != 0 {
             let id = (link & ID) as FrameId;
             let frame = frames.get(id)?;
@@ -94,12 +93,12 @@ impl Table {
                 return Some((id, frame));
             }
             steps = steps.checked_sub(1)?;
-            link = frame.chain.0.load(Relaxed);
+            link = frame.chain.load(Relaxed);
         }
         None
     }
 
-    /// Searches without the lock (T2).
+    /// Searches without the lock (*guesses are checked*).
     #[inline(always)]
     pub(crate) fn guess<'a>(&self, frames: &'a Frames, page: u64) -> Option<Found<'a>> {
         self.search(frames, page, LONGEST_SEARCH)
@@ -114,9 +113,9 @@ impl Table {
     #[inline]
     pub(crate) fn insert(&self, frames: &Frames, id: FrameId) {
         let page = frames[id].page();
-        let head = &self.head(page).0;
+        let head = self.head(page);
         let rest = head.load(Relaxed);
-        frames[id].chain.0.store(rest, Relaxed);
+        frames[id].chain.store(rest, Relaxed);
         head.store(rest & !ID | self.tag(page) | id as u32, Relaxed);
     }
 
@@ -124,11 +123,11 @@ impl Table {
     pub(crate) fn remove(&self, frames: &Frames, id: FrameId) {
         let mut place = self.head(frames[id].page());
         loop {
-            let link = place.0.load(Relaxed);
+            let link = place.load(Relaxed);
             assert!(link & !ID != 0, "a mapped frame is not in its chain");
             match (link & ID) as FrameId {
                 next if next == id => {
-                    return place.0.store(frames[id].chain.0.load(Relaxed), Relaxed);
+                    return place.store(frames[id].chain.load(Relaxed), Relaxed);
                 }
                 next => place = &frames[next].chain,
             }

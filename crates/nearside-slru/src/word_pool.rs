@@ -11,7 +11,7 @@
 use nearside_sync::atomic::Ordering;
 
 use crate::common::common_methods;
-use crate::engine::{Contents, Engine};
+use crate::engine::{Access, Contents, Engine};
 use crate::memory::Words;
 use crate::{Error, PageStore};
 
@@ -47,13 +47,13 @@ impl<S: PageStore> WordPool<S> {
     /// Loads word `index` of `page`, reading the page from the store if need be.
     #[inline]
     pub fn load(&self, page: u64, index: usize) -> Result<u64, Error> {
-        self.fetch(page, index, true)
+        self.fetch(page, index, Access::BLOCKING)
     }
 
     /// Like [`load`](Self::load), if the page is resident.
     #[inline]
     pub fn try_load(&self, page: u64, index: usize) -> Result<u64, Error> {
-        self.fetch(page, index, false)
+        self.fetch(page, index, Access::TRY)
     }
 
     /// Replaces word `index` of `page` with what `change` makes of it, and marks the page dirty.
@@ -61,7 +61,7 @@ impl<S: PageStore> WordPool<S> {
     /// As with [`AtomicU64::fetch_update`](std::sync::atomic::AtomicU64::fetch_update), `change`
     /// may run several times, and the inner result is `Ok(previous)` if it returned a new value
     /// and `Err(current)` if it returned `None`. It runs with the page latched: it may use the
-    /// pool, but creating or truncating that page would time out.
+    /// pool, but creating or truncating that page is an error.
     #[inline]
     pub fn update(
         &self,
@@ -69,7 +69,7 @@ impl<S: PageStore> WordPool<S> {
         index: usize,
         change: impl FnMut(u64) -> Option<u64>,
     ) -> Result<Result<u64, u64>, Error> {
-        self.apply(page, index, 0, change, true)
+        self.apply(page, index, 0, change, Access::BLOCKING)
     }
 
     /// Like [`update`](Self::update), and the new value is not written to the store before the
@@ -82,7 +82,7 @@ impl<S: PageStore> WordPool<S> {
         lsn: u64,
         change: impl FnMut(u64) -> Option<u64>,
     ) -> Result<Result<u64, u64>, Error> {
-        self.apply(page, index, lsn, change, true)
+        self.apply(page, index, lsn, change, Access::BLOCKING)
     }
 
     /// Like [`update`](Self::update), if the page is resident.
@@ -93,7 +93,7 @@ impl<S: PageStore> WordPool<S> {
         index: usize,
         change: impl FnMut(u64) -> Option<u64>,
     ) -> Result<Result<u64, u64>, Error> {
-        self.apply(page, index, 0, change, false)
+        self.apply(page, index, 0, change, Access::TRY)
     }
 
     /// Like [`update_with_lsn`](Self::update_with_lsn), if the page is resident.
@@ -105,18 +105,22 @@ impl<S: PageStore> WordPool<S> {
         lsn: u64,
         change: impl FnMut(u64) -> Option<u64>,
     ) -> Result<Result<u64, u64>, Error> {
-        self.apply(page, index, lsn, change, false)
+        self.apply(page, index, lsn, change, Access::TRY)
     }
 
     /// Makes `page` a page of zeros, whatever it held, and marks it dirty. The store is not read.
     pub fn create(&self, page: u64) -> Result<(), Error> {
-        self.engine.lock(page, Contents::Zeros, true).map(drop)
+        self.engine
+            .lock(page, Contents::Zeros, Access::BLOCKING)
+            .map(drop)
     }
 
     /// Like [`create`](Self::create), if nobody is updating the page and no other must be written
     /// to make room for it.
     pub fn try_create(&self, page: u64) -> Result<(), Error> {
-        self.engine.lock(page, Contents::Zeros, false).map(drop)
+        self.engine
+            .lock(page, Contents::Zeros, Access::TRY)
+            .map(drop)
     }
 
     #[inline]
@@ -128,14 +132,14 @@ impl<S: PageStore> WordPool<S> {
     }
 
     #[inline]
-    fn fetch(&self, page: u64, index: usize, may_block: bool) -> Result<u64, Error> {
+    fn fetch(&self, page: u64, index: usize, access: Access) -> Result<u64, Error> {
         self.check_index(page, index)?;
         // ORDERING: SeqCst pairs with the swap in `apply`.
         let load = |id| self.engine.memory.word(id, index).load(Ordering::SeqCst);
         match self.engine.peek(page, load) {
             Some(word) => Ok(word),
             None => {
-                let latch = self.engine.share_slowly(page, may_block)?;
+                let latch = self.engine.share_slowly(page, access)?;
                 Ok(load(latch.id()))
             }
         }
@@ -148,11 +152,11 @@ impl<S: PageStore> WordPool<S> {
         index: usize,
         lsn: u64,
         mut change: impl FnMut(u64) -> Option<u64>,
-        may_block: bool,
+        access: Access,
     ) -> Result<Result<u64, u64>, Error> {
         self.check_index(page, index)?;
         self.engine.check_writable(page)?;
-        let latch = self.engine.share(page, may_block)?;
+        let latch = self.engine.share(page, access)?;
         let word = self.engine.memory.word(latch.id(), index);
         // ORDERING: SeqCst pairs with the loads in `fetch` and in `Words::copy_out`, which then
         // see the log position, and orders the swap before the check in `mark_dirty`.
@@ -162,7 +166,7 @@ impl<S: PageStore> WordPool<S> {
             change(old).inspect(|_| latch.begin_update(lsn))
         });
         if result.is_ok() {
-            latch.mark_dirty();
+            latch.mark_dirty(lsn);
         }
         Ok(result)
     }

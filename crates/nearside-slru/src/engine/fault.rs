@@ -3,33 +3,41 @@
 //! The frame is entered in the table, latched, before the page is read. Other threads that want
 //! the page find it there and wait on the latch, so many misses cause one read.
 //!
-//! Models: `loom_two_misses_read_once`, `loom_failed_read_caches_nothing`.
+//! Models: `loom_two_misses_read_once`, `loom_failed_read_caches_nothing`,
+//! `loom_a_miss_takes_a_frame_from_another_shard`.
+
+use std::ops::Range;
 
 use nearside_sync::atomic::{AtomicUsize, Ordering};
 use nearside_sync::{Backoff, Mutex};
 
 use super::Engine;
-use crate::frames::{Claim, Exclusive, FrameId, Frames, Saving, Shared, Wait};
-use crate::memory::{Buffer, Memory};
-use crate::patience::Patience;
-use crate::policy::{Arrival, Policy, Queue};
-use crate::{Error, PageStore};
+use super::shard::Shard;
+use crate::frames::{Claim, Exclusive, FrameId, Frames, Saving, Shared};
+use crate::memory::Memory;
+use crate::patience::{Patience, Wait};
+use crate::policy::{Arrival, Policy, Use};
+use crate::queue::Queue;
+use crate::{Error, PageStore, model_has_failed};
 
 /// After this many victims could not be written, a miss looks only for clean ones.
 const MOST_FAILED_WRITES: usize = 3;
 
-/// The frames that hold no page.
+/// The frames of one partition that hold no page.
 pub(super) struct FreeList {
     /// How many there are. It changes under the lock, and spares a full pool from taking it.
     len: AtomicUsize,
     /// The frames that were given back. The others were never used: they are the last ones.
     returned: Mutex<Queue>,
+    /// The end of the partition.
+    end: FrameId,
 }
 
 impl FreeList {
-    pub(super) fn new(frames: usize) -> Self {
+    pub(super) fn new(ids: Range<FrameId>) -> Self {
         Self {
-            len: AtomicUsize::new(frames),
+            len: AtomicUsize::new(ids.len()),
+            end: ids.end,
             returned: Mutex::default(),
         }
     }
@@ -42,7 +50,7 @@ impl FreeList {
         let mut returned = self.returned.lock();
         let len = self.len.load(Ordering::Relaxed);
         self.len.store(len.checked_sub(1)?, Ordering::Relaxed);
-        let unused = frames.len() - len;
+        let unused = self.end - len;
         Some(frames.lock_vacant(returned.pop(frames).unwrap_or(unused)))
     }
 
@@ -52,6 +60,21 @@ impl FreeList {
         let mut returned = self.returned.lock();
         returned.push(frames, id);
         self.len.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// Why a page wants a frame.
+#[derive(Clone, Copy)]
+pub(super) struct Need {
+    pub(super) usage: Use,
+    /// Whether to give up, with `WouldBlock`, sooner than wait for one.
+    pub(super) is_optional: bool,
+}
+
+impl Need {
+    pub(super) fn of(usage: Use) -> Self {
+        let is_optional = false;
+        Self { usage, is_optional }
     }
 }
 
@@ -81,8 +104,8 @@ impl<'a, S: PageStore, M: Memory> Loading<'a, S, M> {
 
 impl<S: PageStore, M: Memory> Drop for Loading<'_, S, M> {
     fn drop(&mut self) {
-        if let Some(latch) = self.latch.take() {
-            self.engine.discard(latch);
+        if let Some(latch) = self.latch.take().filter(|_| !model_has_failed()) {
+            self.engine.vacate(latch);
         }
     }
 }
@@ -95,7 +118,8 @@ struct Search {
     /// The victims that it could not write.
     unwritable: Vec<FrameId>,
     first_failure: Option<Error>,
-    has_begged: bool,
+    /// Whether the shards with more than their share had no frame to spare.
+    has_asked_the_rich: bool,
     /// Whether a frame was busy with I/O, which ends without any caller's help.
     saw_io: bool,
 }
@@ -105,61 +129,56 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     pub(super) fn fault(
         &self,
         page: u64,
-        prefetched: bool,
+        need: Need,
         wait: &mut Wait,
     ) -> Result<Fault<'_, S, M>, Error> {
-        let home = self.shard_index(page);
+        let own = self.shard_index(page);
+        let (mut partition, mut partitions_tried) = (self.partitions.local(), 0);
         let mut search = Search::default();
         let (mut patience, mut backoff) = (Patience::default(), Backoff::new());
         loop {
             let may_save = wait.is_allowed() && search.unwritable.len() < MOST_FAILED_WRITES;
-            let mut policy = self.shards[home].lock();
-            self.check_not_truncated(page)?;
+            let mut shard = self.shards[own].lock();
+            self.check_not_barred(&shard, page)?;
             if let Some(id) = self.table.find(&self.frames, page) {
                 return Ok(Fault::Resident(id));
             }
-            let free = self.free.take(&self.frames);
+            let policy = &mut shard.policies[partition];
+            let free = self.free[partition].take(&self.frames);
             let in_free_frame = free.is_some();
             // Shards get their frames as the pool fills, which may have been unevenly.
-            let begs = !in_free_frame && !search.has_begged && policy.is_poor();
+            let is_poor = !in_free_frame && !search.has_asked_the_rich && policy.is_poor();
             let claim = match free {
                 Some(latch) => Claim::Clean(latch),
-                None if begs => Claim::Busy,
-                None => self.evict(home, &mut policy, may_save, &mut search),
+                None if is_poor => Claim::Busy,
+                None => self.evict((own, partition), policy, may_save, &mut search),
             };
             let claim = match claim {
-                Claim::Clean(mut latch) => {
-                    latch.assign(page);
-                    self.table.insert(&self.frames, latch.id());
-                    let arrival = Arrival {
-                        prefetched,
-                        in_free_frame,
-                        evicted: self.table.take_ghost(page),
-                    };
-                    policy.admit(&self.frames, latch.id(), arrival);
-                    // What the next eviction needs can arrive while this page is being read.
-                    if let Some(next_victim) = policy.look_ahead(&self.frames) {
-                        self.table.prefetch_line(next_victim);
-                    }
-                    return Ok(Fault::Vacant(Loading {
-                        engine: self,
-                        latch: Some(latch),
-                    }));
+                Claim::Clean(latch) => {
+                    let loading = self.map(page, latch, policy, need.usage, in_free_frame);
+                    return Ok(Fault::Vacant(loading));
                 }
                 Claim::Dirty(saving, latch) => {
-                    drop(policy);
+                    drop(shard);
                     Claim::Dirty(saving, latch)
                 }
                 Claim::Busy => {
-                    drop(policy);
-                    self.evict_elsewhere(home, begs, may_save, &mut search)
+                    drop(shard);
+                    self.evict_elsewhere((own, partition), is_poor, may_save, &mut search)
                 }
             };
             match claim {
-                Claim::Clean(latch) => self.free.put(&self.frames, latch),
+                Claim::Clean(latch) => self.free[partition].put(&self.frames, latch),
                 Claim::Dirty(saving, latch) => self.save_victim(saving, latch, &mut search),
-                Claim::Busy if begs => search.has_begged = true,
+                Claim::Busy if is_poor => search.has_asked_the_rich = true,
                 Claim::Busy => {
+                    partition = (partition + 1) % self.partitions.len();
+                    partitions_tried += 1;
+                    if partitions_tried % self.partitions.len() != 0 {
+                        continue;
+                    } else if need.is_optional {
+                        return Err(Error::WouldBlock { page });
+                    }
                     wait.for_io(page)?;
                     self.keep_looking(page, &mut search, &mut patience)?;
                     backoff.wait();
@@ -168,10 +187,38 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         }
     }
 
+    /// Enters a frame that has no page in the table and in `policy`, under `page`.
+    #[inline]
+    fn map<'a>(
+        &'a self,
+        page: u64,
+        mut latch: Exclusive<'a>,
+        policy: &mut Policy,
+        usage: Use,
+        in_free_frame: bool,
+    ) -> Loading<'a, S, M> {
+        latch.assign(page);
+        self.table.insert(&self.frames, latch.id());
+        let arrival = Arrival {
+            usage,
+            in_free_frame,
+            evicted: self.table.take_ghost(page),
+        };
+        policy.admit(&self.frames, latch.id(), arrival);
+        // What the next eviction needs can arrive while this page is being read.
+        if let Some(next_victim) = policy.look_ahead(&self.frames) {
+            self.table.prefetch_line(next_victim);
+        }
+        Loading {
+            engine: self,
+            latch: Some(latch),
+        }
+    }
+
     /// Looks for a victim in one shard. A clean one is taken out of the shard.
     fn evict(
         &self,
-        shard: usize,
+        (shard, partition): (usize, usize),
         policy: &mut Policy,
         may_save: bool,
         search: &mut Search,
@@ -179,7 +226,9 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         // The victim that we wrote went to the back of its queue, so that others left it alone.
         let saved = search
             .saved
-            .take_if(|&mut (_, page)| self.shard_index(page) == shard)
+            .take_if(|&mut (id, page)| {
+                self.shard_index(page) == shard && self.partitions.of(id) == partition
+            })
             .filter(|&(id, page)| self.table.find(&self.frames, page) == Some(id));
         let mut try_claim = |id, may_save| match self.frames.claim(id, may_save) {
             Claim::Busy => {
@@ -212,19 +261,20 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         claim
     }
 
-    /// Looks for a victim in the shards other than `home`.
+    /// Looks for a victim in the shards other than `own`.
     #[cold]
     fn evict_elsewhere(
         &self,
-        home: usize,
+        (own, partition): (usize, usize),
         only_from_rich: bool,
         may_save: bool,
         search: &mut Search,
     ) -> Claim<'_> {
-        for shard in (home + 1..self.shards.len()).chain(0..home) {
-            let mut policy = self.shards[shard].lock();
+        for shard in (own + 1..self.shards.len()).chain(0..own) {
+            let Shard { policies, .. } = &mut *self.shards[shard].lock();
+            let policy = &mut policies[partition];
             if !only_from_rich || policy.is_rich() {
-                match self.evict(shard, &mut policy, may_save, search) {
+                match self.evict((shard, partition), policy, may_save, search) {
                     Claim::Busy => {}
                     claim => return claim,
                 }
@@ -235,7 +285,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
 
     fn save_victim(&self, saving: Saving<'_>, latch: Shared<'_>, search: &mut Search) {
         let victim = (latch.id(), latch.frame().page());
-        match self.write_out(saving, latch, &mut Buffer::new(self.page_size)) {
+        match self.write_victim(saving, latch) {
             Ok(()) => search.saved = Some(victim),
             Err(error) => {
                 search.unwritable.push(victim.0);
@@ -268,10 +318,11 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     /// Drops a mapped page, changed or not, and frees its frame.
-    pub(super) fn discard(&self, latch: Exclusive<'_>) {
-        let mut policy = self.lock_shard(latch.frame().page());
+    pub(super) fn vacate(&self, latch: Exclusive<'_>) {
+        let mut shard = self.lock_shard(latch.frame().page());
+        let partition = self.partitions.of(latch.id());
         self.table.remove(&self.frames, latch.id());
-        policy.remove(&self.frames, latch.id());
-        self.free.put(&self.frames, latch);
+        shard.policies[partition].remove(&self.frames, latch.id());
+        self.free[partition].put(&self.frames, latch);
     }
 }

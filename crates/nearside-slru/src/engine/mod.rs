@@ -4,41 +4,48 @@
 //! the replacement queues of the frames in them. Hits take no lock.
 //!
 //! # Invariants
-//! - E1: a frame is on the free list, or mapped and in a queue of its page's shard, or latched
-//!   exclusively by the thread that is moving it from one to the other.
-//! - E2: nothing waits for a latch, calls the store or runs user code under a shard's lock.
-//! - E3: a thread holds one shard's lock at a time, and takes the free list's lock after it.
-//! - E4: a page leaves its frame only when it is clean, unless it is truncated.
+//! - *Every frame has a place*: it is on a free list, or mapped and in a queue of its page's shard,
+//!   or latched exclusively by the thread that is moving it from one to the other.
+//! - *Shards never wait*: nothing waits for a latch, calls the store or runs user code under a
+//!   shard's lock. A thread holds one at a time, and takes a free list's lock after it.
+//! - *Clean to leave*: a page leaves its frame only when it is clean, unless it is discarded.
 
 mod access;
+mod checkpoint;
+mod discard;
 mod fault;
-mod truncate;
+mod read_ahead;
+mod shard;
 mod write_back;
 
-use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use nearside_numa::Homes;
 use nearside_sync::atomic::{AtomicU64, Ordering};
-use nearside_sync::{CachePadded, Mutex, MutexGuard, unmodelled};
+use nearside_sync::{CachePadded, Mutex, MutexGuard, contain, unmodelled};
 
-pub(crate) use self::access::Contents;
+pub(crate) use self::access::{Access, Contents};
+pub(crate) use self::checkpoint::{Checkpointer, Plan};
 use self::fault::FreeList;
-use crate::builder::Settings;
-use crate::frames::{FrameId, Frames};
+use self::shard::Shard;
+use crate::frames::{FrameId, Frames, State};
 use crate::hash::GOLDEN;
 use crate::memory::Memory;
-use crate::policy::Policy;
+use crate::partitions::Partitions;
+use crate::process::Process;
+use crate::settings::{Hook, Settings};
 use crate::store::merge_ranges;
 use crate::table::{MOST_FRAMES, Table};
-use crate::{BuildError, Error, PageStore, Stats};
+use crate::{BuildError, Error, PageStore, Stats, model_has_failed};
 
 /// Shards divide the frames, so small ones would cost hits.
 const FRAMES_PER_SHARD: usize = 1024;
 const SHARDS_PER_CPU: usize = 4;
 
-pub(crate) type Hook = Box<dyn Fn(u64, u64) -> io::Result<()> + Send + Sync>;
+/// The most bytes, and the most pages, in one call to the store.
+const RUN_BYTES: usize = 1 << 20;
+const RUN_PAGES: usize = 128;
 
 #[derive(Default)]
 struct Counters {
@@ -51,25 +58,28 @@ struct Counters {
 }
 
 pub(crate) struct Engine<S: PageStore, M: Memory> {
-    frames: Frames,
+    pub(crate) frames: Frames,
     table: Table,
     /// Guarded by the latches of `frames`, and by no others.
     pub(crate) memory: M,
     pub(crate) page_size: usize,
     pub(crate) store: S,
     pub(crate) homes: Homes,
-    shards: Box<[CachePadded<Mutex<Policy>>]>,
-    free: FreeList,
+    shards: Box<[CachePadded<Mutex<Shard>>]>,
+    partitions: Partitions,
+    /// One for each partition.
+    free: Box<[CachePadded<FreeList>]>,
     /// Pages below this have been truncated.
     cutoff: AtomicU64,
     before_write: Option<Hook>,
     frame_timeout: Duration,
-    /// Serialises truncations.
-    truncating: Mutex<()>,
+    /// Serialises truncations and removals.
+    removing: Mutex<()>,
     /// Serialises syncs, and holds the message of the one that failed.
     failed_sync: Mutex<Option<String>>,
     counters: Box<CachePadded<Counters>>,
-    closed: bool,
+    /// The process whose drop of the pool takes a checkpoint, until it is closed.
+    closer: Option<Process>,
 }
 
 impl<S: PageStore, M: Memory> Engine<S, M> {
@@ -85,28 +95,40 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         }
         let homes = Homes::resolve(settings.placement)?;
         let no_memory = || BuildError::OutOfMemory { frames, page_size };
+        let partitions = Partitions::new(frames, homes, settings.local_frames);
         // The largest part goes first, so that an impossible size fails before any is touched.
-        let memory = M::new(frames, page_size, homes).ok_or_else(no_memory)?;
+        let memory = M::new(&partitions, page_size).ok_or_else(no_memory)?;
         let latches = Frames::new(frames, homes, settings.guard_timeout).ok_or_else(no_memory)?;
-        let shards = (frames / FRAMES_PER_SHARD).clamp(1, SHARDS_PER_CPU * latches.cpus());
+        let table = Table::new(frames, homes).ok_or_else(no_memory)?;
+        let each = frames / partitions.len();
+        let usual = (each / FRAMES_PER_SHARD).clamp(1, SHARDS_PER_CPU * latches.cpus());
+        let shards = settings.shards.unwrap_or(usual);
+        store.attach(page_size).map_err(|error| BuildError::Store {
+            kind: error.kind(),
+            message: error.to_string(),
+        })?;
         Ok(Self {
             memory,
             frames: latches,
-            table: Table::new(frames, homes).ok_or_else(no_memory)?,
+            table,
             page_size,
             store,
             homes,
             shards: (0..shards)
-                .map(|_| Mutex::new(Policy::new(frames / shards)).into())
+                .map(|_| Mutex::new(Shard::new(partitions.len(), each / shards)).into())
                 .collect(),
-            free: FreeList::new(frames),
+            free: partitions
+                .iter()
+                .map(|ids| FreeList::new(ids).into())
+                .collect(),
+            partitions,
             cutoff: AtomicU64::new(0),
             before_write: settings.before_write,
             frame_timeout: settings.frame_timeout,
-            truncating: Mutex::new(()),
+            removing: Mutex::new(()),
             failed_sync: Mutex::new(None),
             counters: Box::default(),
-            closed: false,
+            closer: Some(Process::current()),
         })
     }
 
@@ -114,12 +136,16 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         self.frames.len()
     }
 
-    fn shard_index(&self, page: u64) -> usize {
+    fn longest_run(&self) -> usize {
+        (RUN_BYTES / self.page_size).clamp(1, RUN_PAGES)
+    }
+
+    pub(crate) fn shard_index(&self, page: u64) -> usize {
         let mixed = (self.table.line_of(page) as u64).wrapping_mul(GOLDEN) >> 32;
         ((mixed * self.shards.len() as u64) >> 32) as usize
     }
 
-    fn lock_shard(&self, page: u64) -> MutexGuard<'_, Policy> {
+    fn lock_shard(&self, page: u64) -> MutexGuard<'_, Shard> {
         self.shards[self.shard_index(page)].lock()
     }
 
@@ -127,6 +153,36 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     fn find(&self, page: u64) -> Option<FrameId> {
         let _shard = self.lock_shard(page);
         self.table.find(&self.frames, page)
+    }
+
+    /// The resident pages of `range` whose state `is_wanted`, and their frames. A short range is
+    /// looked up, and a long one costs a look at every frame.
+    fn pages_in(
+        &self,
+        range: &RangeInclusive<u64>,
+        is_wanted: impl Fn(State) -> bool,
+    ) -> Vec<(u64, FrameId)> {
+        let wanted = |id: FrameId| {
+            let (state, page) = (self.frames[id].state(), self.frames[id].page());
+            (is_wanted(state) && range.contains(&page)).then_some((page, id))
+        };
+        if range.end().saturating_sub(*range.start()) <= self.frames() as u64 / 16 {
+            let ids = range.clone().filter_map(|page| self.find(page));
+            ids.filter_map(wanted).collect()
+        } else {
+            (0..self.frames()).filter_map(wanted).collect()
+        }
+    }
+
+    /// The highest page of `range` with changes that the store has not taken.
+    #[cfg(unix)]
+    pub(crate) fn last_unsaved(&self, range: &RangeInclusive<u64>) -> Option<u64> {
+        self.unsaved_pages(range).last().map(|&(page, _)| page)
+    }
+
+    /// The node that the frame of `page` was meant for, if each frame has one.
+    pub(crate) fn node_of(&self, page: u64) -> Option<u32> {
+        self.partitions.node_of(self.find(page)?)
     }
 
     pub(crate) fn is_resident(&self, page: u64) -> bool {
@@ -141,7 +197,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
 
     pub(crate) fn pages(&self) -> Result<Vec<RangeInclusive<u64>>, Error> {
         // A page that is saved meanwhile is in the store by the time that we ask there.
-        let unsaved = self.unsaved_pages();
+        let unsaved = self.unsaved_pages(&(0..=u64::MAX));
         let stored = self.store.pages(self.page_size);
         let mut ranges = stored.map_err(|source| Error::List { source })?;
         ranges.extend(unsaved.into_iter().map(|(page, _)| page..=page));
@@ -165,16 +221,17 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             ..Stats::default()
         };
         for shard in &self.shards {
-            let policy = shard.lock();
-            stats.misses += policy.admissions;
-            stats.evictions += policy.evictions;
-            stats.resident += policy.len();
+            for policy in &shard.lock().policies {
+                stats.misses += policy.admissions;
+                stats.evictions += policy.evictions;
+                stats.resident += policy.len();
+            }
         }
         stats
     }
 
     pub(crate) fn close(&mut self) -> Result<(), Error> {
-        self.closed = true;
+        self.closer = None;
         // A guard that is still held was leaked, and will never be dropped.
         self.frames.guard_timeout = Duration::ZERO;
         self.checkpoint()
@@ -183,10 +240,16 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
 
 impl<S: PageStore, M: Memory> Drop for Engine<S, M> {
     fn drop(&mut self) {
-        // A panic may have left a page half changed, and a second one would abort the process.
-        if !self.closed && !std::thread::panicking() {
-            // There is nobody to tell of an error; `close` is for callers who want to know.
-            let _ = self.close();
+        // A forked child's pages are as old as the fork.
+        if model_has_failed() || !self.closer.is_some_and(Process::is_current) {
+            return;
+        }
+        // There is nobody to tell of an error; `close` is for callers who want to know.
+        if std::thread::panicking() {
+            // A second panic, of the store or the hook, must not leave this destructor.
+            contain(|| _ = self.close());
+        } else {
+            _ = self.close();
         }
     }
 }
@@ -204,7 +267,7 @@ mod tests {
         let builder = Pool::builder().frames(2048).page_size(8);
         let pool = builder.build(MemoryStore::new()).unwrap();
         let engine = &pool.engine;
-        let lens = || [0, 1].map(|shard| engine.shards[shard].lock().len());
+        let lens = || [0, 1].map(|shard| engine.shards[shard].lock().policies[0].len());
         let fill = |shard| {
             let pages = (0..).filter(|&page| engine.shard_index(page) == shard);
             pages

@@ -6,21 +6,23 @@
 
 use std::cell::Cell;
 
-use nearside_sync::atomic::{AtomicUsize, Ordering, fence};
+use nearside_numa::raw::{cpu_count, current_cpu};
+use nearside_sync::atomic::{AtomicU64, Ordering, fence};
 use nearside_sync::{CachePadded, unmodelled};
 
 use super::FrameId;
+use super::holders::Holder;
 
 /// Slots for each CPU. A frame can be announced in only one of them, so a writer reads just that.
 const SLOTS: usize = if cfg!(loom) { 4 } else { 16 };
 const MOST_CPUS: usize = 1024;
-/// Asking for the CPU is a system call on some platforms, so it is not done for every hit.
+/// Asking for the CPU is slow on some platforms, so it is not done for every hit.
 const HITS_BETWEEN_CHECKS: u64 = 128;
 
 #[derive(Default)]
 pub(super) struct Slot {
-    /// The announced frame plus one, or 0.
-    frame: AtomicUsize,
+    /// The announced [`Holder`], or 0.
+    holder: AtomicU64,
     /// Written only by the slot's holder.
     hits: unmodelled::AtomicU64,
 }
@@ -35,7 +37,20 @@ impl Slot {
     pub(super) fn withdraw(&self) {
         // ORDERING: Release pairs with the acquire in `Announcements::contains`: our use of the
         // frame comes before the writer's. It also passes `hits` to the next holder.
-        self.frame.store(0, Ordering::Release);
+        self.holder.store(0, Ordering::Release);
+    }
+
+    /// Keeps the announcement of `id`, as that of no thread.
+    pub(super) fn disown(&self, id: FrameId) {
+        // ORDERING: Release passes the last holder's `withdraw` on to `Announcements::contains`.
+        // UNCAUGHT(Release): it takes two readers, one of another frame, and a writer.
+        self.holder.store(Holder::new(0, id).0, Ordering::Release);
+    }
+
+    fn frame(&self) -> Option<FrameId> {
+        // ORDERING: Acquire pairs with `withdraw`: we see what a reader that has left did. A later
+        // holder's compare-and-swap continues that release.
+        Holder(self.holder.load(Ordering::Acquire)).frame()
     }
 }
 
@@ -58,20 +73,6 @@ pub(super) struct Local {
 }
 
 impl Local {
-    /// Announces a reader of `id`, unless the slot is taken. The caller must then check the
-    /// frame's state with a `SeqCst` load.
-    #[inline]
-    pub(super) fn announce(&self, id: FrameId) -> Option<&Slot> {
-        let slot = &self.slots[id % SLOTS];
-        // ORDERING: SeqCst, with the caller's load, pairs with the fence in `contains`: either
-        // the writer sees this announcement or the reader sees `EXCLUSIVE`.
-        slot.frame
-            .compare_exchange(0, id + 1, Ordering::SeqCst, Ordering::Relaxed)
-            .inspect_err(|_| _ = check_cpu())
-            .ok()?;
-        Some(slot)
-    }
-
     #[inline]
     pub(super) fn count_hits(&self, hits: u64) {
         self.hits.fetch_add(hits, Ordering::Relaxed);
@@ -95,37 +96,63 @@ impl Announcements {
         self.0.len()
     }
 
+    /// The calling thread's number, and the slots of its CPU.
     #[inline]
-    pub(super) fn local(&self) -> &Local {
-        let cpu = RECENT_CPU.try_with(Cell::get).unwrap_or(0);
-        match self.0.get(cpu) {
-            Some(local) => local,
-            None => self.first_local(),
+    fn here(&self) -> (u32, &Local) {
+        let Here { thread, place } = HERE.try_with(Cell::get).unwrap_or(Here::UNKNOWN);
+        match self.0.get(place as usize) {
+            Some(local) => (thread, local),
+            None => self.here_slowly(),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn first_local(&self) -> &Local {
-        &self.0[check_cpu()]
+    fn here_slowly(&self) -> (u32, &Local) {
+        let Here { thread, place } = check_cpu();
+        (thread, &self.0[place as usize & (self.0.len() - 1)])
     }
 
-    /// Whether a reader may be announced in `id`. The caller has set `EXCLUSIVE` on it.
+    #[inline]
+    pub(super) fn local(&self) -> &Local {
+        self.here().1
+    }
+
+    /// Announces a reader of `id`, unless the slot is taken. The caller must then check the
+    /// frame's state with a `SeqCst` load.
+    #[inline]
+    pub(super) fn announce(&self, id: FrameId) -> Option<&Slot> {
+        let (thread, local) = self.here();
+        let (slot, holder) = (&local.slots[id % SLOTS], Holder::new(thread, id));
+        // ORDERING: SeqCst, with the caller's load, pairs with the fence in `contains`: either
+        // the writer sees this announcement or the reader sees the writer's flag.
+        slot.holder
+            .compare_exchange(0, holder.0, Ordering::SeqCst, Ordering::Relaxed)
+            .inspect_err(|_| _ = check_cpu())
+            .ok()?;
+        Some(slot)
+    }
+
+    fn slots_for(&self, id: FrameId) -> impl Iterator<Item = &Slot> {
+        self.0.iter().map(move |local| &local.slots[id % SLOTS])
+    }
+
+    /// Whether a reader may be announced in `id`. The caller has set a `WRITER` flag on it.
     pub(super) fn contains(&self, id: FrameId) -> bool {
-        // ORDERING: pairs with the compare-and-swap in `Local::announce` and the load after it.
+        // ORDERING: pairs with the compare-and-swap in `announce` and the load after it.
         fence(Ordering::SeqCst);
-        self.0.iter().any(|local| {
-            // ORDERING: Acquire pairs with `Slot::withdraw`. A later holder's compare-and-swap
-            // continues that release.
-            local.slots[id % SLOTS].frame.load(Ordering::Acquire) == id + 1
-        })
+        self.slots_for(id).any(|slot| slot.frame() == Some(id))
+    }
+
+    /// Whether `holder`, which names the calling thread and `id`, is announced.
+    pub(super) fn has_holder(&self, id: FrameId, holder: Holder) -> bool {
+        (self.slots_for(id)).any(|slot| slot.holder.load(Ordering::Relaxed) == holder.0)
     }
 
     /// The frames in which a reader is announced, some perhaps twice.
     pub(super) fn frames(&self) -> impl Iterator<Item = FrameId> {
         let slots = self.0.iter().flat_map(|local| &local.slots);
-        // ORDERING: Acquire pairs with `Slot::withdraw`: we see what a reader that has left did.
-        slots.filter_map(|slot| slot.frame.load(Ordering::Acquire).checked_sub(1))
+        slots.filter_map(Slot::frame)
     }
 
     pub(super) fn hits(&self) -> u64 {
@@ -140,61 +167,52 @@ impl Announcements {
     }
 }
 
+/// A thread's number, and the place of the CPU that it was last seen on.
+#[derive(Clone, Copy)]
+struct Here {
+    thread: u32,
+    place: u32,
+}
+
+impl Here {
+    const UNKNOWN: Self = Self {
+        thread: 0,
+        place: u32::MAX,
+    };
+}
+
 nearside_sync::thread_local! {
-    /// The place of the CPU that the thread was last seen on. It is out of range at first.
-    static RECENT_CPU: Cell<usize> = const { Cell::new(usize::MAX) };
+    static HERE: Cell<Here> = const { Cell::new(Here::UNKNOWN) };
 }
 
-/// How many CPUs have slots, in every pool: a power of two.
+/// How many CPUs have slots: a power of two. A model has one, so that its readers meet both free
+/// and taken slots.
 fn places() -> usize {
-    static PLACES: unmodelled::OnceLock<usize> = unmodelled::OnceLock::new();
-    *PLACES.get_or_init(|| cpu::count().min(MOST_CPUS).next_power_of_two())
+    match cfg!(loom) {
+        true => 1,
+        false => cpu_count().min(MOST_CPUS).next_power_of_two(),
+    }
 }
 
-/// Notes the place of the thread's CPU, and returns it.
+/// Notes the place of the thread's CPU, and gives the thread a number if it has none.
 #[cold]
-fn check_cpu() -> usize {
-    let place = cpu::current() as usize & (places() - 1);
-    let _ = RECENT_CPU.try_with(|recent| recent.set(place));
-    place
+fn check_cpu() -> Here {
+    static THREADS: unmodelled::AtomicU32 = unmodelled::AtomicU32::new(0);
+    let thread = match HERE.try_with(Cell::get).map_or(0, |here| here.thread) {
+        0 => THREADS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1,
+        thread => thread,
+    };
+    let place = (current_cpu() & (places() - 1)) as u32;
+    let here = Here { thread, place };
+    let _ = HERE.try_with(|cell| cell.set(here));
+    here
 }
 
-#[cfg(all(target_os = "linux", not(loom), not(miri)))]
-mod cpu {
-    /// Counts CPUs outside the process's affinity too, since their numbers leave gaps.
-    pub(super) fn count() -> usize {
-        #[cfg(nearside_lines)]
-        if let Some(model) = nearside_sync::lines::observer() {
-            return model.cpus();
-        }
-        // SAFETY: `sysconf` has no preconditions.
-        let configured = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) };
-        usize::try_from(configured).unwrap_or(1)
-    }
-
-    pub(super) fn current() -> u32 {
-        #[cfg(nearside_lines)]
-        if let Some(model) = nearside_sync::lines::observer() {
-            return model.cpu() as u32;
-        }
-        // SAFETY: `sched_getcpu` has no preconditions.
-        u32::try_from(unsafe { libc::sched_getcpu() }).unwrap_or(0)
-    }
-}
-
-/// Where a thread cannot ask for its CPU, threads are dealt over more places than there are CPUs.
-/// A model has one place, so that its readers meet both free and taken slots.
-#[cfg(not(all(target_os = "linux", not(loom), not(miri))))]
-mod cpu {
-    pub(super) fn count() -> usize {
-        match cfg!(loom) {
-            true => 1,
-            false => 4 * nearside_sync::host::cpus(),
-        }
-    }
-
-    pub(super) fn current() -> u32 {
-        let thread = super::super::park::this_thread() as u64;
-        (thread.wrapping_mul(crate::hash::GOLDEN) >> 48) as u32
+/// A number for the calling thread, which is not 0.
+#[inline]
+pub(super) fn this_thread() -> u32 {
+    match HERE.try_with(Cell::get).map_or(0, |here| here.thread) {
+        0 => check_cpu().thread,
+        thread => thread,
     }
 }

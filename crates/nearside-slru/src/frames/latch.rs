@@ -1,205 +1,24 @@
-//! Taking and releasing a frame's latch. The invariants are in the parent module.
+//! Taking a frame's latch. The invariants are in the parent module.
 
-use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use nearside_sync::Backoff;
-use nearside_sync::atomic::{Ordering, fence};
+use nearside_sync::atomic::Ordering;
 
-use super::announce::Slot;
-use super::park::this_thread;
-use super::{
-    BIASED, DIRTY, EXCLUSIVE, Found, Frame, FrameId, Frames, HIT, HITS_IN_A_WRAP, KEPT, LOADING,
-    MAPPED, PARKED, READER, READERS, SAVING, STREAK, STREAKS, Saving, Wait,
+use super::announce::this_thread;
+use super::holders::Holder;
+use super::state::{
+    BIASED, DIRTY, EXCLUSIVE, HIT, HITS_IN_A_WRAP, KEPT, LEAVING, LOADING, MAPPED, PARKED, PIN,
+    PINS, POISONED, READER, READERS, SAVING, STREAK, STREAKS, UPGRADING, WAITING, WRITER, YIELDING,
 };
+use super::{Exclusive, Found, Frame, FrameId, Frames, Pinned, Saving, Shared};
 use crate::Error;
+use crate::patience::Wait;
 
 /// How long a writer first keeps new readers out while it waits for the old ones.
 const FIRST_TURN: Duration = Duration::from_millis(10);
-/// How long it then stands back.
-const STAND_BACK: Duration = Duration::from_millis(1);
-
-/// A shared latch on a frame.
-pub(crate) struct Shared<'a> {
-    frame: &'a Frame,
-    /// Where the reader is announced, unless it is counted.
-    slot: Option<&'a Slot>,
-    id: FrameId,
-}
-
-impl<'a> Shared<'a> {
-    /// Takes over one count in the frame's `READERS`.
-    #[inline]
-    pub(super) fn counted(frame: &'a Frame, id: FrameId) -> Self {
-        frame.contents.read();
-        Self {
-            frame,
-            slot: None,
-            id,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn id(&self) -> FrameId {
-        self.id
-    }
-
-    #[inline]
-    pub(crate) fn frame(&self) -> &'a Frame {
-        self.frame
-    }
-
-    pub(crate) fn keep_resident(&self) {
-        self.frame.state.fetch_or(KEPT, Ordering::Relaxed);
-    }
-
-    /// Call this before a word is changed: the word's release carries the notice, and the log
-    /// position, to whoever sees the change (W3).
-    #[inline]
-    pub(crate) fn begin_update(&self, lsn: u64) {
-        self.frame.raise_lsn(lsn);
-        if !self.frame.updated.load(Ordering::Relaxed) {
-            self.frame.updated.store(true, Ordering::Relaxed);
-        }
-    }
-
-    /// Records a change that was just made to a word, with a `SeqCst` read-modify-write.
-    #[inline]
-    pub(crate) fn mark_dirty(&self) {
-        // ORDERING: SeqCst pairs with the fence in `Saving::begin`: either we see that it has
-        // cleared `DIRTY`, or its copy sees our word.
-        if self.frame.state.load(Ordering::SeqCst) & DIRTY == 0 {
-            // ORDERING: Release pairs with the acquire of the write-back that clears the flag.
-            // UNCAUGHT(Release): the load above and that write-back's fence also order the word
-            // before the copy.
-            self.frame.state.fetch_or(DIRTY, Ordering::Release);
-        }
-    }
-}
-
-impl Drop for Shared<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.frame.contents.read();
-        match self.slot {
-            Some(slot) => slot.withdraw(),
-            // ORDERING: Release pairs with the acquire of the writer that sees no readers.
-            None => drop(self.frame.state.fetch_sub(READER, Ordering::Release)),
-        }
-    }
-}
-
-/// The exclusive latch on a frame.
-pub(crate) struct Exclusive<'a> {
-    frames: &'a Frames,
-    frame: &'a Frame,
-    id: FrameId,
-}
-
-impl<'a> Exclusive<'a> {
-    /// The caller has set `EXCLUSIVE` and seen every reader leave.
-    #[inline]
-    fn granted(frames: &'a Frames, (id, frame): Found<'a>) -> Self {
-        frame.owner.store(this_thread(), Ordering::Relaxed);
-        frame.contents.write();
-        Self { frames, frame, id }
-    }
-
-    #[inline]
-    pub(crate) fn id(&self) -> FrameId {
-        self.id
-    }
-
-    #[inline]
-    pub(crate) fn frame(&self) -> &'a Frame {
-        self.frame
-    }
-
-    /// Pages are marked before they are changed, so that a checkpoint waits for a change whose
-    /// log record may already be out.
-    #[inline]
-    pub(crate) fn mark_dirty(&self) {
-        if self.frame.state.load(Ordering::Relaxed) & DIRTY == 0 {
-            self.frame.state.fetch_or(DIRTY, Ordering::Relaxed);
-        }
-    }
-
-    /// Turns away loads that take no latch (F5).
-    #[inline]
-    pub(crate) fn begin_refill(&mut self) {
-        let version = self.frame.version.load(Ordering::Relaxed);
-        if version % 2 == 1 {
-            // ORDERING: SeqCst pairs with the last load in `Frame::validated`: a load that passes
-            // comes, in the single order, before every update of the page in its next frame.
-            self.frame.version.store(version + 1, Ordering::SeqCst);
-        }
-        // ORDERING: pairs with the fence in `Frame::validated`.
-        fence(Ordering::Release);
-    }
-
-    /// Lets loads that take no latch in again (F5).
-    #[inline]
-    pub(crate) fn end_refill(&mut self) {
-        let version = self.frame.version.load(Ordering::Relaxed);
-        // ORDERING: Release pairs with the first load in `Frame::validated`.
-        self.frame.version.store(version | 1, Ordering::Release);
-    }
-
-    /// Gives a clean frame to `page`, whose contents are still to come.
-    #[inline]
-    pub(crate) fn assign(&mut self, page: u64) {
-        self.begin_refill();
-        self.frame.page.store(page, Ordering::Relaxed);
-        self.frame.lsn.store(0, Ordering::Relaxed);
-        self.frame.updated.store(false, Ordering::Relaxed);
-        // Threads that wait here for the old page must not sit out the new page's read.
-        self.frames
-            .change((self.id, self.frame), 0, MAPPED | LOADING);
-    }
-
-    /// Ends the read that `assign` began, keeping the latch.
-    pub(crate) fn end_loading(&mut self) {
-        self.frames.change((self.id, self.frame), LOADING, 0);
-    }
-
-    /// Drops the page, changed or not, and releases the frame. No write-back may be under way.
-    pub(crate) fn vacate(mut self) {
-        self.begin_refill();
-        self.release(MAPPED | DIRTY | KEPT, 0);
-        std::mem::forget(self);
-    }
-
-    /// Becomes a reader without letting a writer or an eviction in.
-    #[inline]
-    pub(crate) fn downgrade(self) -> Shared<'a> {
-        let this = ManuallyDrop::new(self);
-        this.release(0, READER);
-        Shared::counted(this.frame, this.id)
-    }
-
-    /// Waits for a write-back that copied the page before this latch was taken.
-    pub(crate) fn wait_until_saved(&self) {
-        while self.frame.state().0 & SAVING != 0 {
-            self.frames.park(self.id, self.frame.page(), SAVING);
-        }
-    }
-
-    #[inline]
-    fn release(&self, clear: u64, set: u64) {
-        self.frame.contents.write();
-        self.frame.owner.store(0, Ordering::Relaxed);
-        let latch = EXCLUSIVE | LOADING | BIASED | STREAKS;
-        self.frames
-            .change((self.id, self.frame), latch | clear, set);
-    }
-}
-
-impl Drop for Exclusive<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.release(0, 0);
-    }
-}
+/// How long it then lets them in.
+const YIELD: Duration = Duration::from_millis(1);
 
 /// What came of trying to evict a frame.
 pub(crate) enum Claim<'a> {
@@ -220,22 +39,21 @@ impl Frames {
         (id, frame): Found<'a>,
         page: u64,
     ) -> Option<Shared<'a>> {
-        let is_open = |state| state & (BIASED | EXCLUSIVE) == BIASED;
+        let is_open = |state| state & (BIASED | WRITER | POISONED) == BIASED;
         if is_open(frame.state.load(Ordering::Relaxed))
-            && let Some(slot) = self.announcements.local().announce(id)
+            && let Some(slot) = self.announcements.announce(id)
         {
-            // ORDERING: SeqCst: see `Local::announce`. It also acquires the last writer's release.
+            // ORDERING: SeqCst: see `Announcements::announce`. It also acquires the last writer's
+            // release.
             if !is_open(frame.state.load(Ordering::SeqCst)) || frame.page() != page {
                 slot.withdraw();
                 return None;
             }
             slot.count_hit();
-            frame.contents.read();
-            let slot = Some(slot);
-            return Some(Shared { frame, slot, id });
+            return Some(Shared::announced((id, frame), slot));
         }
-        let entered = self.enter_at_once(frame, EXCLUSIVE, |state| self.with_reader(state));
-        let latch = entered.then(|| Shared::counted(frame, id));
+        let entered = self.enter_at_once(frame, WRITER, |state| self.with_reader(state));
+        let latch = entered.then(|| Shared::counted((id, frame)));
         latch.filter(|_| self.confirm_hit(frame, page))
     }
 
@@ -247,13 +65,13 @@ impl Frames {
         (id, frame): Found<'a>,
         page: u64,
     ) -> Option<Exclusive<'a>> {
-        let entered = !frame.hungry.load(Ordering::Relaxed)
-            && self.enter_at_once(frame, EXCLUSIVE | BIASED | READERS, |s| s | EXCLUSIVE);
+        let entered = !frame.starving.load(Ordering::Relaxed)
+            && self.enter_at_once(frame, WRITER | BIASED | READERS, |s| s | EXCLUSIVE);
         let latch = entered.then(|| Exclusive::granted(self, (id, frame)));
         latch.filter(|_| self.confirm_hit(frame, page))
     }
 
-    /// Whether a frame that was just latched holds `page` (F2). If not, its hit is taken back.
+    /// Whether a frame that was just latched holds `page`. If not, its hit is taken back.
     #[inline]
     fn confirm_hit(&self, frame: &Frame, page: u64) -> bool {
         let holds_page = frame.page() == page;
@@ -263,11 +81,11 @@ impl Frames {
         holds_page
     }
 
-    /// Makes one attempt at `step`, on a mapped frame without `blockers`, and counts a hit.
+    /// Makes one attempt at `step`, on a usable frame without `blockers`, and counts a hit.
     #[inline]
     fn enter_at_once(&self, frame: &Frame, blockers: u64, step: impl FnOnce(u64) -> u64) -> bool {
         let state = frame.state.load(Ordering::Relaxed);
-        if state & (MAPPED | blockers) != MAPPED {
+        if state & (MAPPED | POISONED | blockers) != MAPPED {
             return false;
         }
         let (next, wrapped) = step(state).overflowing_add(HIT);
@@ -291,6 +109,13 @@ impl Frames {
         }
     }
 
+    /// Whether the calling thread is known to have a shared latch on `id`, whose state this is.
+    fn is_held_here(&self, id: FrameId, state: u64) -> bool {
+        let holder = Holder::new(this_thread(), id);
+        (state & READERS != 0 && self.holders.contains(holder))
+            || (state & BIASED != 0 && self.announcements.has_holder(id, holder))
+    }
+
     /// Latches `id` for reading, or returns `None` if it does not hold `page`.
     pub(crate) fn share(
         &self,
@@ -298,11 +123,31 @@ impl Frames {
         page: u64,
         wait: &mut Wait,
     ) -> Result<Option<Shared<'_>>, Error> {
-        let entered = self.enter(id, page, wait, EXCLUSIVE, |state| {
-            Some(self.with_reader(state))
+        // A writer that waits for this thread's first latch cannot go before its second.
+        let is_blocked = |state| {
+            state & EXCLUSIVE != 0
+                || (state & WRITER != 0 && state & YIELDING == 0 && !self.is_held_here(id, state))
+        };
+        let step = |state| Some(self.with_reader(state));
+        let entered = self.enter((id, page), wait, is_blocked, step)?;
+        let latch = entered.map(|_| Shared::counted((id, &self[id])));
+        Ok(latch.filter(|latch| latch.frame().page() == page))
+    }
+
+    /// Pins `id`, or returns `None` if it does not hold `page`. It waits for no guard.
+    pub(crate) fn pin(
+        &self,
+        id: FrameId,
+        page: u64,
+        wait: &mut Wait,
+    ) -> Result<Option<Pinned<'_>>, Error> {
+        let is_blocked = |state| state & (LOADING | LEAVING) != 0;
+        let entered = self.enter((id, page), wait, is_blocked, |state| {
+            assert!(state & PINS != PINS, "too many pins on one page");
+            Some(state + PIN)
         })?;
-        let latch = entered.then(|| Shared::counted(&self[id], id));
-        Ok(latch.filter(|latch| latch.frame.page() == page))
+        let pin = entered.map(|_| Pinned(&self[id]));
+        Ok(pin.filter(|pin| pin.frame().page() == page))
     }
 
     /// Latches `id` for writing, or returns `None` if it does not hold `page`.
@@ -313,55 +158,96 @@ impl Frames {
         wait: &mut Wait,
     ) -> Result<Option<Exclusive<'_>>, Error> {
         let frame = &self[id];
-        let mut turn = FIRST_TURN;
-        self.defer_to_hungry(id, wait);
-        while self.enter(id, page, wait, EXCLUSIVE, |state| Some(state | EXCLUSIVE))? {
-            let drained = if frame.page() == page {
-                self.drain(id, page, wait, turn)
-            } else {
-                self.change((id, frame), EXCLUSIVE, 0);
-                break;
-            };
-            if let Ok(true) = drained {
-                return Ok(Some(Exclusive::granted(self, (id, frame))));
-            }
-            // A reader that we wait for may itself be waiting, behind us, to read the page again.
-            // So let readers in for a moment. Turns grow, so that slow readers cannot starve us.
-            self.change((id, frame), EXCLUSIVE, 0);
-            drained?;
-            nearside_sync::host::sleep(STAND_BACK);
-            turn = turn.saturating_mul(2);
+        if wait.is_allowed() && self.is_held_here(id, frame.state().0) && frame.page() == page {
+            return Err(Error::Deadlock { page });
         }
-        Ok(None)
+        self.defer_to_starving(id, wait);
+        let flag = |state| match state & (READERS | BIASED) {
+            0 => EXCLUSIVE,
+            _ => WAITING,
+        };
+        let is_blocked = |state| state & WRITER != 0;
+        let Some(state) = self.enter((id, page), wait, is_blocked, |s| Some(s | flag(s)))? else {
+            return Ok(None);
+        };
+        if frame.page() != page {
+            self.change((id, frame), flag(state), 0);
+            return Ok(None);
+        }
+        if flag(state) == WAITING {
+            self.drain((id, page), wait, WAITING, 0)?;
+        }
+        Ok(Some(Exclusive::granted(self, (id, frame))))
     }
 
-    /// Waits for the readers to leave, and tells whether they did within `turn`. It polls,
-    /// because an announced reader leaves with a plain store.
+    /// Turns a shared latch into the exclusive one, with no writer between. If it cannot, the
+    /// caller still has a shared latch.
+    pub(crate) fn upgrade<'a>(
+        &'a self,
+        latch: Shared<'a>,
+        wait: &mut Wait,
+    ) -> Result<Exclusive<'a>, (Shared<'a>, Error)> {
+        let (id, frame) = (latch.id(), latch.frame());
+        let page = frame.page();
+        // Only an eviction that is about to find our announcement can have set `EXCLUSIVE`.
+        let is_blocked = |state| state & EXCLUSIVE != 0;
+        let step = |state| (state & UPGRADING == 0).then(|| self.with_reader(state) | UPGRADING);
+        let state = match self.enter((id, page), wait, is_blocked, step) {
+            Ok(Some(state)) => state,
+            Ok(None) => return Err((latch, Error::UpgradeConflict { page })),
+            Err(error) => return Err((latch, error)),
+        };
+        drop(latch);
+        let drained = if self.is_held_here(id, state) {
+            self.change((id, frame), UPGRADING, 0);
+            Err(Error::Deadlock { page })
+        } else {
+            self.drain((id, page), wait, UPGRADING, READER)
+        };
+        match drained {
+            Ok(()) => Ok(Exclusive::granted(self, (id, frame))),
+            Err(error) => Err((Shared::counted((id, frame)), error)),
+        }
+    }
+
+    /// Waits until the only readers are the caller's `own`, and exchanges them and its `flag` for
+    /// `EXCLUSIVE`. If it fails, it clears the flag. It polls, because an announced reader leaves
+    /// with a plain store.
     fn drain(
         &self,
-        id: FrameId,
-        page: u64,
+        (id, page): (FrameId, u64),
         wait: &mut Wait,
-        turn: Duration,
-    ) -> Result<bool, Error> {
-        let mut backoff = Backoff::new();
-        let mut began = None;
-        while self.has_readers(id) {
-            let waited = wait.for_guard(page, self.guard_timeout)?;
-            if waited - *began.get_or_insert(waited) > turn {
-                return Ok(false);
+        flag: u64,
+        own: u64,
+    ) -> Result<(), Error> {
+        let frame = &self[id];
+        let (mut backoff, mut turn, mut began) = (Backoff::new(), FIRST_TURN, None);
+        let mut may_be_announced = true;
+        loop {
+            let state = frame.state().0;
+            // The flag keeps new announcements out. A reader that is announced can still become
+            // counted, but that changes the state.
+            may_be_announced =
+                may_be_announced && state & BIASED != 0 && self.announcements.contains(id);
+            if !may_be_announced && state & (EXCLUSIVE | READERS) == own {
+                if frame.acquire(state, (state - own) & !flag | EXCLUSIVE) {
+                    return Ok(());
+                }
+                continue;
             }
-            backoff.wait();
+            let waited = (wait.for_guard(page, self.guard_timeout))
+                .inspect_err(|_| self.change((id, frame), flag, 0))?;
+            if waited - *began.get_or_insert(waited) <= turn {
+                backoff.wait();
+                continue;
+            }
+            // A reader that we wait for may be waiting for one that waits for us, or have got its
+            // guard from another thread. Turns grow, so that slow readers cannot starve us.
+            self.change((id, frame), 0, YIELDING);
+            nearside_sync::time::sleep(YIELD);
+            self.change((id, frame), YIELDING, 0);
+            (turn, began) = (turn.saturating_mul(2), None);
         }
-        Ok(true)
-    }
-
-    /// The caller has set `EXCLUSIVE`, so no new reader stays.
-    #[inline]
-    fn has_readers(&self, id: FrameId) -> bool {
-        // ORDERING: Acquire pairs with the release in `Shared::drop`.
-        let state = self[id].state.load(Ordering::Acquire);
-        state & READERS != 0 || (state & BIASED != 0 && self.announcements.contains(id))
     }
 
     /// Latches a frame that the caller took from the free list.
@@ -382,13 +268,13 @@ impl Frames {
         let frame = &self[id];
         let state = frame.state.load(Ordering::Relaxed);
         let dirty = state & DIRTY != 0;
-        if state & (EXCLUSIVE | SAVING | KEPT | READERS) != 0 || (dirty && !may_save) {
+        let in_use = WRITER | READERS | PINS | SAVING | KEPT | POISONED;
+        if state & in_use != 0 || (dirty && !may_save) {
             return Claim::Busy;
         }
-        let claimed = if dirty {
-            Saving::claim(state)
-        } else {
-            state | EXCLUSIVE
+        let claimed = match dirty {
+            true => Saving::claim(state),
+            false => state | EXCLUSIVE | LEAVING,
         };
         if !frame.acquire(state, claimed) {
             return Claim::Busy;
@@ -399,8 +285,9 @@ impl Frames {
         }
         // An announced reader may have changed a word or kept the page, and left, since the
         // swap. So the flags are read again, after the slots.
-        if self.has_readers(id) || frame.state().0 & (DIRTY | KEPT) != 0 {
-            self.change((id, frame), EXCLUSIVE, 0);
+        let is_announced = state & BIASED != 0 && self.announcements.contains(id);
+        if is_announced || frame.state().0 & (DIRTY | KEPT) != 0 {
+            self.change((id, frame), EXCLUSIVE | LEAVING, 0);
             return Claim::Busy;
         }
         Claim::Clean(Exclusive::granted(self, (id, frame)))

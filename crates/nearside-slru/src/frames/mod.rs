@@ -1,70 +1,57 @@
-//! The frames' descriptors, and the latch in each.
+//! The frames' descriptors, and the reader-writer latch in each.
 //!
 //! # Invariants
-//! - F1: while an [`Exclusive`] exists for a frame, no [`Shared`] and no other `Exclusive` does.
-//!   Each latch happens after every conflicting latch before it.
-//! - F2: a frame's `page`, its `MAPPED` flag and its `version` change only under an `Exclusive`.
-//!   A latch is handed out only after `page` has been checked under it.
-//! - F3: a reader is either counted in `state` or announced in its CPU's slot. An announcement is
-//!   valid only if the reader then saw `BIASED` without `EXCLUSIVE`, and `BIASED` is cleared only
-//!   when an `Exclusive` ends. So whoever sets `EXCLUSIVE` and finds no `BIASED` need not look at
-//!   the slots.
-//! - F4: `state` changes only by read-modify-write, so an acquiring load of it synchronises with
-//!   every earlier release.
-//! - F5: `version` is odd exactly while the frame holds the whole of `page`, and never repeats.
+//! - *Latches exclude*: while an [`Exclusive`] exists for a frame, no [`Shared`] and no other
+//!   `Exclusive` does. Each latch happens after every conflicting latch before it.
+//! - *Checked under the latch*: a frame's `page`, its `MAPPED` flag and its `version` change only
+//!   under an `Exclusive`, and its `page` not while it is pinned or a writer is `WAITING`. A latch
+//!   or pin is handed out only after `page` has been checked under it.
+//! - *Counted or announced*: a reader is either counted in `state` or announced in its CPU's slot.
+//!   An announcement is valid only if the reader then saw `BIASED` and no `WRITER`, and `BIASED` is
+//!   cleared only when an `Exclusive` ends. So a writer that finds no `BIASED` need not look at the
+//!   slots.
+//! - *One release sequence*: `state` changes only by read-modify-write, so an acquiring load of it
+//!   synchronises with every earlier release.
+//! - *Odd is whole*: `version` is odd exactly while the frame holds the whole of `page`. It rises
+//!   before each change under an `Exclusive`, and never repeats.
 //!
-//! Progress: readers of a frame that nobody writes or tries to evict are lock-free. Writers go before
-//! new readers.
+//! Progress: readers of a frame that nobody writes or tries to evict are lock-free. An upgrade goes
+//! before writers, and writers go before threads that do not read the frame yet.
+//!
 //! Models: `loom_hit_against_evict`, `loom_announced_reader_against_writer`,
+//! `loom_a_second_guard_passes_a_waiting_writer`, `loom_upgrade_against_a_writer`,
+//! `loom_pin_against_evict`, `loom_a_waiting_reader_looks_at_the_page_again`,
 //! `loom_word_load_against_refill`.
 
 mod announce;
+mod guards;
+mod holders;
 mod latch;
 mod park;
 mod save;
+mod standing;
+mod state;
 
 use std::time::Duration;
 
 use nearside_numa::Homes;
-use nearside_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+use nearside_sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering, fence};
 use nearside_sync::cell::UnsafeCell;
 use nearside_sync::unmodelled;
 
 use self::announce::Announcements;
-pub(crate) use self::latch::{Claim, Exclusive, Shared};
+pub(crate) use self::guards::{Exclusive, Pinned, Shared};
+use self::holders::Holders;
+pub(crate) use self::latch::Claim;
 use self::park::Parking;
-pub(crate) use self::park::Wait;
 pub(crate) use self::save::Saving;
-use crate::policy::Standing;
+pub(crate) use self::standing::Standing;
+pub(crate) use self::state::State;
+use self::state::{HIT, KEPT, STREAK};
 use crate::slab::Slab;
-use crate::table::Link;
 
-/// The frame is in the table, under its `page`.
-const MAPPED: u64 = 1;
-/// A thread has the exclusive latch, or is waiting for the readers to leave.
-const EXCLUSIVE: u64 = 1 << 1;
-/// The exclusive latch is held for a read from the store.
-const LOADING: u64 = 1 << 2;
-/// The page has changed since the last write-back copied it.
-const DIRTY: u64 = 1 << 3;
-/// A copy of the page is on its way to the store.
-const SAVING: u64 = 1 << 4;
-/// The page must not be evicted.
-const KEPT: u64 = 1 << 5;
-/// Readers may announce themselves instead of being counted.
-const BIASED: u64 = 1 << 6;
-/// A thread may be asleep until `EXCLUSIVE` or `SAVING` clears.
-const PARKED: u64 = 1 << 7;
-/// One in the field that counts reads since the last exclusive latch, until `BIASED` is set.
-const STREAK: u64 = 1 << 8;
-const STREAKS: u64 = 0xFF * STREAK;
-/// One in the field that counts readers.
-const READER: u64 = 1 << 16;
-const READERS: u64 = 0xFFFF_FFFF * READER;
-/// One in the field that counts hits along with their latch, to spare them a second atomic
-/// operation. It wraps, and whoever wraps it adds `HITS_IN_A_WRAP` to a counter of its CPU.
-const HIT: u64 = 1 << 48;
-const HITS_IN_A_WRAP: u64 = 1 << 16;
+/// In place of the lowest of no log positions.
+const NO_LSN: u64 = u64::MAX;
 
 /// The index of a frame. It fits in 28 bits.
 pub(crate) type FrameId = usize;
@@ -79,15 +66,18 @@ pub(crate) struct Frame {
     state: AtomicU64,
     page: AtomicU64,
     version: AtomicU64,
+    /// The highest log position set since the page came in.
     lsn: AtomicU64,
+    /// The lowest one set since a write-back last copied it.
+    first_lsn: AtomicU64,
     /// The thread that has the exclusive latch, or 0. It only turns a hang into an error.
-    owner: unmodelled::AtomicUsize,
+    owner: unmodelled::AtomicU32,
     /// A waiter has been passed over, so writers should pause before they try. Only a hint.
-    hungry: unmodelled::AtomicBool,
+    starving: unmodelled::AtomicBool,
     /// A word may have been changed under a shared latch since the page came in.
     updated: AtomicBool,
-    /// The next frame in the table's chain.
-    pub(crate) chain: Link,
+    /// The link to the next frame in the table's chain.
+    pub(crate) chain: AtomicU32,
     pub(crate) standing: Standing,
     contents: Contents,
 }
@@ -115,29 +105,6 @@ impl Contents {
     }
 }
 
-/// A frame's flags at one moment.
-#[derive(Clone, Copy)]
-pub(crate) struct State(u64);
-
-impl State {
-    pub(crate) fn is_mapped(self) -> bool {
-        self.0 & MAPPED != 0
-    }
-
-    pub(crate) fn is_kept(self) -> bool {
-        self.0 & KEPT != 0
-    }
-
-    /// Whether the page has changes that the store has not taken yet.
-    pub(crate) fn is_unsaved(self) -> bool {
-        self.0 & (DIRTY | SAVING) != 0
-    }
-
-    pub(crate) fn is_in_io(self) -> bool {
-        self.0 & (LOADING | SAVING) != 0
-    }
-}
-
 impl Frame {
     /// The page that the frame is for. Without a latch or the shard's lock this is only a hint.
     #[inline]
@@ -155,7 +122,7 @@ impl Frame {
     /// Takes a latch, by replacing `state` with `next` unless it has changed.
     #[inline]
     fn acquire(&self, state: u64, next: u64) -> bool {
-        // ORDERING: Acquire pairs with the release of every earlier latch (F4).
+        // ORDERING: Acquire pairs with the release of every earlier latch.
         self.state
             .compare_exchange(state, next, Ordering::Acquire, Ordering::Relaxed)
             .is_ok()
@@ -170,10 +137,28 @@ impl Frame {
     /// Call this under a latch, before the change is published: the latch's release, or the
     /// word's, carries the position to the write-back that copies the change.
     #[inline]
-    pub(crate) fn raise_lsn(&self, lsn: u64) {
+    fn raise_lsn(&self, lsn: u64) {
         if self.lsn() < lsn {
             self.lsn.fetch_max(lsn, Ordering::Relaxed);
         }
+    }
+
+    /// Call this under a latch: for a word, after its change. Position 0 stands for none.
+    #[inline]
+    fn lower_first_lsn(&self, lsn: u64) {
+        // ORDERING: SeqCst pairs with the fence in `Saving::begin`: either we see that it has taken
+        // the position, or its copy sees our word.
+        if lsn != 0 && self.first_lsn.load(Ordering::SeqCst) > lsn {
+            self.first_lsn.fetch_min(lsn, Ordering::Relaxed);
+        }
+    }
+
+    /// A number that changes whenever the frame's bytes may.
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        // ORDERING: Acquire pairs with `Exclusive::mark_dirty`, so that two checks stay in order.
+        // UNCAUGHT(Acquire): the bytes themselves are ordered by the latch.
+        self.version.load(Ordering::Acquire)
     }
 
     /// Runs `load` without a latch, and returns its result if the frame held `page` throughout.
@@ -185,7 +170,7 @@ impl Frame {
         let holds_page = self.page() == page;
         let value = load();
         // ORDERING: pairs with the fence in `Exclusive::begin_refill`: if we read anything that a
-        // later refill wrote, we now see its version (F5).
+        // later refill wrote, we now see its version.
         fence(Ordering::Acquire);
         // ORDERING: SeqCst pairs with the store in `Exclusive::begin_refill`.
         let unchanged = self.version.load(Ordering::SeqCst) == version;
@@ -202,7 +187,10 @@ impl Frame {
 /// Every frame of a pool.
 pub(crate) struct Frames {
     frames: Slab<Frame>,
+    /// For each frame, the lowest log position in copies that the store has not taken.
+    saving_lsns: Slab<AtomicU64>,
     announcements: Announcements,
+    holders: Holders,
     parking: Parking,
     /// How many counted reads in a row make a frame biased, in units of `STREAK`.
     bias_after: u64,
@@ -217,9 +205,11 @@ impl Frames {
         let announcements = Announcements::new();
         // Revoking the bias reads a line for each CPU, so on a larger machine it takes more reads
         // to be worth granting. A model cannot afford that many.
-        let reads = (announcements.cpus() as u64 / 2).clamp(if cfg!(loom) { 2 } else { 16 }, 128);
+        let reads = (announcements.cpus() as u64 / 2).clamp(if cfg!(loom) { 2 } else { 16 }, 127);
         Some(Self {
             frames: Slab::new(len, homes, Frame::default)?,
+            saving_lsns: Slab::new(len, homes, || AtomicU64::new(NO_LSN))?,
+            holders: Holders::new(announcements.cpus()),
             announcements,
             parking: Parking::new(len),
             bias_after: reads * STREAK,

@@ -1,30 +1,26 @@
 //! Where pages live when they are not in a pool.
 
+#[cfg(unix)]
+pub(crate) mod file;
 mod memory;
-#[cfg(unix)]
-mod names;
-#[cfg(unix)]
-mod open_files;
-#[cfg(unix)]
-mod segment;
 
-#[cfg(unix)]
-use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
 
+#[cfg(unix)]
+pub use self::file::{RelationOptions, RelationStore, SegmentNames, SegmentOptions, SegmentStore};
 pub use self::memory::MemoryStore;
-#[cfg(unix)]
-pub use self::names::SegmentNames;
-#[cfg(unix)]
-pub use self::segment::{SegmentOptions, SegmentStore};
 
 /// Numbered pages of one size, which is the length of every buffer passed in.
 ///
 /// A pool calls its store from many threads, but never reads or writes one page from two at once.
 /// Its buffers are aligned to the largest power of two that divides the page size, up to 4,096.
-/// The store's methods must not take a checkpoint of that pool or truncate it, since both wait
-/// for calls to the store.
+/// The store's methods must not take a checkpoint of that pool, or flush, discard or truncate its
+/// pages, since those wait for calls to the store.
+///
+/// Only `read`, `write` and `sync` are required. A store that wraps another should forward the
+/// other methods too: without `write_pages` and `submit`, each write to a file store with
+/// checksums costs a sync.
 ///
 /// ```
 /// use std::io;
@@ -55,7 +51,8 @@ pub trait PageStore: Send + Sync {
     /// Fills the whole of `buf` with `page`.
     ///
     /// A page that does not exist must be an error of the kind [`io::ErrorKind::NotFound`], and
-    /// nothing else may be: `create_if_absent` replaces such a page with zeros.
+    /// nothing else may be: `create_if_absent` replaces such a page with zeros. A damaged page
+    /// should be [`io::ErrorKind::InvalidData`].
     fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()>;
 
     /// Stores `buf` as `page`. Later reads must see it; it need not be durable yet.
@@ -64,10 +61,42 @@ pub trait PageStore: Send + Sync {
     /// Makes durable every write that has returned.
     fn sync(&self) -> io::Result<()>;
 
-    /// Removes pages below `cutoff`, as many as is convenient, and no others.
+    /// Fills some of `bufs`, at least one, with the pages from `first` on, and returns how many.
+    /// An error is that of the first page. The default reads one page.
+    fn read_pages(&self, first: u64, bufs: &mut [&mut [u8]]) -> io::Result<usize> {
+        (bufs.first_mut()).map_or(Ok(0), |buf| self.read(first, buf).map(|()| 1))
+    }
+
+    /// Stores some of `bufs`, at least one, as the pages from `first` on, and returns how many.
+    /// The default writes one page.
     ///
-    /// A pool first calls this with 0, which removes nothing, to learn whether the store can
-    /// truncate before it drops any page of its own. The default cannot.
+    /// The store may hold copies back until [`submit`](Self::submit) or `sync`, to write them
+    /// together, as long as reads see them.
+    fn write_pages(&self, first: u64, bufs: &[&[u8]]) -> io::Result<usize> {
+        (bufs.first()).map_or(Ok(0), |buf| self.write(first, buf).map(|()| 1))
+    }
+
+    /// Writes the pages that `write_pages` has held back. If it fails, the store must keep them,
+    /// and try again at the next call. The default does nothing.
+    fn submit(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Learns the page size of a pool that is being built over the store, or refuses it. The
+    /// default accepts any.
+    fn attach(&self, page_size: usize) -> io::Result<()> {
+        let _ = page_size;
+        Ok(())
+    }
+
+    /// Fails if [`truncate`](Self::truncate) would refuse `cutoff`. A pool asks before it drops
+    /// any page of its own. The default calls `truncate(0)`, which removes nothing.
+    fn check_truncate(&self, cutoff: u64) -> io::Result<()> {
+        let _ = cutoff;
+        self.truncate(0)
+    }
+
+    /// Removes pages below `cutoff`, as many as is convenient, and no others. The default cannot.
     fn truncate(&self, cutoff: u64) -> io::Result<()> {
         let _ = cutoff;
         Err(unsupported("truncation"))
@@ -110,6 +139,26 @@ macro_rules! forward_page_store {
                 (**self).sync()
             }
 
+            fn read_pages(&self, first: u64, bufs: &mut [&mut [u8]]) -> io::Result<usize> {
+                (**self).read_pages(first, bufs)
+            }
+
+            fn write_pages(&self, first: u64, bufs: &[&[u8]]) -> io::Result<usize> {
+                (**self).write_pages(first, bufs)
+            }
+
+            fn submit(&self) -> io::Result<()> {
+                (**self).submit()
+            }
+
+            fn attach(&self, page_size: usize) -> io::Result<()> {
+                (**self).attach(page_size)
+            }
+
+            fn check_truncate(&self, cutoff: u64) -> io::Result<()> {
+                (**self).check_truncate(cutoff)
+            }
+
             fn truncate(&self, cutoff: u64) -> io::Result<()> {
                 (**self).truncate(cutoff)
             }
@@ -127,6 +176,26 @@ macro_rules! forward_page_store {
 }
 
 forward_page_store!(&S, Box<S>, std::sync::Arc<S>);
+
+/// A failure of a file store that has lost nothing, so a later sync may yet succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub(crate) struct Retriable {
+    /// The page that could not be written, if it was that.
+    pub(crate) page: Option<u64>,
+    cause: io::Error,
+}
+
+impl Retriable {
+    pub(crate) fn of(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+}
+
+#[cfg(unix)]
+fn retriable(page: Option<u64>, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), Retriable { page, cause })
+}
 
 /// Sorts ranges, drops the empty ones and joins those that overlap or touch.
 pub(crate) fn merge_ranges(mut ranges: Vec<RangeInclusive<u64>>) -> Vec<RangeInclusive<u64>> {

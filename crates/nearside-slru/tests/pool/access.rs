@@ -217,6 +217,11 @@ fn a_thread_that_would_wait_for_itself_gets_an_error() {
     let shared = exclusive.downgrade();
     assert!(matches!(
         pool.write(1),
+        Err(Error::Deadlock { page: 1, .. })
+    ));
+    let shared = shared.detach();
+    assert!(matches!(
+        pool.write(1),
         Err(Error::TimedOut { page: 1, .. })
     ));
     pool.checkpoint().unwrap();

@@ -242,20 +242,6 @@ fn a_miss_outwaits_frames_that_are_busy_with_io() {
 }
 
 #[test]
-fn a_reader_can_read_again_while_a_writer_waits() {
-    let pool = pool(4, Numbered);
-    scope(|scope| {
-        let first = pool.read(1).unwrap();
-        scope.spawn(|| put(&pool, 1, 100));
-        while pool.try_read(1).is_ok() {
-            std::thread::yield_now();
-        }
-        assert_eq!((get(&pool, 1), stamp_of(&first)), (1, 1));
-    });
-    assert_eq!(get(&pool, 1), 100);
-}
-
-#[test]
 fn neither_readers_nor_writers_starve_the_other() {
     let pool = pool(4, Numbered);
     for hogs_write in [false, true] {

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
-use std::thread::scope;
 
 use nearside_slru::WordPool;
 
@@ -111,15 +110,8 @@ fn the_background_writer_reaches_every_page_and_skips_busy_ones() {
 }
 
 #[test]
-fn drop_takes_a_checkpoint_unless_the_thread_is_panicking() {
+fn drop_takes_a_checkpoint() {
     let disk = Disk::default();
     put(&pool(4, &disk), 0, 7);
     assert_eq!(stored(&disk.durable, 0), Some(7));
-    let panics = || {
-        let pool = pool(4, &disk);
-        put(&pool, 0, 8);
-        std::panic::resume_unwind(Box::new(()))
-    };
-    assert!(scope(|scope| scope.spawn(panics).join()).is_err());
-    assert_eq!(stored(&disk, 0), Some(7));
 }

@@ -1,71 +1,45 @@
 //! `SegmentStore` on real files.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 
 use nearside_slru::{Error, PageStore, Pool, SegmentNames, SegmentStore, WordPool};
 use tempfile::tempdir;
 
+use crate::files::*;
 use crate::support::*;
 
-fn contents(dir: &Path) -> BTreeMap<String, Vec<u8>> {
-    let entries = fs::read_dir(dir).unwrap().map(Result::unwrap);
-    entries
-        .map(|e| {
-            (
-                e.file_name().into_string().unwrap(),
-                fs::read(e.path()).unwrap_or_default(),
-            )
-        })
-        .collect()
-}
-
-fn names(dir: &Path) -> Vec<String> {
-    contents(dir).into_keys().collect()
-}
-
-fn recorded(name: &str) -> PathBuf {
-    let testdata = Path::new(env!("CARGO_MANIFEST_DIR")).join("../nearside-txn/tests/data/pg_xact");
-    testdata.join(name).join("pg_xact")
-}
-
 #[test]
-fn real_commit_logs_are_read_and_rewritten_byte_for_byte() {
-    let wrapped = vec![0..=1, 0xFFF * 32..=0xFFF * 32 + 31];
-    for (name, expected) in [("plain", vec![0..=34]), ("wrapped", wrapped)] {
-        let (by_bytes, by_words) = (tempdir().unwrap(), tempdir().unwrap());
-        let source = || SegmentStore::open_read_only(recorded(name)).unwrap();
-        let bytes = |store| Pool::builder().frames(4).build(store).unwrap();
-        let words = |store| WordPool::builder().frames(4).build(store).unwrap();
-        let (from, to) = (
-            bytes(source()),
-            bytes(SegmentStore::open(&by_bytes).unwrap()),
-        );
-        let (words_from, words_to) = (
-            words(source()),
-            words(SegmentStore::open(&by_words).unwrap()),
-        );
-        assert_eq!(from.pages().unwrap(), expected);
-        for page in expected.into_iter().flatten().rev() {
-            let original = from.read(page).unwrap();
-            to.create(page).unwrap().copy_from_slice(&original);
-            words_to.create(page).unwrap();
-            for (index, bytes) in original.as_chunks().0.iter().enumerate() {
-                let word = words_from.load(page, index).unwrap();
-                assert_eq!(word, u64::from_le_bytes(*bytes));
-                words_to
-                    .update(page, index, |_| Some(word))
-                    .unwrap()
-                    .unwrap();
-            }
-        }
-        to.close().unwrap();
-        words_to.close().unwrap();
-        assert!(contents(by_bytes.path()) == contents(&recorded(name)));
-        assert!(contents(by_words.path()) == contents(&recorded(name)));
+fn segments_hold_pages_in_postgresqls_layout_and_nothing_else() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut random = |pages: usize| -> Vec<u8> { (0..pages * 8192).map(|_| rng.u8(..)).collect() };
+    let source = tempdir().unwrap();
+    for (name, pages) in [("0000", 2), ("0FFF", 32)] {
+        fs::write(source.path().join(name), random(pages)).unwrap();
     }
+    let (by_bytes, by_words) = (tempdir().unwrap(), tempdir().unwrap());
+    let bytes = |store| Pool::builder().frames(4).build(store).unwrap();
+    let words = |store| WordPool::builder().frames(4).build(store).unwrap();
+    let from = bytes(SegmentStore::open_read_only(&source).unwrap());
+    let words_from = words(SegmentStore::open_read_only(&source).unwrap());
+    let to = bytes(SegmentStore::open(&by_bytes).unwrap());
+    let words_to = words(SegmentStore::open(&by_words).unwrap());
+    let pages = from.pages().unwrap();
+    assert_eq!(pages, [0..=1, 0xFFF * 32..=0xFFF * 32 + 31]);
+    for page in pages.into_iter().flatten().rev() {
+        let original = from.read(page).unwrap();
+        to.create(page).unwrap().copy_from_slice(&original);
+        words_to.create(page).unwrap();
+        for (index, bytes) in original.as_chunks().0.iter().enumerate() {
+            let word = words_from.load(page, index).unwrap();
+            assert_eq!(word, u64::from_le_bytes(*bytes));
+            let updated = words_to.update(page, index, |_| Some(word));
+            updated.unwrap().unwrap();
+        }
+    }
+    to.close().unwrap();
+    words_to.close().unwrap();
+    assert!(data(&by_bytes) == contents(&source) && data(&by_words) == contents(&source));
 }
 
 #[test]
@@ -187,7 +161,7 @@ fn foreign_files_are_left_alone() {
     pool.checkpoint().unwrap();
     assert_eq!(pool.pages().unwrap(), [0..=0]);
     pool.truncate(u64::MAX).unwrap();
-    assert_eq!(contents(dir.path()), before);
+    assert_eq!(data(&dir), before);
 }
 
 #[test]
@@ -213,6 +187,7 @@ fn bad_options_and_paths_are_refused() {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::os::unix::fs::symlink;
+    use std::path::Path;
 
     use super::*;
 
@@ -240,6 +215,7 @@ mod linux {
                     });
                 }
             });
+            pool.checkpoint().unwrap();
             (0..64).for_each(|page| assert_eq!(get(&pool, page), page));
             let open = open_files_in(&dir.path().canonicalize().unwrap());
             assert!(

@@ -21,7 +21,7 @@ fn a_forgotten_shared_guard_keeps_its_page_unchanged_and_saved() {
         let pool = impatient(&store);
         put(&pool, 1, 7);
         (0..reads).for_each(|_| _ = get(&pool, 1));
-        forget(pool.read(1).unwrap());
+        forget(pool.read(1).unwrap().detach());
 
         let pool = Box::new(pool);
         assert!(matches!(pool.write(1), Err(Error::TimedOut { .. })));
