@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
+use super::group::Group;
+
 const PAGE_BYTES: usize = 8192;
 /// The transactions whose status one page holds.
 pub const IDS_PER_PAGE: u32 = 4 * PAGE_BYTES as u32;
@@ -33,6 +35,15 @@ impl Bank {
             self.last_used[buffer].store(now.wrapping_add(1), Relaxed);
         }
         found
+    }
+
+    #[inline]
+    fn commit(&mut self, id: u32) {
+        let Some(buffer) = self.find(id) else { return };
+        self.pages[buffer][(id % IDS_PER_PAGE / 4) as usize] |= COMMITTED << (id % 4 * 2);
+        if !self.dirty[buffer] {
+            self.dirty[buffer] = true;
+        }
     }
 }
 
@@ -75,11 +86,31 @@ impl<const BANKS: usize> Clog<BANKS> {
     /// Records a commit.
     #[inline]
     pub fn commit(&self, id: u32) {
-        let mut bank = self.bank(id).write().unwrap();
-        let Some(buffer) = bank.find(id) else { return };
-        bank.pages[buffer][(id % IDS_PER_PAGE / 4) as usize] |= COMMITTED << (id % 4 * 2);
-        if !bank.dirty[buffer] {
-            bank.dirty[buffer] = true;
+        self.bank(id).write().unwrap().commit(id);
+    }
+
+    /// Records a commit with PostgreSQL's group update: a `member` that finds the lock busy joins
+    /// the `group`, unless that is for another page.
+    #[inline]
+    pub(super) fn commit_in_group(&self, group: &Group, member: usize, id: u32) {
+        if let Ok(mut bank) = self.bank(id).try_write() {
+            return bank.commit(id);
+        }
+        let is_same_page = |other| other / IDS_PER_PAGE == id / IDS_PER_PAGE;
+        let has_joined = group.join(member, id, is_same_page, |waiting| {
+            let (mut lock, mut bank) = (self.bank(id), self.bank(id).write().unwrap());
+            for (_, id) in waiting {
+                // A race can let in a member with another page.
+                if !std::ptr::eq(lock, self.bank(id)) {
+                    drop(bank);
+                    lock = self.bank(id);
+                    bank = lock.write().unwrap();
+                }
+                bank.commit(id);
+            }
+        });
+        if !has_joined {
+            self.commit(id);
         }
     }
 

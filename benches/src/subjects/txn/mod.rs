@@ -1,6 +1,7 @@
 //! Transaction managers behind one interface: nearside's, and PostgreSQL's two designs.
 
 mod clog;
+mod group;
 mod postgres;
 
 use nearside_txn::{Snapshot, Transactions, Txn};

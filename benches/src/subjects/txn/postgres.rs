@@ -2,16 +2,23 @@
 //!
 //! Both hand out ids under one lock, and end transactions and take snapshots under another. Both
 //! reuse a connection's snapshot buffer, and remember the last status that it looked up.
+//!
+//! Both have what PostgreSQL relies on with many cores. A commit that finds a lock busy leaves its
+//! work to a [`Group`], once for the commit log and once for clearing its id. And a reader that finds
+//! a transaction committed sets a hint bit, so that later readers of its row skip the commit log.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, RwLock};
 
 use crossbeam_utils::CachePadded;
 
+use super::group::Group;
 use super::{Clog, IDS_PER_PAGE, Manager};
 
 const NONE: u32 = 0;
 const FIRST_ID: u32 = 3;
+/// The most recent transactions whose rows have hint bits.
+const HINTED: u32 = 1 << 14;
 
 /// A snapshot scans every connection's id and xmin, and the log has one lock and 32 buffers.
 pub type Classic = Postgres<false, 1>;
@@ -35,6 +42,10 @@ pub struct Postgres<const DENSE: bool, const BANKS: usize> {
     /// In the current design, each connection's xmin on a line of its own.
     xmins: Box<[CachePadded<AtomicU32>]>,
     log: Clog<BANKS>,
+    logging: Group,
+    clearing: Group,
+    /// Stands for the headers of rows, one for each transaction. A hint is set if it equals the id.
+    hints: Box<[AtomicU32; HINTED as usize]>,
 }
 
 /// A connection to a baseline.
@@ -54,8 +65,8 @@ impl<const DENSE: bool, const BANKS: usize> Postgres<DENSE, BANKS> {
     const STRIDE: usize = if DENSE { 1 } else { 2 };
 
     #[inline]
-    fn id_of(&self, backend: &Backend) -> &AtomicU32 {
-        &self.array[backend.index * Self::STRIDE]
+    fn id_of(&self, connection: usize) -> &AtomicU32 {
+        &self.array[connection * Self::STRIDE]
     }
 
     #[inline]
@@ -64,6 +75,28 @@ impl<const DENSE: bool, const BANKS: usize> Postgres<DENSE, BANKS> {
             true => &self.xmins[backend.index],
             false => &self.array[backend.index * 2 + 1],
         }
+    }
+
+    /// Takes a transaction out of the running set, with PostgreSQL's group clearing of ids.
+    #[inline]
+    fn end(&self, &Backend { index, id, .. }: &Backend) {
+        let clear = |completed: &mut Completed, (index, id)| {
+            self.id_of(index).store(NONE, Relaxed);
+            completed.latest = completed.latest.max(id);
+            completed.count += 1;
+        };
+        if let Ok(mut completed) = self.completed.try_write() {
+            return clear(&mut completed, (index, id));
+        }
+        self.clearing.join(
+            index,
+            id,
+            |_| true,
+            |waiting| {
+                let mut completed = self.completed.write().unwrap();
+                waiting.for_each(|member| clear(&mut completed, member));
+            },
+        );
     }
 
     fn compute(&self, backend: &mut Backend, xmax: u32) {
@@ -97,6 +130,9 @@ impl<const DENSE: bool, const BANKS: usize> Manager for Postgres<DENSE, BANKS> {
             array: words.map(|_| AtomicU32::new(NONE)).collect(),
             xmins: lines.map(|_| AtomicU32::new(NONE).into()).collect(),
             log: Clog::default(),
+            logging: Group::new(connections),
+            clearing: Group::new(connections),
+            hints: Box::new([const { AtomicU32::new(NONE) }; _]),
         }
     }
 
@@ -115,18 +151,15 @@ impl<const DENSE: bool, const BANKS: usize> Manager for Postgres<DENSE, BANKS> {
             self.log.zero_page(backend.id);
         }
         *next += 1;
-        self.id_of(backend).store(backend.id, Relaxed);
+        self.id_of(backend.index).store(backend.id, Relaxed);
         backend.id.into()
     }
 
     #[inline]
     fn commit(&self, backend: &mut Backend) {
         if backend.id != NONE {
-            self.log.commit(backend.id);
-            let mut completed = self.completed.write().unwrap();
-            self.id_of(backend).store(NONE, Relaxed);
-            completed.latest = completed.latest.max(backend.id);
-            completed.count += 1;
+            (self.log).commit_in_group(&self.logging, backend.index, backend.id);
+            self.end(backend);
             backend.id = NONE;
         }
     }
@@ -150,8 +183,13 @@ impl<const DENSE: bool, const BANKS: usize> Manager for Postgres<DENSE, BANKS> {
         if id >= backend.xmax || (id >= backend.xmin && backend.running.contains(&id)) {
             return false;
         }
+        let hint = &self.hints[(id % HINTED) as usize];
+        if hint.load(Relaxed) == id {
+            return true;
+        }
         let committed = id == backend.last_committed || self.log.is_committed(id);
         if committed {
+            hint.store(id, Relaxed);
             backend.last_committed = id;
         }
         committed
@@ -173,5 +211,49 @@ impl<const DENSE: bool, const BANKS: usize> Manager for Postgres<DENSE, BANKS> {
         let words = self.array.iter().chain(self.xmins.iter().map(|it| &**it));
         let ids = words.map(|it| it.load(Relaxed)).filter(|&id| id != NONE);
         ids.fold(completed.latest + 1, u32::min).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rounds::on_threads;
+
+    fn commits_under_contention<M: Manager>() {
+        const THREADS: usize = 8;
+        let manager = M::new(THREADS);
+        // Together they fill more than a page, so groups meet a second one.
+        let ids = on_threads(THREADS, |thread| {
+            let connection = &mut manager.connect(thread);
+            Vec::from_iter((0..5_000).map(|_| {
+                let id = manager.begin(connection);
+                manager.commit(connection);
+                manager.snapshot(connection);
+                assert!(manager.sees(connection, id));
+                manager.release(connection);
+                id
+            }))
+        });
+        assert_eq!(Some(manager.horizon() - 1), ids.concat().into_iter().max());
+    }
+
+    #[test]
+    fn every_commit_is_seen_once_it_has_returned() {
+        commits_under_contention::<Classic>();
+        commits_under_contention::<Current>();
+    }
+
+    #[test]
+    fn a_hint_spares_the_log_but_not_the_snapshot() {
+        let mut manager = Current::new(3);
+        let [early, first, second] = &mut [0, 1, 2].map(|index| manager.connect(index));
+        let id = manager.begin(first);
+        manager.snapshot(early);
+        manager.commit(first);
+        manager.snapshot(first);
+        manager.snapshot(second);
+        assert!(manager.sees(first, id));
+        manager.log = Clog::default();
+        assert!(manager.sees(second, id) && !manager.sees(early, id));
     }
 }
