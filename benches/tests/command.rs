@@ -122,6 +122,30 @@ fn a_broken_trace_fails_with_its_line_and_no_table() {
 }
 
 #[test]
+fn lookups_writes_and_deletes_are_counted_apart() {
+    let table = "key,op,op_count\na,GET,5\nb,SET,2\na,DELETE,1\n";
+    let run = finish(start(&["replay", "--no-speed", "--json", "-"]), table);
+    let read = &rows(&run.stdout, "traces")[0];
+    let counts = ["events", "lookups", "keys", "writes", "deletes"].map(|key| &read[key]);
+    assert_eq!(counts, [8, 5, 1, 2, 1]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn running_out_of_memory_is_a_message() {
+    let mut command = Command::new("sh");
+    let limited = r#"ulimit -v 300000; echo '0 40000000 0 0' | "$0" replay --no-speed"#;
+    command.args(["-c", limited, env!("CARGO_BIN_EXE_nearside-bench")]);
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{stderr}");
+    assert!(
+        stderr.starts_with("error: out of memory; replay the start"),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn a_missing_file_is_named() {
     let run = finish(start(&["replay", "no-such.trace"]), "");
     assert_eq!(run.code, Some(1));

@@ -46,6 +46,7 @@ const IGNORES_INVALIDATIONS: u8 = 1;
 const CONFUSES_NEIGHBOURS: u8 = 2;
 const TRUNCATES_ROWS: u8 = 3;
 const CONFUSES_CONNECTIONS: u8 = 4;
+const KEEPS_THE_FIRST_ROW: u8 = 5;
 
 /// A map behind a lock, with one fault planted in it.
 struct Planted<const FAULT: u8>(Mutex<HashMap<u64, Option<Vec<u8>>>>);
@@ -79,7 +80,10 @@ impl<const FAULT: u8> Subject for Planted<FAULT> {
     fn insert(&self, (): &mut (), key: u64, row: Option<&[u8]>) {
         let lost = usize::from(FAULT == TRUNCATES_ROWS);
         let row = row.map(|row| row[..row.len() - lost].to_vec());
-        self.0.lock().unwrap().insert(Self::slot(key), row);
+        let mut rows = self.0.lock().unwrap();
+        if FAULT != KEEPS_THE_FIRST_ROW || !rows.contains_key(&Self::slot(key)) {
+            rows.insert(Self::slot(key), row);
+        }
     }
 
     fn invalidate(&self, (): &mut (), key: u64) {
@@ -126,6 +130,26 @@ fn another_keys_row_fails_even_in_a_trace_without_sizes() {
 }
 
 #[test]
+fn a_lost_write_fails() {
+    let lost = failure::<KEEPS_THE_FIRST_ROW>("get 7\nset 7\nget 7\n");
+    assert!(
+        lost.contains("event 3 (key 7)") && lost.contains("stale"),
+        "{lost}"
+    );
+}
+
+#[test]
+fn a_write_fills_the_cache_and_is_no_lookup() {
+    let text = "set 1\nget 1\nset 1\nget 1\ndelete 1\nget 1\nset 2\nget 3\n";
+    assert_eq!(curve(text, &[10]), [[0.5; 5]]);
+    assert_eq!(Script::new(&read(text)).keys(), 2);
+    // Writing a key that is cached evicts no other.
+    let [.., lru, optimum] = curve("get 1\nget 2\nset 2\nget 1\n", &[2])[0];
+    assert_eq!([lru, optimum], [1.0 / 3.0; 2]);
+    laps(&random_table(1, 50, 500), &caches::lineup(), SETTINGS).unwrap();
+}
+
+#[test]
 fn a_damaged_row_fails() {
     assert!(failure::<TRUNCATES_ROWS>("G 1 20\nG 1 20\n").contains("19 bytes instead of"));
 }
@@ -156,6 +180,16 @@ fn random_catalog(seed: u64, keys: u32, events: usize) -> String {
         };
     }
     text
+}
+
+/// Lookups, writes and deletes of `keys` keys.
+fn random_table(seed: u64, keys: u32, events: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let row = |_| {
+        let operation = ["get", "get", "get", "set", "delete"][rng.usize(..5)];
+        format!("{operation} {}\n", rng.u32(..keys))
+    };
+    (0..events).map(row).collect()
 }
 
 #[test]
@@ -201,7 +235,7 @@ fn most_hits(events: &[Event], held: u32, size: u32) -> usize {
     if event.action == Action::Invalidate {
         return most_hits(rest, held & !key, size);
     } else if held & key != 0 {
-        return 1 + most_hits(rest, held, size);
+        return usize::from(event.action.is_lookup()) + most_hits(rest, held, size);
     } else if held.count_ones() < size {
         return most_hits(rest, held | key, size);
     }
@@ -214,8 +248,8 @@ fn most_hits(events: &[Event], held: u32, size: u32) -> usize {
 
 #[test]
 fn the_optimum_is_the_best_of_all_choices() {
-    for seed in 0..30 {
-        let text = random_catalog(seed, 5, 16);
+    let texts = (0..30).flat_map(|seed| [random_catalog(seed, 5, 16), random_table(seed, 5, 16)]);
+    for text in texts {
         let trace = read(&text);
         for (size, [.., optimum]) in (1..).zip(curve(&text, &[1, 2, 3])) {
             let best = most_hits(&trace.events, 0, size) as f64;

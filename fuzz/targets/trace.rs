@@ -29,6 +29,9 @@ fn hints(options: &str) -> Hints {
             'k' => hints.format = Some(Format::Keys),
             'l' => hints.format = Some(Format::Lis),
             'c' => hints.format = Some(Format::Csv),
+            'o' => hints.format = Some(Format::OracleGeneral),
+            'p' => hints.op_column = Some(Column::Number(1)),
+            'r' => hints.repeat_column = Some(Column::Number(3)),
             ',' => hints.separator = Some(Separator::Comma),
             '>' => hints.separator = Some(Separator::Tab),
             ';' => hints.separator = Some(Separator::Semicolon),
@@ -70,23 +73,24 @@ fn disguise(text: &str) -> Vec<u8> {
 }
 
 fn check_sound(events: &[Event]) {
-    assert!(
-        events
-            .iter()
-            .any(|event| event.action != Action::Invalidate)
-    );
+    assert!(events.iter().any(|event| event.action.is_lookup()));
     let mut answers = HashMap::new();
     for &Event { key, action } in events {
         assert!(!matches!(action, Action::Row(bytes) if bytes > MAX_ROW_BYTES));
         match action {
-            Action::Invalidate => _ = answers.remove(&key),
+            Action::Invalidate | Action::Write => _ = answers.remove(&key),
             answer => assert_eq!(*answers.entry(key).or_insert(answer), answer),
         }
     }
 }
 
 fn check_round_trip(events: &[Event]) {
+    // Only a table has writes, and its rows have no sizes.
+    let is_table = events.iter().any(|event| event.action == Action::Write);
     let line = |&Event { key, action }: &Event| match action {
+        Action::Write => format!("set,{key}\n"),
+        Action::Row(_) if is_table => format!("get,{key}\n"),
+        Action::Invalidate if is_table => format!("delete,{key}\n"),
         Action::Row(bytes) => format!("G {key} {bytes}\n"),
         Action::NoRow => format!("N {key}\n"),
         Action::Invalidate => format!("I {key}\n"),
@@ -122,9 +126,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     // Control characters and marks are left out, since they could be taken for a wrapping.
     let is_plain = |c: char| c != '\u{FEFF}' && (!c.is_control() || c == '\n' || c == '\t');
+    let is_text = hints.format != Some(Format::OracleGeneral);
     match str::from_utf8(file)
         .ok()
-        .filter(|text| text.chars().all(is_plain) && !text.starts_with("BZh"))
+        .filter(|text| is_text && text.chars().all(is_plain) && !text.starts_with("BZh"))
     {
         Some(text) => assert_eq!(read(&mut Trickle(&disguise(text))), result),
         None => assert_eq!(read(&mut Trickle(file)).ok(), result.ok()),

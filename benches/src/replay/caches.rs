@@ -123,7 +123,7 @@ impl Subject for PrivateLru {
 
     #[inline]
     fn insert(&self, Recent(cache): &mut Recent, key: u64, row: Option<&[u8]>) {
-        if cache.len() == self.0 {
+        if cache.len() == self.0 && !cache.contains(&key) {
             cache.pop_lru();
         }
         cache.put(key, row.map(Box::from));

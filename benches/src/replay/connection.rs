@@ -75,7 +75,7 @@ impl Storage {
     }
 
     fn fetch(&mut self, step: &Step, key: u64) -> Option<&[u8]> {
-        (step.kind == Kind::Row).then(|| {
+        (step.kind != Kind::NoRow).then(|| {
             let stamp = step.stamp(key).to_le_bytes();
             self.0[..stamp.len()].copy_from_slice(&stamp);
             &self.0[..step.bytes as usize]
@@ -124,6 +124,9 @@ impl<S: Subject> Connection<S> {
             let key = step.key(number);
             if step.kind == Kind::Invalidate {
                 cache.invalidate(&mut self.local, key);
+                continue;
+            } else if step.kind == Kind::Write {
+                cache.insert(&mut self.local, key, storage.fetch(step, key));
                 continue;
             }
             tally.lookups += 1;

@@ -21,13 +21,13 @@ pub struct Point {
 
 fn footprint(script: &Script, entries: usize) -> usize {
     // The optimum has a word for each event.
-    entries.min(script.keys()) * ENTRY_BYTES + script.events().len() * size_of::<u32>()
+    entries.min(script.stored_keys()) * ENTRY_BYTES + script.events().len() * size_of::<u32>()
 }
 
 /// Sizes in the series 1, 2, 5, 10, up to the first that holds every key or the last that fits in
 /// `memory`.
 pub fn default_sizes(script: &Script, memory: usize) -> Vec<usize> {
-    let keys = script.keys();
+    let keys = script.stored_keys();
     let mut sizes = vec![1];
     for size in (0..).flat_map(|power| [2, 5, 10].map(|step| step * 10_usize.pow(power))) {
         if sizes[sizes.len() - 1] >= keys || footprint(script, size) > memory {

@@ -127,7 +127,7 @@ pub trait Subject: Send + Sync + 'static {
     fn new(budget: Budget) -> Self;
     /// What the cache holds for `key`, or `None` on a miss.
     fn get(&self, local: &mut Self::Local, key: u64) -> Option<Answer>;
-    /// Stores a copy of `row`, or the fact that there is none.
+    /// Stores a copy of `row`, or the fact that there is none, in place of what `key` had.
     fn insert(&self, local: &mut Self::Local, key: u64, row: Option<&[u8]>);
     /// Forgets `key`.
     fn invalidate(&self, local: &mut Self::Local, key: u64);

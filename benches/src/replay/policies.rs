@@ -38,7 +38,8 @@ fn pass<C>(
             continue;
         }
         let expected = step.answer(key);
-        match get(&mut cache, key) {
+        let is_lookup = step.kind != Kind::Write;
+        match is_lookup.then(|| get(&mut cache, key)).flatten() {
             Some(found) => hits += expected.check(found, event).map(|()| 1)?,
             None => insert(&mut cache, key, expected),
         }
@@ -107,7 +108,7 @@ fn lru(script: &Script, budget: Budget) -> Result<usize, WrongAnswer> {
         lru::LruCache::unbounded_with_hasher(HASHER),
         |cache, key| cache.get(&key).copied(),
         |cache, key, answer| {
-            if cache.len() == budget.entries {
+            if cache.len() == budget.entries && !cache.contains(&key) {
                 cache.pop_lru();
             }
             cache.put(key, answer);
@@ -119,7 +120,7 @@ fn lru(script: &Script, budget: Budget) -> Result<usize, WrongAnswer> {
 /// Belady's rule: drop the entry whose next lookup is farthest away. That may be the new one,
 /// since real caches may refuse an entry too. So no cache of this size has more hits.
 fn optimum(script: &Script, budget: Budget) -> Result<usize, WrongAnswer> {
-    // A key's next lookup, unless an invalidation comes first.
+    // A key's next lookup, unless a write or an invalidation comes first.
     const NEVER: u32 = u32::MAX;
     let events = script.events();
     let (mut upcoming, mut next) = (vec![NEVER; script.ids()], vec![NEVER; events.len()]);
@@ -127,6 +128,7 @@ fn optimum(script: &Script, budget: Budget) -> Result<usize, WrongAnswer> {
         let upcoming = &mut upcoming[step.id as usize];
         match step.kind {
             Kind::Invalidate => *upcoming = NEVER,
+            Kind::Write => next[event] = std::mem::replace(upcoming, NEVER),
             Kind::Row | Kind::NoRow => next[event] = std::mem::replace(upcoming, event as u32),
         }
     }

@@ -5,7 +5,7 @@
 //! let one connection's invalidations cost a shared cache misses that private caches are spared.
 //!
 //! # Invariants
-//! - A key that the trace never invalidates is common to all connections, and has one answer.
+//! - A key that the trace never writes or invalidates is common to all connections, and has one answer.
 //! - Each connection has its own copy of every other key, as it has its own temporary tables.
 //! - A lap ends by invalidating the copies still alive, so the next lap starts afresh.
 //!
@@ -24,6 +24,7 @@ pub(super) enum Kind {
     Row,
     NoRow,
     Invalidate,
+    Write,
 }
 
 /// One event.
@@ -31,7 +32,7 @@ pub(super) enum Kind {
 pub(super) struct Step {
     /// The key's rank by first appearance, which leaves room for a connection's number.
     pub(super) id: u32,
-    /// How many times the key has been invalidated.
+    /// How many times the key has been written or invalidated.
     version: u32,
     pub(super) bytes: u32,
     pub(super) kind: Kind,
@@ -45,11 +46,11 @@ impl Step {
         u64::from(owner) << 32 | u64::from(self.id)
     }
 
-    /// The right answer to this lookup of `key`.
+    /// The right answer to this lookup of `key`, or the row that this write stores.
     #[inline]
     pub(super) fn answer(&self, key: u64) -> Answer {
         match self.kind {
-            Kind::Row => Answer::Row {
+            Kind::Row | Kind::Write => Answer::Row {
                 stamp: self.stamp(key),
                 bytes: self.bytes as usize,
             },
@@ -66,9 +67,11 @@ impl Step {
 
 #[derive(Default)]
 struct History {
-    invalidations: u32,
-    /// Looked up since its last invalidation.
+    /// Its writes and invalidations.
+    changes: u32,
+    /// Looked up or written since its last invalidation.
     alive: bool,
+    is_looked_up: bool,
     ever_absent: bool,
     largest_row: u32,
 }
@@ -78,7 +81,7 @@ pub struct Script<'t> {
     pub(super) trace: &'t Trace,
     /// The trace's events at their own indices, then the invalidations that end a lap.
     pub(super) steps: Vec<Step>,
-    /// The first lookup of each key that is never invalidated.
+    /// The first lookup of each key that never changes.
     pub(super) common: Vec<Step>,
     histories: Vec<History>,
     pub(super) largest_row: usize,
@@ -99,13 +102,15 @@ impl<'t> Script<'t> {
                 Action::Row(bytes) => (Kind::Row, bytes.max(STAMP_BYTES)),
                 Action::NoRow => (Kind::NoRow, 0),
                 Action::Invalidate => (Kind::Invalidate, 0),
+                Action::Write => (Kind::Write, STAMP_BYTES),
             };
             let history = &mut histories[id as usize];
             history.alive = kind != Kind::Invalidate;
             history.ever_absent |= kind == Kind::NoRow;
-            history.invalidations += u32::from(!history.alive);
+            history.is_looked_up |= event.action.is_lookup();
+            history.changes += u32::from(!event.action.is_lookup());
             history.largest_row = history.largest_row.max(bytes);
-            let version = history.invalidations;
+            let version = history.changes;
             steps.push(Step {
                 id,
                 version,
@@ -115,7 +120,7 @@ impl<'t> Script<'t> {
             });
         }
         for (id, history) in (0..).zip(&histories) {
-            if history.alive && history.invalidations > 0 {
+            if history.alive && history.changes > 0 {
                 let kind = Kind::Invalidate;
                 steps.push(Step {
                     id,
@@ -128,7 +133,7 @@ impl<'t> Script<'t> {
         }
         let (mut common, mut seen) = (Vec::new(), 0);
         for step in &mut steps {
-            step.per_connection = histories[step.id as usize].invalidations > 0;
+            step.per_connection = histories[step.id as usize].changes > 0;
             let is_first = step.id == seen;
             seen += u32::from(is_first);
             common.extend((is_first && !step.per_connection).then_some(*step));
@@ -155,8 +160,13 @@ impl<'t> Script<'t> {
 
     /// How many distinct keys are looked up.
     pub fn keys(&self) -> usize {
-        let is_looked_up = |key: &&History| key.largest_row > 0 || key.ever_absent;
-        self.histories.iter().filter(is_looked_up).count()
+        self.histories.iter().filter(|key| key.is_looked_up).count()
+    }
+
+    /// How many distinct keys a cache is given, by a lookup or by a write.
+    pub(super) fn stored_keys(&self) -> usize {
+        let is_stored = |key: &&History| key.largest_row > 0 || key.ever_absent;
+        self.histories.iter().filter(is_stored).count()
     }
 
     /// A budget of `entries`, split as the keys are between rows and "no such row" answers.
@@ -173,11 +183,7 @@ impl<'t> Script<'t> {
         const ENTRY_BYTES: usize = 64;
         let (mut bytes, mut held) = (0_usize, 0_usize);
         for history in &self.histories {
-            let copies = if history.invalidations == 0 {
-                1
-            } else {
-                connections
-            };
+            let copies = if history.changes == 0 { 1 } else { connections };
             bytes = bytes.saturating_add((history.largest_row as usize + ENTRY_BYTES) * copies);
             held += copies;
         }

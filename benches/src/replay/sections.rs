@@ -3,6 +3,7 @@
 use super::{Comparison, POLICIES, Point, Script, Settings, TURN};
 use crate::report::{Chart, Section, Unit, Value};
 use crate::table::{self, counted};
+use crate::trace::Action;
 
 /// The keys of the columns for [`POLICIES`].
 const POLICY_KEYS: [&str; POLICIES.len()] = ["nearside", "quick_cache", "moka", "lru", "optimum"];
@@ -14,15 +15,20 @@ pub fn traces(scripts: &[Script]) -> Section {
         .column("read_as", "read as", Unit::Text)
         .column("events", "events", Unit::Count)
         .column("lookups", "lookups", Unit::Count)
-        .column("keys", "keys", Unit::Count);
+        .column("keys", "keys", Unit::Count)
+        .column("writes", "writes", Unit::Count)
+        .column("deletes", "deletes", Unit::Count);
     for script in scripts {
         let trace = script.trace;
+        let all = |action| trace.events.iter().filter(|it| it.action == action).count();
         section.row([
             trace.name.as_str().into(),
             trace.description.as_str().into(),
             trace.events.len().into(),
             trace.keys().count().into(),
             script.keys().into(),
+            all(Action::Write).into(),
+            all(Action::Invalidate).into(),
         ]);
     }
     section
@@ -41,8 +47,8 @@ pub fn hit_ratios(curves: &[(&str, Vec<Point>)]) -> Section {
         .column("negative_entries", "negative", Unit::Count)
         .chart(chart.for_each("trace").log_x())
         .note(
-            "One connection replays the trace once into an empty cache, and inserts on a miss. \
-             The optimum is Belady's, which knows the future. moka evicts in batches, so it holds up \
+            "One connection replays the trace once into an empty cache, and inserts on a miss or a \
+             write. The optimum is Belady's, which knows the future. moka evicts in batches, so it holds up \
              to a tenth more than its size.",
         );
     let points = curves.iter().flat_map(|(_, curve)| curve);

@@ -9,17 +9,21 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::Fault;
 
-pub(super) fn text<'a>(mut source: impl Read + 'a) -> Result<impl BufRead + 'a, Fault> {
-    let mut magic = Vec::new();
-    let peeked = source.by_ref().take(6).read_to_end(&mut magic);
-    peeked.map_err(|error| Fault::whole(format!("cannot read it: {error}")))?;
-    let source = Cursor::new(magic.clone()).chain(source);
+/// The first `bytes` of `source`, and a reader of the whole.
+pub(super) fn peek(mut source: impl Read, bytes: usize) -> io::Result<(Vec<u8>, impl Read)> {
+    let mut head = Vec::new();
+    source.by_ref().take(bytes as u64).read_to_end(&mut head)?;
+    Ok((head.clone(), Cursor::new(head).chain(source)))
+}
+
+pub(super) fn unpacked<'a>(source: impl Read + 'a) -> Result<Box<dyn Read + 'a>, Fault> {
+    let (magic, source) = peek(source, 6).map_err(Fault::unreadable)?;
     let unsupported = |kind| {
-        let cause = format!("it is {kind}; give plain text, or text compressed with gzip or zstd");
+        let cause = format!("it is {kind}; give it unpacked, or compressed with gzip or zstd");
         Err(Fault::whole(cause))
     };
-    let bytes: Box<dyn Read> = match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(Unpacking("gzip", MultiGzDecoder::new(source))),
+    Ok(match magic[..] {
+        [0x1f, 0x8b, 8, ..] => Box::new(Unpacking("gzip", MultiGzDecoder::new(source))),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(Unpacking("zstd", Zstd::new(BufReader::new(source))))
         }
@@ -27,12 +31,15 @@ pub(super) fn text<'a>(mut source: impl Read + 'a) -> Result<impl BufRead + 'a, 
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A'] => return unsupported("compressed with bzip2"),
         [b'P', b'K', 3, 4, ..] => return unsupported("a zip archive or a spreadsheet"),
         _ => Box::new(source),
-    };
+    })
+}
+
+pub(super) fn text(bytes: impl Read) -> impl BufRead {
     let text = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(bytes);
-    Ok(BufReader::with_capacity(1 << 16, text))
+    BufReader::with_capacity(1 << 16, text)
 }
 
 /// Names the compression in a decoder's errors.

@@ -1,7 +1,8 @@
 //! Tells a trace's format, its kind of key and its headings from its first lines.
 
-use super::fields::{Fields, bare, content, is_numeric, quote, split_any, starts_with_digit};
+use super::fields::{bare, content, is_numeric, quote, starts_with_digit};
 use super::lines::Line;
+use super::split::{Fields, split_any};
 use super::{Fault, Format};
 
 /// How many lines may be titles and headers, unless the user says otherwise.
@@ -66,7 +67,7 @@ pub(super) fn has_text_keys(format: Format, sample: &[&Line]) -> bool {
             let keys = &sample[titles.count()..];
             keys.is_empty() || !is_numbers(keys)
         }
-        Format::Lis | Format::Csv => false,
+        _ => false,
     }
 }
 

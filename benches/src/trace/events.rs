@@ -3,7 +3,10 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
-use super::fields::{bare, digits, is_cell_error, number, quote, split_any};
+use super::columns::{Layout, Operations};
+use super::fields::{bare, digits, is_cell_error, number, quote};
+use super::operations;
+use super::split::split_any;
 use super::{Action, Event, MAX_EVENTS, MAX_KEY_TEXT_BYTES, MAX_ROW_BYTES};
 use crate::table::{self, count};
 
@@ -33,6 +36,47 @@ impl Events {
     pub(super) fn lookup(&mut self, field: &str) -> Result<(), String> {
         let key = self.key(field)?;
         self.lookups(key, 1)
+    }
+
+    /// Adds the events of one row of a table. Returns false if its operation is one that a cache
+    /// would not notice.
+    pub(super) fn row(&mut self, layout: &Layout, line: usize, row: &str) -> Result<bool, String> {
+        let cells = layout.cells(row)?;
+        let cell = |at: usize| cells.get(at).map_or("", |cell| cell);
+        let unknown = |at: usize, known: &str| {
+            let problem = match cell(at) {
+                "" => "is missing".to_owned(),
+                word => format!("{} is not one such as {known}", quote(word)),
+            };
+            format!(
+                "the operation {problem}; to take every row as a lookup, pass `--op-column none`"
+            )
+        };
+        let action = match layout.operations {
+            Operations::Lookups => Action::Row(0),
+            Operations::Words(at) => match operations::action(cell(at)) {
+                Some(Some(action)) => action,
+                Some(None) => return Ok(false),
+                None => return Err(unknown(at, "get, set or delete")),
+            },
+            Operations::Catalog(at, sizes) => match bare(cell(at)) {
+                "G" | "g" => Action::Row(sizes.map_or(Ok(0), |at| row_size(cell(at)))?),
+                "N" | "n" => Action::NoRow,
+                "I" | "i" => Action::Invalidate,
+                _ => return Err(unknown(at, "G, N or I")),
+            },
+        };
+        let times = layout
+            .repeats
+            .map_or(Ok(1), |at| number(cell(at), "repeat count"))?;
+        let key = self.key(cell(layout.key))?;
+        let event = Event { key, action };
+        if matches!(layout.operations, Operations::Catalog(..)) && times > 0 {
+            self.check_answer(event, cell(layout.key), line)?;
+        }
+        self.check_room(times)?;
+        self.list.extend(std::iter::repeat_n(event, times as usize));
+        Ok(true)
     }
 
     /// Adds the lookups of one line of an ARC trace.
@@ -66,7 +110,20 @@ impl Events {
             _ => return Err(expected(ANY, line)),
         };
         let key = self.key(field)?;
-        match (action, self.answers.entry(key)) {
+        let event = Event { key, action };
+        self.check_answer(event, field, line_number)?;
+        self.list.push(event);
+        Ok(())
+    }
+
+    /// Fails if a catalog key's answer has changed without an invalidation.
+    fn check_answer(
+        &mut self,
+        event: Event,
+        field: &str,
+        line_number: usize,
+    ) -> Result<(), String> {
+        match (event.action, self.answers.entry(event.key)) {
             (Action::Invalidate, Entry::Occupied(known)) => _ = known.remove(),
             (Action::Invalidate, Entry::Vacant(_)) => {}
             (answer, Entry::Vacant(unknown)) => _ = unknown.insert((answer, line_number)),
@@ -81,7 +138,14 @@ impl Events {
                 }
             }
         }
-        self.list.push(Event { key, action });
+        Ok(())
+    }
+
+    fn check_room(&self, events: u64) -> Result<(), String> {
+        if events > (MAX_EVENTS - self.list.len()) as u64 {
+            let limit = count(MAX_EVENTS);
+            return Err(format!("a trace may have at most {limit} events"));
+        }
         Ok(())
     }
 
@@ -113,10 +177,7 @@ impl Events {
 
     /// Adds lookups of `keys` consecutive keys.
     fn lookups(&mut self, first: u64, keys: u64) -> Result<(), String> {
-        if keys > (MAX_EVENTS - self.list.len()) as u64 {
-            let limit = count(MAX_EVENTS);
-            return Err(format!("a trace may have at most {limit} events"));
-        }
+        self.check_room(keys)?;
         if first.checked_add(keys.saturating_sub(1)).is_none() {
             return Err("the last block does not fit in 64 bits".to_owned());
         }

@@ -1,27 +1,9 @@
-//! From a line to its fields, and from a field to a number.
-//!
-//! Fields are quoted as in CSV. The usual CSV readers pass over a stray quote, and silently merge
-//! the rows up to the next one; this one refuses it, and also splits at runs of spaces.
-
-use std::borrow::Cow;
-
-use super::Separator;
+//! What a line or a field holds: a comment, nothing, or a number.
 
 /// What spreadsheets write in a broken cell. These must be reported, not skipped as comments.
 const CELL_ERRORS: [&str; 7] = [
     "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!",
 ];
-
-pub(super) type Fields<'a> = Vec<Cow<'a, str>>;
-
-/// Why a line cannot be split.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum BadQuote {
-    #[error("a quote is opened and never closed")]
-    Open,
-    #[error("text follows a closing quote; inside quotes, write a quote as \"\"")]
-    Stray,
-}
 
 pub(super) fn is_cell_error(field: &str) -> bool {
     CELL_ERRORS.iter().any(|error| field.starts_with(error))
@@ -61,70 +43,6 @@ pub(super) fn content(line: &str, text_keys: bool) -> &str {
             Some(shorter) if shorter.ends_with(is_padding) => line = shorter,
             _ => return line,
         }
-    }
-}
-
-/// Splits `line` at `separator`. Fields lose their quotes and the white space around them.
-pub(super) fn split(line: &str, separator: Separator) -> Result<Fields<'_>, BadQuote> {
-    let separates = |c| separator.matches(c);
-    let runs = separator == Separator::Space;
-    let mut rest = if runs { line.trim() } else { line };
-    let is_padding = |c: char| c.is_whitespace() && (runs || !separates(c));
-    let mut fields = Vec::with_capacity(4);
-    loop {
-        rest = rest.trim_start_matches(is_padding);
-        let quoted = rest.strip_prefix('"').map(closing_quote).transpose()?;
-        let tail = quoted.map_or(rest, |(_, tail)| tail);
-        let (bare, next) = match tail.split_once(separates) {
-            Some((bare, next)) => (bare.trim(), Some(next)),
-            None => (tail.trim(), None),
-        };
-        fields.push(match quoted {
-            None => bare.into(),
-            Some(_) if !bare.is_empty() => return Err(BadQuote::Stray),
-            Some((inside, _)) if inside.contains('"') => inside.trim().replace("\"\"", "\"").into(),
-            Some((inside, _)) => inside.trim().into(),
-        });
-        match next {
-            Some(next) => rest = next,
-            None => return Ok(fields),
-        }
-    }
-}
-
-/// The text before and after the first quote that is not doubled.
-fn closing_quote(text: &str) -> Result<(&str, &str), BadQuote> {
-    let mut from = 0;
-    loop {
-        let at = from + text[from..].find('"').ok_or(BadQuote::Open)?;
-        if !text[at + 1..].starts_with('"') {
-            return Ok((&text[..at], &text[at + 1..]));
-        }
-        from = at + 2;
-    }
-}
-
-/// Splits `line` at whichever separator it has, for the formats whose fields say what they are.
-pub(super) fn split_any(line: &str) -> Result<Fields<'_>, BadQuote> {
-    if !line.contains(['\t', ';', '|', ',']) {
-        return split(line, Separator::Space);
-    }
-    let divided = Separator::MARKS.into_iter().find_map(|separator| {
-        let mut fields = split(line, separator).ok()?;
-        if separator == Separator::Tab {
-            // Columns may be lined up with several tabs.
-            fields.retain(|field| !field.is_empty());
-        }
-        (fields.len() > 1).then_some(fields)
-    });
-    divided.map_or_else(|| split(line, Separator::Space), Ok)
-}
-
-/// A whole line as one field.
-pub(super) fn unquote(line: &str) -> Cow<'_, str> {
-    match line.starts_with('"').then(|| split(line, Separator::Tab)) {
-        Some(Ok(mut fields)) if fields.len() == 1 => fields.remove(0),
-        _ => line.into(),
     }
 }
 

@@ -9,12 +9,20 @@ use std::str::FromStr;
 #[command(next_help_heading = "Reading the file (told from its first lines unless given)")]
 pub struct Hints {
     /// What each line holds
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     pub format: Option<Format>,
 
     /// The column of a table that has the keys: a name from its header, or a number from 1
     #[arg(long, value_name = "NAME|N")]
     pub column: Option<Column>,
+
+    /// The column that has operations, such as get, set and delete; `none` makes every row a lookup
+    #[arg(long, value_name = "NAME|N")]
+    pub op_column: Option<Column>,
+
+    /// The column that says how many times a row happened; `none` takes each row once
+    #[arg(long, value_name = "NAME|N")]
+    pub repeat_column: Option<Column>,
 
     /// What divides the columns of a table
     #[arg(long)]
@@ -27,6 +35,20 @@ pub struct Hints {
     /// Compare keys as text, even if most of them look like numbers
     #[arg(long)]
     pub text_keys: bool,
+}
+
+impl Hints {
+    /// Whether any of them applies only to a table.
+    pub(super) fn imply_a_table(&self) -> bool {
+        let columns = [&self.column, &self.op_column, &self.repeat_column];
+        self.separator.is_some() || columns.iter().any(|column| column.is_some())
+    }
+
+    /// Why they cannot all hold, if they cannot.
+    pub fn contradiction(&self) -> Option<&'static str> {
+        (self.imply_a_table() && self.format.is_some_and(|it| it != Format::Csv))
+            .then_some("the options for columns and `--separator` go only with `--format csv`")
+    }
 }
 
 impl From<Format> for Hints {
@@ -50,6 +72,9 @@ pub enum Format {
     /// A row of a table: CSV, TSV or the like
     #[value(alias = "tsv")]
     Csv,
+    /// No lines, but libCacheSim's binary records
+    #[value(name = "oracleGeneral", alias = "oracle-general")]
+    OracleGeneral,
 }
 
 /// A column of a table.
@@ -90,13 +115,13 @@ impl Separator {
     /// All but spaces. The earlier ones are less likely to occur inside a field.
     pub(super) const MARKS: [Self; 4] = [Self::Tab, Self::Semicolon, Self::Bar, Self::Comma];
 
-    pub(super) fn matches(self, c: char) -> bool {
+    pub(super) fn byte(self) -> u8 {
         match self {
-            Self::Comma => c == ',',
-            Self::Tab => c == '\t',
-            Self::Semicolon => c == ';',
-            Self::Bar => c == '|',
-            Self::Space => c.is_whitespace(),
+            Self::Comma => b',',
+            Self::Tab => b'\t',
+            Self::Semicolon => b';',
+            Self::Bar => b'|',
+            Self::Space => b' ',
         }
     }
 }

@@ -81,7 +81,8 @@ impl<R: BufRead> Lines<R> {
                 .position(|byte| matches!(byte, b'\n' | b'\r' | 0));
             let (length, ending) = stop.map_or((chunk.len(), None), |at| (at, Some(chunk[at])));
             if ending == Some(0) {
-                let cause = "a zero byte: this is binary data, or UTF-16 without a byte-order mark";
+                let cause = "a zero byte: this is UTF-16 without a byte-order mark, or binary data; \
+                             for libCacheSim's records, pass `--format oracleGeneral`";
                 return Err(Fault::at(number, cause));
             }
             if self.raw.len() + length > MAX_LINE_BYTES {

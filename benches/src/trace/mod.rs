@@ -5,7 +5,8 @@
 //! | `Catalog` | `G KEY BYTES` (a row), `N KEY` (no such row) or `I KEY` (an invalidation) |
 //! | `Keys` | One key |
 //! | `Lis` | ARC's four columns: first block, block count and two that are ignored |
-//! | `Csv` | A row of a table, one of whose columns has the key |
+//! | `Csv` | A row of a table, one of whose columns has the key. Others may have an operation and a repeat count |
+//! | `OracleGeneral` | None: the file has libCacheSim's binary records |
 //!
 //! Compression (gzip, zstd), encoding (UTF-8, or UTF-16 with a byte-order mark) and format are
 //! told from the content, and so is whether keys are numbers or text. Line endings, blank lines,
@@ -32,8 +33,12 @@ mod events;
 mod fields;
 mod hints;
 mod lines;
+mod operations;
 mod parse;
 pub mod public;
+mod records;
+mod sample;
+mod split;
 
 use std::fmt;
 use std::fs::File;
@@ -60,6 +65,15 @@ pub enum Action {
     NoRow,
     /// An invalidation, after which the key's answer may change.
     Invalidate,
+    /// A write, which puts a new version of the key's row in the cache. Only tables have them.
+    Write,
+}
+
+impl Action {
+    /// Whether it asks for the key.
+    pub fn is_lookup(self) -> bool {
+        matches!(self, Self::Row(_) | Self::NoRow)
+    }
 }
 
 impl fmt::Display for Action {
@@ -68,6 +82,7 @@ impl fmt::Display for Action {
             Self::Row(bytes) => write!(f, "a row of {bytes} bytes"),
             Self::NoRow => f.write_str("absent"),
             Self::Invalidate => f.write_str("invalidated"),
+            Self::Write => f.write_str("written"),
         }
     }
 }
@@ -83,7 +98,7 @@ pub struct Event {
 
 /// A trace, read whole.
 ///
-/// It has at least one lookup, and a key's answer changes only across an invalidation.
+/// It has at least one lookup, and a key's answer changes only across an invalidation or a write.
 #[derive(Clone, Debug)]
 pub struct Trace {
     /// What to call it in messages.
@@ -114,18 +129,27 @@ impl Trace {
 
     /// Reads a trace from `source`, and calls it `name`.
     pub fn read(name: &str, source: impl Read, hints: Option<&Hints>) -> Result<Self, Error> {
-        let none = Hints::default();
-        decode::text(source)
-            .and_then(|text| parse::trace(name, lines::Lines::new(text), hints.unwrap_or(&none)))
+        Self::decode(name, source, hints.unwrap_or(&Hints::default()))
             .map_err(|fault| fault.in_file(name))
+    }
+
+    fn decode(name: &str, source: impl Read, hints: &Hints) -> Result<Self, Fault> {
+        if let Some(cause) = hints.contradiction() {
+            return Err(Fault::whole(cause));
+        }
+        let bytes = decode::unpacked(source)?;
+        let (head, bytes) = decode::peek(bytes, records::HEAD).map_err(Fault::unreadable)?;
+        let is_open = hints.format.is_none() && !hints.imply_a_table();
+        if hints.format == Some(Format::OracleGeneral) || (is_open && records::are_in(name, &head))
+        {
+            return records::trace(name, bytes);
+        }
+        parse::trace(name, lines::Lines::new(decode::text(bytes)), hints)
     }
 
     /// The key of each lookup, in order.
     pub fn keys(&self) -> impl Iterator<Item = u64> {
-        let lookups = self
-            .events
-            .iter()
-            .filter(|event| event.action != Action::Invalidate);
+        let lookups = self.events.iter().filter(|event| event.action.is_lookup());
         lookups.map(|event| event.key)
     }
 }
@@ -154,6 +178,10 @@ impl Fault {
             line: None,
             cause: cause.into(),
         }
+    }
+
+    fn unreadable(error: io::Error) -> Self {
+        Self::whole(format!("cannot read it: {error}"))
     }
 
     fn at(line: usize, cause: impl Into<String>) -> Self {

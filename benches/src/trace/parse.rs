@@ -2,10 +2,12 @@
 
 use std::io::BufRead;
 
-use super::columns::{Layout, Rows};
+use super::columns::Layout;
 use super::events::Events;
-use super::fields::{content, is_comment, quote, unquote};
+use super::fields::{content, is_comment, quote};
 use super::lines::{Line, Lines};
+use super::sample::Rows;
+use super::split::unquote;
 use super::{Fault, Format, Hints, Trace, detect};
 use crate::table::count;
 
@@ -90,13 +92,14 @@ struct Skipped {
     comments: Tally,
     headings: Vec<Line>,
     repeats: Tally,
+    idle: Tally,
 }
 
 enum Grammar {
     Catalog,
     Keys,
     Lis,
-    Table(Layout, Rows),
+    Table(Box<Layout>, Rows),
 }
 
 struct Parser {
@@ -111,26 +114,20 @@ struct Parser {
 impl Parser {
     fn new(name: &str, sample: &[Line], hints: &Hints, skipped: Skipped) -> Result<Self, Fault> {
         let data: Vec<_> = sample.iter().filter(|line| is_data(line, hints)).collect();
-        let format = match (
-            hints.format,
-            hints.column.is_some() || hints.separator.is_some(),
-        ) {
-            (None | Some(Format::Csv), true) => Format::Csv,
-            (Some(_), true) => {
-                let cause = "`--column` and `--separator` go only with `--format csv`";
-                return Err(Fault::whole(cause));
-            }
-            (Some(format), false) => format,
-            (None, false) => detect::format(name, &data)?,
+        let format = match hints.format {
+            Some(format) => format,
+            None if hints.imply_a_table() => Format::Csv,
+            None => detect::format(name, &data)?,
         };
         let grammar = match format {
             Format::Catalog => Grammar::Catalog,
             Format::Keys => Grammar::Keys,
             Format::Lis => Grammar::Lis,
+            Format::OracleGeneral => unreachable!("it has no lines"),
             Format::Csv => {
                 let layout = Layout::detect(sample, hints)?;
                 let rows = Rows::new(layout.separator);
-                Grammar::Table(layout, rows)
+                Grammar::Table(Box::new(layout), rows)
             }
         };
         let (text_keys, last_heading) = if let Grammar::Table(layout, _) = &grammar {
@@ -162,6 +159,7 @@ impl Parser {
             comments,
             headings,
             repeats,
+            ..
         } = &mut self.skipped;
         let follows_header = line.number == self.last_heading + 1 && !headings.is_empty();
         let is_footer = is_row_count(&line.text)
@@ -180,13 +178,18 @@ impl Parser {
         Ok(())
     }
 
-    fn event(&mut self, Line { number, text }: &Line) -> Result<(), String> {
-        let events = &mut self.events;
+    fn event(&mut self, line: &Line) -> Result<(), String> {
+        let (Line { number, text }, events) = (line, &mut self.events);
         match &self.grammar {
             Grammar::Catalog => events.catalog(*number, content(text, events.text_keys)),
             Grammar::Keys => events.lookup(&unquote(content(text, events.text_keys))),
             Grammar::Lis => events.block_range(content(text, false)),
-            Grammar::Table(layout, _) => events.lookup(&layout.key(text)?),
+            Grammar::Table(layout, _) => {
+                if !events.row(layout, *number, text)? {
+                    self.skipped.idle.add(line);
+                }
+                Ok(())
+            }
         }
     }
 
@@ -201,6 +204,7 @@ impl Parser {
         }
         notes.extend(self.skipped.repeats.note("a header or a footer"));
         notes.extend(self.skipped.comments.note("a comment"));
+        notes.extend(self.skipped.idle.note("an operation that changes no entry"));
 
         let kind = if self.events.text_keys {
             "text"
@@ -213,7 +217,9 @@ impl Parser {
             Grammar::Lis => "ARC block ranges".to_owned(),
             Grammar::Table(layout, rows) => {
                 rows.finish()?;
-                format!("{kind} keys from {}", layout.describe())
+                let columns = layout.describe();
+                notes.extend(layout.doubts);
+                format!("{kind} keys from {columns}")
             }
         };
         let trace = Trace {

@@ -7,7 +7,7 @@ mod status;
 
 use std::process::ExitCode;
 
-use nearside_bench::sweep;
+use nearside_bench::{memory, sweep};
 
 use args::{Args, Command};
 use status::Status;
@@ -16,6 +16,11 @@ type Failure = Box<dyn std::error::Error>;
 
 fn main() -> ExitCode {
     let (args, status) = (Args::from_command_line(), Status::new());
+    memory::exit_on_shortage(match &args.command {
+        None => "run fewer problems with --only, or use fewer --threads",
+        Some(Command::Replay(_)) => "replay the start of the trace, with `head`, or lower --sizes",
+        Some(Command::Sweep(_)) => "give a smaller --keys or --pool-mib",
+    });
     let succeeded = |()| ExitCode::SUCCESS;
     let ended = match &args.command {
         None => problems::run(&args.problems, &args.output, &status).map(succeeded),

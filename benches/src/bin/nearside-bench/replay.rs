@@ -7,7 +7,7 @@ use nearside_bench::replay::{self, Progress, Script, Settings, caches, sections}
 use nearside_bench::report::{Output, Report};
 use nearside_bench::steal::Steal;
 use nearside_bench::table::{bytes, count};
-use nearside_bench::trace::{self, Format, Hints, Trace, embedded};
+use nearside_bench::trace::{self, Hints, Trace, embedded};
 
 use crate::Failure;
 use crate::args::{Timing, spare_memory, within};
@@ -85,15 +85,14 @@ fn limits() -> String {
 impl Options {
     /// Why these options cannot be met, if they cannot.
     pub fn contradiction(&self) -> Option<String> {
-        let is_table = self.hints.column.is_some() || self.hints.separator.is_some();
         if let (Some(threads), Some(connections)) = (self.timing.threads, self.connections)
             && connections < threads
         {
             Some(format!(
                 "{threads} threads need at least {threads} connections, not {connections}"
             ))
-        } else if is_table && self.hints.format.is_some_and(|it| it != Format::Csv) {
-            Some("`--column` and `--separator` go only with `--format csv`".to_owned())
+        } else if let Some(cause) = self.hints.contradiction() {
+            Some(cause.to_owned())
         } else if self.sizes.len() > MAX_SIZES {
             Some(format!("`--sizes` takes at most {MAX_SIZES} sizes"))
         } else if !self.embedded && self.file() == Path::new("-") && io::stdin().is_terminal() {

@@ -1,5 +1,8 @@
 //! Untidy files read like clean ones, and broken ones are refused with their line and cause.
 
+mod operations;
+mod records;
+
 use std::io::{self, Read, Write};
 
 use nearside_bench::trace::{Action, Event, Format, Hints, Trace, embedded, public};
@@ -278,7 +281,7 @@ fn broken_text_is_refused_with_its_line_and_cause() {
         ("1\n2\noops\n3\n", "t:3:", "--text-keys"),
         ("1\n2\n3,000\n", "t:3:", "\"3,000\" is not a whole"),
         ("1\n#N/A\n3\n", "t:2:", "\"#N/A\""),
-        ("key,op,bytes\n1,G,9\n1,I,\n", "t:1:", "like a catalog"),
+        ("key,what,bytes\n1,G,9\n1,I,\n", "t:1:", "like a catalog"),
         ("1.5\n2.5\n", "t:1:", "not a whole number"),
         (
             "Export\ntime,who\n1,5\n2,6\n",

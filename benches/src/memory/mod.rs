@@ -14,10 +14,13 @@
 //! assert_eq!(bytes, buffer.len());
 //! ```
 
+mod shortage;
+
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
+
+pub use shortage::{available, exit_on_shortage};
 
 /// Keeps a static off the cache lines of other data.
 #[repr(align(128))]
@@ -33,40 +36,54 @@ static ALLOCATOR: Counting = Counting;
 struct Counting;
 
 #[inline]
-fn record(block: *mut u8, change: isize) -> *mut u8 {
-    if METERS.0.load(Relaxed) != 0 && !block.is_null() {
+fn record(change: isize) {
+    if METERS.0.load(Relaxed) != 0 {
         BALANCE.0.fetch_add(change, Relaxed);
+    }
+}
+
+/// Has `allocate` make the heap grow by `change` bytes.
+#[inline]
+fn grow(change: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    if change >= shortage::LARGE {
+        shortage::check_room(change as usize);
+    }
+    let block = allocate();
+    if block.is_null() {
+        shortage::refused();
+    } else {
+        record(change);
     }
     block
 }
 
-// SAFETY: every call goes to `System` unchanged, and counting neither allocates nor unwinds.
+// SAFETY: every call goes to `System` unchanged, and nothing around it unwinds. Only the check
+// before a large allocation allocates, and its blocks are small.
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps this same contract.
-        record(unsafe { System.alloc(layout) }, layout.size() as isize)
+        grow(layout.size() as isize, || unsafe { System.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps this same contract.
-        record(
-            unsafe { System.alloc_zeroed(layout) },
-            layout.size() as isize,
-        )
+        grow(layout.size() as isize, || unsafe {
+            System.alloc_zeroed(layout)
+        })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let change = size as isize - layout.size() as isize;
         // SAFETY: the caller keeps this same contract, and `block` came from `System`.
-        let moved = unsafe { System.realloc(block, layout, size) };
-        record(moved, size as isize - layout.size() as isize)
+        grow(change, || unsafe { System.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        record(block, -(layout.size() as isize));
+        record(-(layout.size() as isize));
         // SAFETY: the caller keeps this same contract, and `block` came from `System`.
         unsafe { System.dealloc(block, layout) }
     }
@@ -116,26 +133,4 @@ pub fn measure<T>(build: impl FnOnce() -> T) -> (T, usize) {
     let meter = Meter::start();
     let built = build();
     (built, meter.bytes())
-}
-
-/// The bytes that the process could take without swapping or passing a limit on its memory.
-/// `None` where Linux's files are missing.
-pub fn available() -> Option<usize> {
-    let field = |file: &str, name: &str| {
-        let text = fs::read_to_string(file).ok()?;
-        let line = text.lines().find_map(|line| line.strip_prefix(name))?;
-        Some(line.trim().to_owned())
-    };
-    let free = field("/proc/meminfo", "MemAvailable:")?;
-    let free = free.strip_suffix(" kB")?.parse::<usize>().ok()? << 10;
-    let space = field("/proc/self/limits", "Max address space");
-    let space = space.and_then(|limits| limits.split(' ').next()?.parse().ok());
-    let group = field("/proc/self/cgroup", "0::").unwrap_or_default();
-    let limits = std::path::Path::new(&group)
-        .ancestors()
-        .filter_map(|group| {
-            let limit = field(&format!("/sys/fs/cgroup{}/memory.max", group.display()), "")?;
-            limit.parse().ok()
-        });
-    Some(limits.chain(space).fold(free, usize::min))
 }
