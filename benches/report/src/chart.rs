@@ -81,6 +81,14 @@ impl Chart {
         self
     }
 
+    pub(crate) fn x_title(&self, panel: &Panel) -> String {
+        axis_title(panel.x, self.log_x)
+    }
+
+    pub(crate) fn y_title(&self, panel: &Panel) -> String {
+        axis_title(&panel.y, self.log_y)
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
         let figures = match &self.figures {
             Figures::Series { y, series } => vec![y, series],
@@ -144,6 +152,10 @@ impl Chart {
         }
         panels
     }
+}
+
+fn axis_title(column: &Column, is_log: bool) -> String {
+    column.label.clone() + if is_log { " (log scale)" } else { "" }
 }
 
 /// A cell out of its table, where a number needs its column's name.

@@ -13,6 +13,9 @@ const LONG_TABLE: usize = 60;
 impl Report {
     /// The report as a page. Every name in it is escaped.
     pub fn to_html(&self) -> String {
+        let (verdict, rest) = self
+            .sections
+            .split_at(self.verdicts.min(self.sections.len()));
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -30,9 +33,10 @@ impl Report {
                     @if let Some(why) = &self.unfinished {
                         p.warning { "Unfinished: " (why) }
                     }
+                    @for section in verdict { (section.to_html()) }
                     @for note in &self.notes { p { (note) } }
                     @if self.sections.len() > 2 { (self.contents()) }
-                    @for section in &self.sections { (section.to_html()) }
+                    @for section in rest { (section.to_html()) }
                     h2 #machine { "Machine and run" }
                     dl {
                         @for (name, fact) in self.machine.facts() { dt { (name) } dd { (fact) } }
@@ -113,15 +117,14 @@ fn figure(chart: &Chart, panel: &Panel, names: &mut Vec<String>) -> Markup {
             names.push(line.name.clone());
         }
     }
-    let scale = |log| if log { " (log scale)" } else { "" };
     html! {
         figure {
             figcaption {
                 @if !panel.caption.is_empty() { b { (panel.caption) } ": " }
-                (panel.y.label) (scale(chart.log_y))
+                (chart.y_title(panel))
             }
             (PreEscaped(plot::svg(chart, panel, &pens)))
-            div.axis { (panel.x.label) (scale(chart.log_x)) }
+            div.axis { (chart.x_title(panel)) }
             ul.legend {
                 @for (line, pen) in panel.lines.iter().zip(pens) {
                     @let RGBColor(red, green, blue) = pen.colour();

@@ -1,8 +1,8 @@
 //! The results of a run, as text, JSON and a self-contained page.
 //!
 //! A [`Report`] is a list of [`Section`]s. Each is one table of typed values, from which its
-//! [`Chart`]s are drawn, so the three forms cannot disagree. [`Output`] has the `--json` and
-//! `--html` options, and writes the files.
+//! [`Chart`]s are drawn, so its forms cannot disagree. [`Output`] has the `--json`,
+//! `--html` and `--svg` options, and writes the files.
 //!
 //! ```
 //! use nearside_report::{Chart, Report, Section, Unit, Value};
@@ -33,6 +33,7 @@ mod machine;
 mod output;
 mod plot;
 mod section;
+mod svg;
 pub mod table;
 mod text;
 mod value;
@@ -51,6 +52,8 @@ use machine::Machine;
 pub struct Report {
     /// The tables, in the order in which they are shown.
     pub sections: Vec<Section>,
+    /// How many of them give the verdict. The page has these before its notes and its contents.
+    pub verdicts: usize,
     /// What a reader must know about the whole run.
     pub notes: Vec<String>,
     /// Why results are missing, if the run is still going or was cut short.
@@ -68,6 +71,7 @@ impl Report {
         let arguments = std::env::args_os().skip(1);
         Self {
             sections: Vec::new(),
+            verdicts: 0,
             notes: Vec::new(),
             unfinished: None,
             title: title.into(),

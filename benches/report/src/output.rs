@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use crate::Report;
 
-/// The `--json` and `--html` options. Call [`check`](Self::check) before the run, so that a
+/// The `--json`, `--html` and `--svg` options. Call [`check`](Self::check) before the run, so that a
 /// mistyped path costs no results, and [`finish`](Self::finish) after it.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -20,6 +20,10 @@ pub struct Output {
     /// Also write a self-contained page with charts; `-` prints that in place of the tables
     #[arg(long, global = true, value_name = "FILE")]
     pub html: Option<PathBuf>,
+
+    /// Also write the page's first chart as a picture; `-` prints that in place of the tables
+    #[arg(long, global = true, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
 }
 
 /// Why a report cannot be written.
@@ -33,15 +37,18 @@ pub enum OutputError {
         /// The system's error.
         cause: io::Error,
     },
-    /// Both forms would go to one place.
-    #[error("--json and --html both name {}", .0.display())]
+    /// Two forms would go to one place.
+    #[error("two of --json, --html and --svg name {}", .0.display())]
     SameFile(PathBuf),
     /// The report would replace what the run reads.
     #[error("{} is the input; write the report to another file", .0.display())]
     IsInput(PathBuf),
+    /// `--svg` has nothing to draw.
+    #[error("these results have no chart for --svg")]
+    NoChart,
 }
 
-type Render = fn(&Report) -> String;
+type Render = fn(&Report) -> Option<String>;
 
 impl Output {
     /// Finds out whether the files can be written, and that neither is one of the run's `inputs`.
@@ -64,10 +71,18 @@ impl Output {
         Ok(())
     }
 
+    /// Whether no form has been asked for, beside the tables.
+    pub fn is_empty(&self) -> bool {
+        self.forms().next().is_none()
+    }
+
     /// Writes the results so far. Each file is replaced whole, so that a run which is killed
     /// leaves the last complete one. Pipes and devices wait for [`finish`](Self::finish).
     pub fn save(&self, report: &Report) -> Result<(), OutputError> {
-        self.write(report, |place| matches!(place, Place::File(_)))
+        match self.write(report, |place| matches!(place, Place::File(_))) {
+            Err(OutputError::NoChart) => Ok(()),
+            saved => saved,
+        }
     }
 
     /// Prints the tables and writes the files. One that fails does not stop the others.
@@ -84,17 +99,21 @@ impl Output {
         let mut outcome = Ok(());
         for (path, render) in self.forms() {
             let written = Place::of(path).and_then(|place| match wanted(&place) {
-                true => place.write(&render(report)),
-                false => Ok(()),
+                true => render(report).map(|text| place.write(&text)).transpose(),
+                false => Ok(Some(())),
             });
-            outcome = outcome.and(written.map_err(failed(path)));
+            let written = written.map_err(failed(path));
+            outcome = outcome.and(written.and_then(|it| it.ok_or(OutputError::NoChart)));
         }
         outcome
     }
 
     fn forms(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let forms: [(_, Render); 2] =
-            [(&self.json, Report::to_json), (&self.html, Report::to_html)];
+        let forms: [(_, Render); 3] = [
+            (&self.json, |report| Some(report.to_json())),
+            (&self.html, |report| Some(report.to_html())),
+            (&self.svg, Report::to_svg),
+        ];
         (forms.into_iter()).filter_map(|(path, render)| Some((path.as_deref()?, render)))
     }
 }

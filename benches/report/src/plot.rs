@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use crate::chart::Panel;
 use crate::{Chart, Unit};
 
-const SIZE: (u32, u32) = (480, 280);
+pub(crate) const SIZE: (u32, u32) = (480, 280);
 const MOST_TICKS: usize = 7;
 
 /// Okabe and Ito's colours, which readers with a colour deficiency can tell apart, and a grey.

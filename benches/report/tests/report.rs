@@ -51,6 +51,7 @@ fn files(json: &Path, html: &Path) -> Output {
     Output {
         json: Some(json.to_owned()),
         html: Some(html.to_owned()),
+        svg: None,
     }
 }
 
@@ -116,6 +117,36 @@ fn the_page_has_a_panel_for_each_group_and_fetches_nothing() {
     for fetch in ["<script", "<link", "src=", "url(", "@import"] {
         assert!(!page.contains(fetch), "{fetch}");
     }
+}
+
+#[test]
+fn the_page_has_its_verdict_before_its_notes() {
+    let mut report = report("ours");
+    report.sections.push(Section::new("more", "More"));
+    (report.notes, report.verdicts) = (vec!["The method".into()], 1);
+    let page = report.to_html();
+    let places = ["id=\"maps\"", "The method", "id=\"more\""].map(|it| page.find(it).unwrap());
+    assert!(places.is_sorted(), "{places:?}");
+}
+
+#[test]
+fn the_picture_is_the_first_chart_with_its_names_as_text() {
+    let picture = report("<i>&").to_svg().unwrap();
+    assert_eq!(picture.matches("<circle").count(), 4);
+    assert!(picture.contains(">&lt;i&gt;&amp;<") && !picture.contains("<i>"));
+    assert!(picture.contains(">reads: lookups<") && picture.contains(">peer<"));
+
+    let folder = tempfile::tempdir().unwrap();
+    let svg = Some(folder.path().join("chart.svg"));
+    let (output, empty) = (
+        Output {
+            svg,
+            ..Output::default()
+        },
+        Report::new("none"),
+    );
+    output.save(&empty).unwrap();
+    assert!(matches!(output.finish(&empty), Err(OutputError::NoChart)));
 }
 
 #[test]

@@ -234,7 +234,7 @@ impl<'a> Session<'a> {
     /// A failure is reported and the sweep goes on, since the tables can still be printed.
     fn save(&mut self) {
         let began = Instant::now();
-        if began < self.next_save || (self.output.json.is_none() && self.output.html.is_none()) {
+        if began < self.next_save || self.output.is_empty() {
             return;
         }
         let report = self.report(Some("it was saved during the run"));
@@ -256,6 +256,7 @@ impl<'a> Session<'a> {
     fn report(&self, unfinished: Option<&str>) -> Report {
         let (mut report, mut missing) = (self.frame.clone(), Vec::new());
         report.sections = verdict::sections(self.records.iter().flat_map(|it| &it.cases));
+        report.verdicts = report.sections.len();
         for record in &self.records {
             for results in &record.cases {
                 match results.section(&record.memory) {
