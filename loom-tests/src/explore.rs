@@ -49,7 +49,7 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
 /// Loom orders all that a thread has done before it makes a static with every later use of that
 /// static. Made during a race, one would hide a missing Release.
 fn make_statics() {
-    nearside_rcu::pending();
+    nearside_rcu::raw::model::make_statics();
     fence(Ordering::SeqCst);
 }
 

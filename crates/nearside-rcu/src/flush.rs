@@ -1,65 +1,55 @@
-//! Waiting until everything that was retired has been dropped.
+//! Waiting until all garbage that no `Ref` holds has been dropped.
 //!
-//! The difficulty is garbage that another thread has in hand: it may be dropped or put back, and
-//! once put back, picked up by a third. So a flush closes the shelves to passes, empties the
-//! rings, waits for the threads that are at work, and only then empties the shelves. It now has
-//! all the earlier garbage that is left. Flushes take turns, because each keeps what it has
-//! gathered to itself.
+//! The difficulty is garbage that another thread has in hand. So a flush collects everywhere and waits
+//! for the threads that are at work: all earlier garbage is now dropped, or counted as waiting. Then it
+//! waits for the guards and views that are open, and again for those who scanned before that. Whoever
+//! takes a waiting list from here on finds only `Ref`s in the way. The flush takes those that it can, and
+//! waits for the threads that have the others.
 //!
-//! Models: `flush_takes_a_busy_writers_garbage`, `flush_races_another_reclaimer`,
-//! `each_of_two_flushes_keeps_its_promise`.
+//! Flushes take no lock, and hold nobody up but the drop of a container whose destructor they are running.
+//!
+//! Models: `rcu_flush`.
 
-use std::collections::VecDeque;
-use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nearside_sync::atomic::{AtomicBool, Ordering};
-use nearside_sync::{Backoff, Condvar, Mutex, const_unless_loom};
+use nearside_sync::Backoff;
+use nearside_sync::time::Deadline;
 
-use crate::domain::domain;
-use crate::garbage::Garbage;
-use crate::guard::settle;
-use crate::local;
-use crate::pass::{self, Pass};
-use crate::record::Record;
-
-/// By this poll, a wait has lasted about a millisecond.
-const LONG_WAIT: u64 = 16;
+use crate::garbage::{Store, each_slot, each_store, visit};
+use crate::periods;
+use crate::reclaimer::collect_everywhere;
+use crate::slot::Kind;
+use crate::threads::{Current, current, records};
 
 /// Why [`flush`] could not finish. Nothing is lost: the garbage stays pending.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FlushError {
-    /// The calling thread holds a guard, so it would wait for itself.
+    /// The calling thread holds a guard or a map's view, so it would wait for itself.
     #[error("cannot flush while this thread holds a guard")]
     GuardHeld,
     /// The caller is a deferred destructor, so it would wait for itself.
     #[error("cannot flush from a deferred destructor")]
     InDestructor,
-    /// Another thread stayed in a guard or a deferred destructor for the whole time allowed.
+    /// Another thread stayed in a guard, a view or a deferred destructor for the whole time allowed.
     #[error("flush timed out waiting for another thread's guard or deferred destructor")]
     TimedOut,
-    /// `membarrier` worked at first and fails now, so no grace period can begin. A program that
-    /// installs a seccomp filter should allow the call, or call [`use_fences`] first.
-    ///
-    /// [`use_fences`]: crate::use_fences
-    #[error("membarrier has stopped working; allow it, or set NEARSIDE_MEMBARRIER=off: {0}")]
-    Membarrier(#[source] io::Error),
 }
 
-/// Drops everything that any thread retired before this call, except what a [`Ref`] still holds
-/// or a load in progress is about to, and returns free memory to the operating system.
+/// Drops everything that was replaced, removed or deferred before this call, in any container, and
+/// returns free memory to the operating system. It leaves only what a [`Ref`] or an owned guard of a map
+/// still holds, or a read in progress is about to.
 ///
-/// It waits for the guards that are open, and for deferred destructors that other threads are
-/// running: do not call it while holding a lock that they need. What those destructors retire in
-/// turn is left for later.
+/// It waits for the guards and views that are open, and for deferred destructors that other threads are
+/// running: do not call it while holding a lock that they need.
 ///
 /// ```
 /// use nearside_rcu::{FlushError, Rcu, flush, pending, pin};
 ///
 /// let setting = Rcu::new(1);
 /// let guard = pin();
-/// setting.store(2);
+/// let seen = setting.get(&guard);
+/// setting.store(seen + 1);
 /// assert!(matches!(flush(), Err(FlushError::GuardHeld)));
 ///
 /// drop(guard);
@@ -70,12 +60,11 @@ pub enum FlushError {
 ///
 /// # Errors
 ///
-/// Fails instead of hanging if the caller holds a guard or is a deferred destructor, or if
-/// `membarrier` has stopped working.
+/// Fails instead of hanging if the caller holds a guard or a view, or is a deferred destructor.
 ///
 /// [`Ref`]: crate::Ref
 pub fn flush() -> Result<(), FlushError> {
-    flush_until(Deadline(None))
+    flush_until(Deadline::NEVER)
 }
 
 /// Like [`flush`], but waits for other threads for `limit` at most. The destructors that it runs
@@ -85,161 +74,115 @@ pub fn flush() -> Result<(), FlushError> {
 ///
 /// Those of [`flush`], and [`FlushError::TimedOut`].
 pub fn flush_timeout(limit: Duration) -> Result<(), FlushError> {
-    flush_until(Deadline(Instant::now().checked_add(limit)))
+    flush_until(Deadline::after(limit))
 }
 
 fn flush_until(deadline: Deadline) -> Result<(), FlushError> {
-    let record = local::record();
-    if record.reclaiming.get() {
+    let thread = current();
+    if thread.depth.get() != 0 {
         return Err(FlushError::InDestructor);
     }
-    if record.reader.is_inside() {
+    let is_view = |value| matches!(Kind::of(value), Some((Kind::Local, _)));
+    if thread.reader.is_inside() || thread.slots.iter().any(|slot| is_view(slot.value())) {
         return Err(FlushError::GuardHeld);
     }
-    record.reclaiming.set(true);
-    let result = domain().flushes.in_turn(record.index, deadline, || {
-        let mut garbage = Garbage::default();
-        let result = gather(record, &mut garbage, deadline)
-            .and_then(|()| wait_and_drop(record, &mut garbage, deadline));
-        record.shelf.put(garbage);
-        result
-    });
-    record.reclaiming.set(false);
-    settle(record);
+    let flush = Flush { thread, deadline };
+    let result = flush.run();
     nearside_numa::raw::trim();
     result
 }
 
-fn gather(own: &Record, garbage: &mut Garbage, deadline: Deadline) -> Result<(), FlushError> {
-    let domain = domain();
-    let gathering = &domain.flushes.gathering;
-    // ORDERING: Acquire pairs with the Release in `is_gathering`: a pass sees the flag, or we see
-    // that it is at work.
-    gathering.swap(true, Ordering::Acquire);
-    domain
-        .records
-        .iter()
-        .for_each(|record| record.ring.take(garbage));
-    let take_shelves =
-        |garbage: &mut _| domain.records.iter().for_each(|it| it.shelf.take(garbage));
-    let result = domain.records.iter().try_for_each(|record| {
-        let Some(job) = record.work() else {
-            return Ok(());
-        };
-        deadline.poll(|polls| {
-            if polls >= LONG_WAIT {
-                // A slow destructor is keeping the shelves closed, so reclaim in the passes' place.
-                take_shelves(garbage);
-                // SAFETY: `take_ready` says so.
-                unsafe { pass::destroy(own, pass::take_ready(own, garbage, Pass::Full)) };
-            }
-            Ok(record.work() != Some(job))
-        })
-    });
-    take_shelves(garbage);
-    // ORDERING: Release pairs with the Acquire in `is_gathering`: a pass that finds the shelves
-    // open again comes after our look at them.
-    // UNCAUGHT(Release): without it a later pass could take a shelf ahead of that look, and loom
-    // never lets a read-modify-write overtake an earlier one.
-    gathering.swap(false, Ordering::Release);
-    result
-}
-
-fn wait_and_drop(
-    record: &Record,
-    garbage: &mut Garbage,
+struct Flush {
+    thread: Current,
     deadline: Deadline,
-) -> Result<(), FlushError> {
-    let domain = domain();
-    let stamp = domain.periods.stamp();
-    garbage.stamp(stamp);
-    deadline.poll(|polls| {
-        // Seize may need asking again, and keeps something for each time that it is asked.
-        if polls.is_power_of_two() {
-            domain.start(stamp).map_err(FlushError::Membarrier)?;
-        }
-        Ok(domain.ended() >= stamp)
-    })?;
-    // SAFETY: their period has ended, and the scan comes after that.
-    unsafe { pass::destroy(record, garbage.take_ready(stamp, || domain.hazards())) };
-    Ok(())
 }
 
-#[derive(Clone, Copy)]
-struct Deadline(Option<Instant>);
+impl Flush {
+    fn run(&self) -> Result<(), FlushError> {
+        collect_everywhere(&self.thread);
+        self.wait_for_collectors()?;
+        self.wait_for_guards()?;
 
-impl Deadline {
-    /// The time that is left, if there is a limit.
-    fn left(self) -> Result<Option<Duration>, FlushError> {
-        match self
-            .0
-            .map(|at| at.saturating_duration_since(Instant::now()))
-        {
-            Some(Duration::ZERO) => Err(FlushError::TimedOut),
-            left => Ok(left),
-        }
-    }
-
-    /// Calls `done`, with the number of the call from 1, until it returns true.
-    fn poll(self, mut done: impl FnMut(u64) -> Result<bool, FlushError>) -> Result<(), FlushError> {
-        let (mut backoff, mut polls) = (Backoff::new(), 1);
-        while !done(polls)? {
-            self.left()?;
-            backoff.wait();
-            polls += 1;
-        }
-        Ok(())
-    }
-}
-
-/// The flushes that are under way.
-pub(crate) struct Flushes {
-    /// Their records' indices in order of arrival, so that none starves.
-    queue: Mutex<VecDeque<usize>>,
-    moved: Condvar,
-    gathering: AtomicBool,
-}
-
-impl Flushes {
-    const_unless_loom! {
-        pub(crate) fn new() -> Self {
-            Self {
-                queue: Mutex::new(VecDeque::new()),
-                moved: Condvar::new(),
-                gathering: AtomicBool::new(false),
+        let mut epochs = Vec::new();
+        each_store(|store| {
+            if store.has_waiting_garbage() {
+                epochs.push((store.id, store.advance_epoch()));
             }
+        });
+        if epochs.is_empty() {
+            // A collector that has emptied a list may still be running the last destructor.
+            return self.wait_for_collectors();
+        }
+        for (id, epoch) in epochs {
+            self.poll(|| {
+                let mut has_closed = Ok(true);
+                visit(id, |store| {
+                    has_closed = self.have_views_closed(store, epoch)
+                });
+                has_closed
+            })?;
+        }
+        self.wait_for_collectors()?;
+        collect_everywhere(&self.thread);
+        self.wait_for_collectors()
+    }
+
+    fn wait_for_collectors(&self) -> Result<(), FlushError> {
+        let mut jobs = Vec::new();
+        records().each_active(u64::MAX, |record| {
+            jobs.extend(record.work().map(|job| (record, job)))
+        });
+        (jobs.into_iter())
+            .try_for_each(|(record, job)| self.poll(|| Ok(record.work() != Some(job))))
+    }
+
+    fn wait_for_guards(&self) -> Result<(), FlushError> {
+        let (period, mut polls) = (periods::begin(), 0u64);
+        self.poll(|| {
+            polls += 1;
+            // Seize keeps something for each time that it is asked.
+            if polls > 1 && polls.is_power_of_two() {
+                periods::restart(period);
+            }
+            Ok(periods::ended() >= period)
+        })
+    }
+
+    /// Whether no view shows `epoch` or an earlier one. Those that hold garbage are visible already,
+    /// since a writer's fence has followed all that is waiting.
+    fn have_views_closed(&self, store: &Store, epoch: u64) -> Result<bool, FlushError> {
+        let (mut is_open, mut is_ours) = (false, false);
+        each_slot(
+            None,
+            || Some(store),
+            |index, slot, value| {
+                if Kind::of(value)
+                    .is_some_and(|(kind, shown)| kind == Kind::Local && shown <= epoch)
+                    && slot.table() == store.id
+                    && !records().get(index).is_lost()
+                {
+                    is_open = true;
+                    is_ours |= index == self.thread.index;
+                }
+            },
+        );
+        if is_ours {
+            Err(FlushError::GuardHeld)
+        } else {
+            Ok(!is_open)
         }
     }
 
-    /// Whether a pass, which is already shown as at work, must leave the shelves alone.
-    pub(crate) fn is_gathering(&self) -> bool {
-        // A fence and a load would do too, but under loom that fence would stand in for the heavy
-        // one, and no model could miss it.
-        // ORDERING: Release pairs with the first swap in `gather`, and Acquire with the second.
-        // UNCAUGHT(Acquire): as for that second swap.
-        self.gathering.fetch_or(false, Ordering::AcqRel)
-    }
-
-    fn in_turn(
+    fn poll(
         &self,
-        ticket: usize,
-        deadline: Deadline,
-        flush: impl FnOnce() -> Result<(), FlushError>,
+        mut is_done: impl FnMut() -> Result<bool, FlushError>,
     ) -> Result<(), FlushError> {
-        let result = self.wait_for_turn(ticket, deadline).and_then(|()| flush());
-        self.queue.lock().retain(|&waiting| waiting != ticket);
-        self.moved.notify_all();
-        result
-    }
-
-    fn wait_for_turn(&self, ticket: usize, deadline: Deadline) -> Result<(), FlushError> {
-        let mut queue = self.queue.lock();
-        queue.push_back(ticket);
-        while queue.front() != Some(&ticket) {
-            queue = match deadline.left()? {
-                Some(left) => self.moved.wait_timeout(queue, left).0,
-                None => self.moved.wait(queue),
-            };
+        let mut backoff = Backoff::new();
+        while !is_done()? {
+            if self.deadline.has_passed() {
+                return Err(FlushError::TimedOut);
+            }
+            backoff.wait();
         }
         Ok(())
     }

@@ -1,33 +1,35 @@
-//! Guards, and what happens when the outermost one closes.
+//! The process-wide guard, and what happens when a thread's outermost one closes.
 //!
-//! All that is unusual about closing a guard is folded into the record's `duties` word, so the
-//! usual case is one test and one store.
+//! All that is unusual about closing a guard is folded into the record's `duties` word, so the usual
+//! case is one test and one store.
+//!
+//! Models: `rcu_guards`.
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::domain::domain;
-use crate::grace::Entry;
-use crate::local;
-use crate::pass::{self, Pass};
-use crate::record::Record;
+use nearside_sync::atomic::Ordering::Relaxed;
 
-/// Enough has been retired for a routine pass.
-pub(crate) const ROUTINE_PASS: usize = 1;
-/// Something was retired that should be dropped at once.
-pub(crate) const PROMPT_PASS: usize = 2;
-/// The thread is exiting and must give up its record.
-pub(crate) const DISOWN: usize = 4;
+use crate::garbage::{Collector, Revisit, visit};
+use crate::lasting::is_failed_model;
+use crate::periods;
+use crate::threads::{EXITING, Record, current, settle};
+
+/// In `duties`: a container has lent the guard a value.
+const HAS_BORROWED: usize = 2;
 /// The remaining bits count the guards that are open besides the first.
-const NESTED: usize = 8;
+const NESTED: usize = 4;
 
-/// A short section in which nothing that this thread reads from a nearside structure is dropped.
+/// A short section in which no value from [`Rcu::get`] or for [`defer_drop`] is dropped.
 ///
-/// While it is open, nothing that any thread retires can be reclaimed, and [`flush`] waits. To
-/// keep one value for long, use a [`Ref`]. A guard that is forgotten stops reclaiming for good.
+/// While it is open, [`flush`] waits, and so do the old values of every `Rcu` that is read with `get`.
+/// Maps and caches take no notice of it. To keep one value for long, use a [`Ref`]. Closing a guard may
+/// drop old values of the `Rcu`s that were read under it.
 ///
 /// A guard stays on its thread: it is neither `Send` nor `Sync`.
 ///
+/// [`Rcu::get`]: crate::Rcu::get
+/// [`defer_drop`]: crate::defer_drop
 /// [`flush`]: crate::flush
 /// [`Ref`]: crate::Ref
 #[must_use = "a guard protects nothing once it is dropped"]
@@ -39,7 +41,7 @@ pub struct Guard {
 
 /// Opens a [`Guard`]. Guards nest, and may be dropped in any order.
 ///
-/// Opening and closing are wait-free: one plain store each, to a cache line of this thread's.
+/// Opening and closing are wait-free, and write only a cache line of this thread's.
 ///
 /// ```
 /// let limit = nearside_rcu::Rcu::new(100);
@@ -48,46 +50,57 @@ pub struct Guard {
 /// limit.store(200);
 /// assert_eq!((*seen, *limit.get(&guard)), (100, 200));
 /// ```
-#[inline(always)]
+#[inline]
 pub fn pin() -> Guard {
-    let record = match local::fast() {
-        Some(record) if !record.reader.is_inside() => {
-            record.reader.enter(&domain().periods, Entry::Light);
-            record
-        }
-        _ => enter_slowly(),
-    };
+    let thread = current();
+    let duties = thread.duties.get();
+    if thread.reader.is_inside() {
+        let duties = duties.checked_add(NESTED);
+        (thread.duties).set(duties.expect("too many guards are open on this thread"));
+    } else {
+        periods::enter(&thread, duties & EXITING != 0);
+    }
     Guard {
-        record,
+        record: thread.record(),
         stays_on_thread: PhantomData,
     }
 }
 
-#[cold]
-fn enter_slowly() -> &'static Record {
-    let record = local::record();
-    if record.reader.is_inside() {
-        let duties = record.duties.get().checked_add(NESTED);
-        record
-            .duties
-            .set(duties.expect("too many guards are open on this thread"));
-    } else {
-        record.reader.enter(&domain().periods, local::entry(record));
-    }
-    record
-}
-
 impl Guard {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn record(&self) -> &'static Record {
         self.record
     }
 }
 
+/// Has the open guard of the thread that owns `record` come back to the store with this id as it closes,
+/// if garbage is waiting by then.
+#[inline]
+pub(crate) fn note_lender(record: &Record, id: u64) {
+    let last = record.last_lender.replace(id);
+    record.duties.set(record.duties.get() | HAS_BORROWED);
+    if last != 0 && last != id {
+        note_earlier_lender(record, last);
+    }
+}
+
+#[cold]
+fn note_earlier_lender(record: &Record, id: u64) {
+    let mut lenders = record.lenders.take();
+    if lenders.len() == lenders.capacity() {
+        lenders.sort_unstable();
+        lenders.dedup();
+        lenders.reserve(lenders.len().max(16));
+    }
+    lenders.push(id);
+    record.lenders.set(lenders);
+}
+
 impl Drop for Guard {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
-        if self.record.duties.get() == 0 {
+        if is_failed_model() {
+        } else if self.record.duties.get() == 0 {
             self.record.reader.leave();
         } else {
             leave_slowly(self.record);
@@ -95,35 +108,36 @@ impl Drop for Guard {
     }
 }
 
-#[cold]
-fn leave_slowly(record: &'static Record) {
+fn leave_slowly(record: &Record) {
     let duties = record.duties.get();
     if duties >= NESTED {
-        record.duties.set(duties - NESTED);
-        return;
+        return record.duties.set(duties - NESTED);
     }
     record.reader.leave();
-    record.duties.set(duties & DISOWN);
-    if duties & PROMPT_PASS != 0 {
-        pass::unless_delegated(record, Pass::Prompt);
-    } else if duties & ROUTINE_PASS != 0 {
-        pass::unless_delegated(record, Pass::Routine);
+    record.duties.set(duties & EXITING);
+    if duties & HAS_BORROWED == 0 {
+        return settle(record);
     }
-    settle(record);
-}
-
-/// Gives the record up if its thread is exiting and has no more use for it.
-pub(crate) fn settle(record: &Record) {
-    if record.duties.get() & DISOWN != 0 && !record.reader.is_inside() && !record.reclaiming.get() {
-        local::detach(record);
+    let thread = current();
+    let (last, mut lenders) = (record.last_lender.replace(0), record.lenders.take());
+    periods::reader_fence();
+    if record.is_awaited.load(Relaxed) {
+        record.is_awaited.store(false, Relaxed);
+        lenders.push(last);
+        lenders.sort_unstable();
+        lenders.dedup();
+        let revisit =
+            |collector: &Collector<'_>| collector.after_release(|it| it.revisit(Revisit::Assured));
+        for &id in &lenders {
+            visit(id, |store| {
+                Collector::new(store, None, &thread).work(revisit)
+            });
+        }
     }
-}
-
-/// A small number that no other thread has while `guard` lives. Its next user sees everything
-/// that this one wrote, so it can select a counter that is updated with a plain load and store.
-#[inline(always)]
-pub fn index(guard: &Guard) -> usize {
-    guard.record.index
+    crate::defer::old::on_close(); // TEMPORARY
+    lenders.clear();
+    lenders.extend(record.lenders.take());
+    record.lenders.set(lenders);
 }
 
 impl fmt::Debug for Guard {

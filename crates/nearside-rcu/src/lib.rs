@@ -1,59 +1,59 @@
-//! Grace periods made of plain stores, and [`Rcu<T>`], a value that is published whole.
-//!
-//! ```
-//! use nearside_rcu::Rcu;
-//!
-//! let routes = Rcu::new(vec!["a"]);
-//! let before = routes.load();
-//! routes.update(|old| [old.as_slice(), &["b"]].concat());
-//!
-//! assert_eq!(*before, ["a"]);
-//! assert_eq!(*routes.load(), ["a", "b"]);
-//! ```
-//!
-//! # Two kinds of protection
-//!
-//! A [`Guard`] protects everything that is read while it is open, and so delays all reclaiming
-//! in the process: keep it for a short section. A [`Ref`] protects one object, and may be held
-//! across I/O or an `.await`. Neither writes memory that another core uses.
-//!
-//! # Where destructors run
-//!
-//! An object that is replaced or removed is *retired*, and dropped once no reader can reach it.
-//! By default the threads that retire objects also drop them, in batches, so **a write to any
-//! nearside structure may run the destructors of unrelated values**, other threads' included.
-//! That happens when the writer's outermost guard closes. A thread that only reads runs none.
-//!
-//! Do not write while holding a lock that such a destructor takes, or else give all destructors
-//! to one thread with a [`Reclaimer`]. A panic in a deferred destructor is reported by the panic
-//! hook and goes no further.
+#![doc = include_str!("../README.md")]
+
+// # The source, from the bottom up
+//
+// Readers protect what they use with hazard pointers, and users' views with epochs. Each container is a
+// `Domain`: it owns its garbage, and decides who pays for the fence.
+//
+// | Module | Has |
+// |---|---|
+// | `slot` | The hazard slot, and what its words mean |
+// | `threads` | A record for each thread, with six slots; values by thread; `fork` |
+// | `fence` | Asymmetric fences: each container's revocable bias, and the process's budget of barriers |
+// | `grace`, `periods` | Grace periods of the process-wide guard |
+// | `garbage` | A container's rings and waiting list; scans, collection and batching |
+// | `domain` | Retiring |
+// | `claim`, `hazard`, `view`, `reference` | Reading, and the release that may finish a drop |
+// | `guard`, `lender`, `defer` | `pin`, and what can be lent under it |
+// | `reclaimer`, `flush` | Collecting everywhere |
+// | `rcu`, `replicated` | The published values |
 
 #[cfg(all(feature = "arc-swap", not(loom)))]
 mod access;
-mod barrier;
+mod claim;
+mod collections;
 #[cfg(doctest)]
 mod compile_fail;
-mod contain;
+mod defer;
+mod delegation;
 mod domain;
+mod fence;
 mod flush;
 mod garbage;
 mod grace;
 mod guard;
 mod hazard;
-mod local;
+mod lasting;
+mod lender;
+#[cfg(loom)]
+mod model;
 mod pace;
-mod pass;
+mod periods;
 mod projection;
 #[cfg(loom)]
 mod quarantine;
 mod rcu;
 mod reclaimer;
-mod record;
 mod reference;
 mod replicated;
-mod retire;
+#[cfg(feature = "serde")]
+mod serial;
+mod slot;
+mod threads;
+mod view;
 
-pub use barrier::{UseFencesError, use_fences, uses_membarrier};
+pub use defer::{defer_drop, defer_drop_with_size};
+pub use fence::{UseFencesError, use_fences, uses_membarrier};
 pub use flush::{FlushError, flush, flush_timeout};
 pub use guard::{Guard, pin};
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
@@ -61,17 +61,39 @@ pub use projection::Projection;
 #[cfg(loom)]
 pub use quarantine::Quarantine;
 pub use rcu::Rcu;
-pub use reclaimer::{Reclaimer, reclaim};
+pub use reclaimer::{Reclaimer, pending, reclaim};
 pub use reference::Ref;
 pub use replicated::ReplicatedRcu;
-pub use retire::{defer_drop, defer_drop_with_size, pending};
 
 /// What the other nearside crates build on. It is not part of the stable API.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::barrier::Barrier;
-    pub use crate::contain::contain;
-    pub use crate::guard::index;
-    pub use crate::reference::hold;
-    pub use crate::retire::retire;
+    pub use crate::defer::old::*; // TEMPORARY
+    pub use crate::domain::Domain;
+    pub use crate::garbage::Destructor;
+    pub use crate::hazard::{ATTEMPTS, Hazard};
+    pub use crate::threads::PerThread;
+    pub use crate::view::{Announcement, OwnedView, View};
+
+    /// What loom models need besides.
+    #[cfg(loom)]
+    pub mod model {
+        pub use crate::grace::seize;
+        pub use crate::model::{Budget, batch, set_budget, start_biased};
+
+        /// Makes the engine's statics. Loom orders all that a thread has done before it makes one with
+        /// every later use of it, so one that is made during a race would hide a missing Release.
+        pub fn make_statics() {
+            _ = (crate::threads::records(), crate::delegation::is_delegated());
+            crate::fence::make_statics();
+            crate::garbage::make_statics();
+            crate::periods::make_statics();
+            crate::defer::make_statics();
+        }
+
+        /// Makes the process-wide guards rely on the stand-in for `membarrier`.
+        pub fn bias_guards() {
+            crate::periods::bias().grant();
+        }
+    }
 }

@@ -1,97 +1,141 @@
-//! When to reclaim. A heavy fence interrupts every running thread and takes microseconds, so
-//! garbage is batched, but only up to a count, a size and an age.
+//! Rates: a cheap clock, a leaky bucket, and sampling.
+//!
+//! All of it only steers heuristics, so loom sees none of it, and there time stands still.
 
-use std::time::{Duration, Instant};
+use std::cell::Cell;
 
-use nearside_sync::atomic::Ordering;
-use nearside_sync::cell::Cell;
-use nearside_sync::host;
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU64;
 
-use crate::domain::domain;
+/// A millisecond, in the nanoseconds that this module counts in.
+pub(crate) const MS: u64 = 1_000_000;
 
-/// A thread makes a pass when it has retired this many bytes, or this many objects.
-const BATCH_BYTES: usize = 256 << 10;
-const BATCH_OBJECTS: usize = 2048;
+/// Whether [`now`] advances.
+pub(crate) const HAS_CLOCK: bool = nearside_sync::time::HAS_CLOCK && !cfg!(loom);
 
-/// It also makes one when its ring fills this long after its last pass. That bounds the values
-/// that own far more memory than was declared, since those take time to make.
-const BATCH_AGE: Duration = Duration::from_millis(1);
-
-/// What a thread has retired since its last pass.
-pub(crate) struct Pace {
-    bytes: Cell<usize>,
-    since: Cell<Instant>,
+/// The time as of the kernel's last tick, which is 1 to 10 ms ago at most.
+#[cfg(all(target_os = "linux", not(any(loom, nearside_lines))))]
+#[inline]
+pub(crate) fn now() -> u64 {
+    // SAFETY: zero is valid for a struct of integers.
+    let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+    // SAFETY: the call writes only `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
+    time.tv_sec as u64 * 1000 * MS + time.tv_nsec as u64
 }
+
+/// The time since the first call.
+#[cfg(not(all(target_os = "linux", not(any(loom, nearside_lines)))))]
+pub(crate) fn now() -> u64 {
+    use nearside_sync::time::Instant;
+    use nearside_sync::unmodelled::OnceBox;
+
+    static ORIGIN: OnceBox<Instant> = OnceBox::new();
+    match HAS_CLOCK {
+        true => ORIGIN.get_or_init(Instant::now).elapsed().as_nanos() as u64,
+        false => 0,
+    }
+}
+
+/// A leaky bucket, kept as the time at which it will be empty (the generic cell rate algorithm).
+/// Each event adds to a *debt* of time, which the passing of time pays off.
+pub(crate) struct Pace(AtomicU64);
 
 impl Pace {
-    pub(crate) fn new() -> Self {
-        Self {
-            bytes: Cell::new(0),
-            since: Cell::new(host::now()),
+    pub(crate) const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    #[inline]
+    pub(crate) fn debt(&self, now: u64) -> u64 {
+        self.0.load(Relaxed).saturating_sub(now)
+    }
+
+    /// Adds `cost` to the debt, up to `most`, and returns the sum. Of charges that race, one counts.
+    #[inline]
+    pub(crate) fn charge(&self, now: u64, cost: u64, most: u64) -> u64 {
+        let before = self.debt(now);
+        let after = before.saturating_add(cost).min(most);
+        if after > before {
+            self.0.store(now + after, Relaxed);
         }
+        after
     }
 
-    /// Counts an object, and returns whether a pass is due.
-    #[inline(always)]
-    pub(crate) fn count(&self, bytes: usize) -> bool {
-        let total = self
-            .bytes
-            .get()
-            .saturating_add(bytes.max(BATCH_BYTES / BATCH_OBJECTS));
-        self.bytes.set(total);
-        total >= BATCH_BYTES
+    /// Adds `cost` to the debt, unless that is over `tolerated` already.
+    pub(crate) fn try_charge(&self, now: u64, cost: u64, tolerated: u64) -> bool {
+        let is_tolerated = self.debt(now) <= tolerated;
+        if is_tolerated {
+            self.charge(now, cost, u64::MAX);
+        }
+        is_tolerated
     }
 
-    /// Never under loom, whose executions must repeat.
-    pub(crate) fn is_old(&self) -> bool {
-        !cfg!(loom) && host::now() - self.since.get() >= BATCH_AGE
+    /// Like [`charge`](Self::charge), with no ceiling and no charge lost. Returns the earlier debt.
+    pub(crate) fn charge_exactly(&self, now: u64, cost: u64) -> u64 {
+        self.0.fetch_max(now, Relaxed);
+        self.0.fetch_add(cost, Relaxed) - now
     }
 
-    pub(crate) fn restart(&self) {
-        self.bytes.set(0);
-        self.since.set(host::now());
+    /// Adds `cost` for events that took place while the last debt was being paid.
+    pub(crate) fn backdate(&self, cost: u64) {
+        self.0.store(self.0.load(Relaxed) + cost, Relaxed);
     }
 }
 
-/// A value is written rarely up to this often, after a burst of this many writes.
-const RARE_INTERVAL_MICROS: u64 = 1000;
-const RARE_BURST: u64 = 64;
-/// A pass visits every thread's record, so each this many records lengthen the interval by as much
-/// again.
-const RECORDS_PER_INTERVAL: usize = 64;
-
-/// Tells the rare writes of one value, which get a heavy fence each, from the frequent ones.
-pub(crate) struct WriteRate {
-    /// When the rare writes so far will have been paid for, in microseconds.
-    paid_at: AtomicU64,
+/// Picks some of a thread's calls, at uneven intervals so that it cannot fall into step with a loop
+/// over several containers.
+pub(crate) struct Sampler {
+    left: Cell<u32>,
+    random: Cell<u32>,
 }
 
-impl WriteRate {
-    pub(crate) fn new() -> Self {
+impl Sampler {
+    pub(crate) const fn new() -> Self {
         Self {
-            paid_at: AtomicU64::new(0),
+            left: Cell::new(1),
+            random: Cell::new(1),
         }
     }
 
-    /// Counts a write. Racing writers may lose a count, which only costs a fence.
-    pub(crate) fn is_rare(&self) -> bool {
-        let records = domain().records.count();
-        let interval = RARE_INTERVAL_MICROS * (1 + records / RECORDS_PER_INTERVAL) as u64;
-        let allowance = RARE_BURST * interval;
-        // The wall clock fits a word without a shared origin, which would take a lock to set.
-        let now = match cfg!(loom) {
-            true => 0,
-            false => host::wall_time().as_micros() as u64,
-        };
-        let debt = match self.paid_at.load(Ordering::Relaxed).saturating_sub(now) {
-            // Only a clock that was set back leaves this much.
-            debt if debt > 2 * allowance => 0,
-            debt => debt,
-        } + interval;
-        if debt <= allowance {
-            self.paid_at.store(now + debt, Ordering::Relaxed);
+    /// True for about one call in `mean`, and at least once in any `mean * 3 / 2`.
+    #[inline]
+    pub(crate) fn picks(&self, mean: u32) -> bool {
+        let left = self.left.get();
+        if left != 0 {
+            self.left.set(left - 1);
+            return false;
         }
-        debt <= allowance
+        let random = self.random.get().wrapping_mul(0x2C92_77B5).wrapping_add(1);
+        self.random.set(random);
+        self.left.set(mean / 2 + (random >> 16) % mean);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_pays_a_debt_off() {
+        let pace = Pace::new();
+        assert_eq!([0; 4].map(|_| pace.charge(100, 4, 10)), [4, 8, 10, 10]);
+        assert_eq!([105, 110, 200].map(|now| pace.debt(now)), [5, 0, 0]);
+        pace.backdate(20);
+        assert_eq!([105, 200].map(|now| pace.debt(now)), [25, 0]);
+        assert_eq!([0; 3].map(|_| pace.charge_exactly(200, 50)), [0, 50, 100]);
+    }
+
+    #[test]
+    fn a_sampler_reaches_each_container_of_a_loop() {
+        for containers in 1..=32 {
+            let sampler = Sampler::new();
+            let mut picks = vec![0; containers];
+            for call in 0..containers * 1000 {
+                picks[call % containers] += u32::from(sampler.picks(16));
+            }
+            assert!(picks.iter().all(|count| (30..100).contains(count)));
+        }
     }
 }

@@ -1,26 +1,23 @@
 //! One value, replaced whole.
 //!
 //! # Invariants
-//! - V1: `current` came from `Arc::into_raw`, and owns one count of that `Arc`.
-//! - V2: whoever replaces it retires that count, so it outlasts every guard and `Ref` that saw it.
+//! - Current count: `current` came from `Arc::into_raw`, and owns one count of that `Arc`.
+//! - Retired count: whoever replaces it retires that count, so it outlasts every guard and `Ref` that
+//!   saw it.
 //!
 //! Progress: loads are wait-free, and writes lock-free. Models: `rcu_value`.
 
 use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use nearside_sync::Arc;
 use nearside_sync::atomic::{AtomicPtr, Ordering};
 
-use crate::guard::{Guard, PROMPT_PASS, pin};
-use crate::pace::WriteRate;
-use crate::reference::{Ref, hold_current};
-use crate::retire::{request, retire};
-
-/// What a value is assumed to own on the heap, for batching.
-pub(crate) const ASSUMED_HEAP_BYTES: usize = 2048;
+use crate::guard::Guard;
+use crate::lender::Lender;
+use crate::reference::Ref;
 
 /// A value that many threads read and some replace, where reading writes no shared memory.
 ///
@@ -38,18 +35,11 @@ pub(crate) const ASSUMED_HEAP_BYTES: usize = 2048;
 ///
 /// # When an old value is dropped
 ///
-/// If the value is written rarely, the write drops the old one before it returns, provided that
-/// no [`Ref`] or `Arc` holds it, no guard is open, no [`Reclaimer`](crate::Reclaimer) exists and
-/// the caller is not itself a deferred destructor. Otherwise a later write or a
-/// [`flush`](crate::flush) drops it. Any write may run
-/// [unrelated destructors](crate#where-destructors-run).
-///
-/// Rarely means up to 1,000 times a second, after a burst of 64. Such a write takes microseconds,
-/// and longer the more threads the process has ever had at once; beyond 64 threads the rate that
-/// counts as rare falls in proportion.
+/// The write that replaces it drops it before it returns. If a [`Ref`] holds it, the last one does.
+/// An `Rcu` that has been read with [`get`](Self::get) also waits for the guards that are open.
 pub struct Rcu<T> {
     current: AtomicPtr<T>,
-    rate: WriteRate,
+    domain: Lender,
     /// Invariant in `T`, through `current`, and `Send` and `Sync` as an `Arc` is.
     owns: PhantomData<Arc<T>>,
 }
@@ -65,7 +55,7 @@ impl<T> Rcu<T> {
         let current = AtomicPtr::new(Arc::into_raw(value).cast_mut());
         Self {
             current,
-            rate: WriteRate::new(),
+            domain: Lender::new(),
             owns: PhantomData,
         }
     }
@@ -73,24 +63,38 @@ impl<T> Rcu<T> {
     /// Returns the current value. Later writes do not change what the [`Ref`] shows.
     #[inline(always)]
     pub fn load(&self) -> Ref<'_, T> {
-        // SAFETY: V1 and V2, and every write is a Release.
-        unsafe { hold_current(&self.current) }
+        // SAFETY: it is never null, every write is a Release, and whoever replaces it retires it.
+        unsafe { self.domain.load(&self.current) }
     }
 
     /// Returns the current value in an `Arc`, which may outlive this `Rcu`. Unlike
     /// [`load`](Self::load), it writes a reference count that all its callers share.
     pub fn load_owned(&self) -> Arc<T> {
         let current = self.load();
-        // SAFETY: the `Ref` keeps the count of V1 alive.
+        // SAFETY: the `Ref` keeps the `Rcu`'s count alive.
         unsafe { another_count(Ref::as_ptr(&current)) }
     }
 
     /// Returns the current value for as long as `guard` is open.
-    #[inline(always)]
-    pub fn get<'g>(&'g self, _guard: &'g Guard) -> &'g T {
+    ///
+    /// From the first call on, this `Rcu`'s old values wait for every guard in the process that is open
+    /// when they are replaced. [`load`](Self::load) is faster, and has no such cost.
+    #[inline]
+    pub fn get<'g>(&'g self, guard: &'g Guard) -> &'g T {
+        self.domain.lend_to(guard);
         // ORDERING: Acquire pairs with the Release in `exchange` and `try_replace`.
-        // SAFETY: valid (V1) and kept by the guard (V2); borrowing `self` rules out its drop.
+        // SAFETY: it is valid, the guard keeps it, and borrowing `self` rules out its drop.
         unsafe { &*self.current.load(Ordering::Acquire) }
+    }
+
+    /// Returns the current value, and drops the old ones that are left.
+    ///
+    /// ```
+    /// let name = nearside_rcu::Rcu::new(String::from("db1"));
+    /// assert_eq!(std::sync::Arc::into_inner(name.into_inner()).unwrap(), "db1");
+    /// ```
+    pub fn into_inner(self) -> Arc<T> {
+        self.load_owned()
     }
 }
 
@@ -108,8 +112,13 @@ impl<T: Send + Sync + 'static> Rcu<T> {
 
     /// Replaces the value and returns the old one.
     pub fn swap(&self, value: T) -> Arc<T> {
+        self.swap_arc(Arc::new(value))
+    }
+
+    /// Replaces the value with one that is already shared, and returns the old one.
+    pub fn swap_arc(&self, value: Arc<T>) -> Arc<T> {
         // SAFETY: we replaced it.
-        unsafe { self.retire_and_return(self.exchange(Arc::new(value))) }
+        unsafe { self.retire_and_return(self.exchange(value)) }
     }
 
     /// Replaces the value with `new` if it is still the very one that `current` refers to, as
@@ -126,6 +135,20 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     /// assert_eq!(rcu.compare_and_swap(&seen, 3), Err(3));
     /// ```
     pub fn compare_and_swap(&self, current: &T, new: T) -> Result<Arc<T>, T> {
+        (self.compare_and_swap_arc(current, Arc::new(new))).map_err(|new| {
+            match Arc::try_unwrap(new) {
+                Ok(new) => new,
+                Err(_) => unreachable!("nobody else has seen the new value"),
+            }
+        })
+    }
+
+    /// Like [`compare_and_swap`](Self::compare_and_swap), for a value that is already shared.
+    ///
+    /// # Errors
+    ///
+    /// Gives `new` back if the value has been replaced since.
+    pub fn compare_and_swap_arc(&self, current: &T, new: Arc<T>) -> Result<Arc<T>, Arc<T>> {
         let old = self.try_replace(current, new)?;
         // SAFETY: we replaced it.
         Ok(unsafe { self.retire_and_return(old) })
@@ -147,7 +170,7 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     pub fn try_update<E>(&self, mut change: impl FnMut(&T) -> Result<T, E>) -> Result<(), E> {
         loop {
             let current = self.load();
-            if let Ok(old) = self.try_replace(&current, change(&current)?) {
+            if let Ok(old) = self.try_replace(&current, Arc::new(change(&current)?)) {
                 // Our own `Ref` must not be what keeps it alive.
                 drop(current);
                 // SAFETY: we replaced it.
@@ -158,6 +181,7 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     }
 
     fn exchange(&self, new: Arc<T>) -> *mut T {
+        self.domain.check_copy();
         // ORDERING: Release pairs with readers' Acquire: they see the new value whole. Acquire
         // pairs with the write that published the old one, which we go on to drop.
         self.current
@@ -165,24 +189,20 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     }
 
     /// The borrow keeps `current` alive, so its address cannot have been reused.
-    fn try_replace(&self, current: &T, new: T) -> Result<*mut T, T> {
+    fn try_replace(&self, current: &T, new: Arc<T>) -> Result<*mut T, Arc<T>> {
+        self.domain.check_copy();
         let current = ptr::from_ref(current).cast_mut();
-        let new = Arc::into_raw(Arc::new(new)).cast_mut();
+        let new = Arc::into_raw(new).cast_mut();
         // ORDERING: as in `exchange`.
         let result =
             self.current
                 .compare_exchange(current, new, Ordering::AcqRel, Ordering::Relaxed);
-        result.map_err(|_| {
-            // SAFETY: made above, and not published.
-            match Arc::try_unwrap(unsafe { Arc::from_raw(new) }) {
-                Ok(new) => new,
-                Err(_) => unreachable!("nobody else has seen the new value"),
-            }
-        })
+        // SAFETY: that count was made above, and has not been published.
+        result.map_err(|_| unsafe { Arc::from_raw(new) })
     }
 
     /// # Safety
-    /// The caller has just replaced `old`, and so owns its count (V2).
+    /// The caller has just replaced `old`, and so owns its count.
     unsafe fn retire_and_return(&self, old: *mut T) -> Arc<T> {
         // SAFETY: the caller's count is alive until we retire it.
         unsafe {
@@ -193,26 +213,15 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     }
 
     /// # Safety
-    /// The caller has just replaced `old`, and so owns its count (V2).
+    /// The caller has just replaced `old`, and so owns its count.
     unsafe fn retire(&self, old: *mut T) {
         unsafe fn release<T>(object: *mut ()) {
             // SAFETY: this is the count that was retired below.
             drop(unsafe { Arc::from_raw(object.cast::<T>()) });
         }
-        let is_rare = self.rate.is_rare();
-        let guard = pin();
-        // SAFETY: it is unlinked, the count is ours, and `T` is `Send + Sync + 'static`.
-        unsafe {
-            retire(
-                &guard,
-                old.cast(),
-                release::<T>,
-                size_of::<T>() + ASSUMED_HEAP_BYTES,
-            )
-        };
-        if is_rare {
-            request(guard.record(), PROMPT_PASS);
-        }
+        // SAFETY: it is unlinked, the count is ours, and `T` is `Send + Sync + 'static`. An `Arc`'s
+        // value follows its two counts, so it is aligned as they are.
+        unsafe { (self.domain).retire(NonNull::new_unchecked(old.cast()), release::<T>, 1) };
     }
 }
 
@@ -228,7 +237,7 @@ unsafe fn another_count<T>(value: *const T) -> Arc<T> {
 
 impl<T> Drop for Rcu<T> {
     fn drop(&mut self) {
-        // SAFETY: V1. Every reader borrows `self`, so none is left.
+        // SAFETY: the count is the `Rcu`'s. Every reader borrows `self`, so none is left.
         drop(unsafe { Arc::from_raw(self.current.load(Ordering::Relaxed)) });
     }
 }
@@ -242,6 +251,12 @@ impl<T: Default> Default for Rcu<T> {
 impl<T> From<T> for Rcu<T> {
     fn from(value: T) -> Self {
         Self::new(value)
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Rcu<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.load().fmt(f)
     }
 }
 

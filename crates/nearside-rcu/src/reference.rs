@@ -1,25 +1,23 @@
 //! `Ref`: a reference that keeps one object from being dropped.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::NonNull;
 
-use nearside_sync::atomic::{AtomicPtr, Ordering};
-
-use crate::guard::{Guard, pin};
-use crate::hazard::Slot;
-use crate::{barrier, local};
+use crate::claim::Claim;
 
 /// A reference to a value in a nearside structure that stays valid when the value is replaced or
 /// removed.
 ///
 /// It keeps that one value alive and delays nothing else, so it may be held across I/O or an
-/// `.await`, and sent to other threads. It blocks no writer. Making and dropping one takes no
-/// atomic read-modify-write; cloning does. Dropping it never runs the value's destructor: that is
-/// left to the next writer or [`flush`](crate::flush). A `Ref` that is forgotten leaks its value,
-/// and may leak a later one that gets the same address.
+/// `.await`, and sent to other threads. It blocks no writer. The last `Ref` to a value that has left its
+/// container drops that value, and dropping any `Ref` may run destructors of the same container. A `Ref`
+/// that is forgotten may leak its value.
 ///
 /// It borrows the structure and, like `&T`, crosses threads only if `T` is `Sync`.
 ///
@@ -32,77 +30,34 @@ use crate::{barrier, local};
 /// });
 /// ```
 pub struct Ref<'a, T: ?Sized> {
-    /// Valid for as long as `slot` is held and the container is borrowed.
+    /// Valid for as long as the claim is held.
     value: NonNull<T>,
-    slot: &'static Slot,
-    container: PhantomData<&'a T>,
+    claim: Claim<'a>,
+    lends: PhantomData<&'a T>,
 }
 
-// SAFETY: a `Ref` lends only `&T` and never drops the value, and any thread may release a slot.
+// SAFETY: a `Ref` lends only `&T`. Its drop may run the container's destructors, but a container
+// retires only what may be dropped on any thread.
 unsafe impl<T: ?Sized + Sync> Send for Ref<'_, T> {}
-// SAFETY: as above; sharing a slot is atomic.
+// SAFETY: as above.
 unsafe impl<T: ?Sized + Sync> Sync for Ref<'_, T> {}
 
-/// Makes a [`Ref`] to an object that `guard` protects.
-///
-/// # Safety
-/// `object` was reachable at some time since `guard` was opened. During `'a` it is not changed
-/// through anything but shared references, and is freed only by retiring that same address.
-#[inline(always)]
-pub unsafe fn hold<'a, T>(guard: &Guard, object: NonNull<T>) -> Ref<'a, T> {
-    // SAFETY: the guard shows that we own the record.
-    let slot = unsafe { guard.record().slots.fill(object.addr().get()) };
-    Ref {
-        value: object,
-        slot,
-        container: PhantomData,
-    }
-}
-
-/// Makes a [`Ref`] to what `source` points to. Wait-free.
-///
-/// # Safety
-/// `source` is never null and is stored with Release. Its objects are not changed through
-/// anything but shared references, and while it is borrowed are freed only by retiring them.
-#[inline(always)]
-pub(crate) unsafe fn hold_current<T>(source: &AtomicPtr<T>) -> Ref<'_, T> {
-    // Without a guard there is less to do, and no writer's garbage is delayed.
-    if let Some(record) = local::fast()
-        && let Some(slot) = record.slots.first_if_empty()
-    {
-        let seen = source.load(Ordering::Relaxed).addr();
-        slot.fill(seen);
-        barrier::light();
-        // ORDERING: Acquire pairs with the Release that stored the pointer.
-        let current = source.load(Ordering::Acquire);
-        if current.addr() == seen {
-            // SAFETY: it is not null. It was still linked after the fence, so the scan that
-            // follows its retirement sees the slot.
-            let value = unsafe { NonNull::new_unchecked(current) };
-            return Ref {
-                value,
-                slot,
-                container: PhantomData,
-            };
-        }
-        slot.release();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { hold_current_in_guard(source) }
-}
-
-/// # Safety
-/// As for [`hold_current`].
-#[cold]
-unsafe fn hold_current_in_guard<T>(source: &AtomicPtr<T>) -> Ref<'_, T> {
-    let guard = pin();
-    // ORDERING: Acquire pairs with the Release that stored the pointer.
-    let current = source.load(Ordering::Acquire);
-    // SAFETY: it is not null and was loaded inside the guard; the rest is the caller's promise.
-    unsafe { hold(&guard, NonNull::new_unchecked(current)) }
-}
+impl<T: ?Sized + RefUnwindSafe> UnwindSafe for Ref<'_, T> {}
+impl<T: ?Sized + RefUnwindSafe> RefUnwindSafe for Ref<'_, T> {}
 
 impl<'a, T: ?Sized> Ref<'a, T> {
+    /// # Safety
+    /// `value` stays valid, and unchanged but through shared references, while `claim` or a clone lives.
+    #[inline(always)]
+    pub(crate) unsafe fn new(value: NonNull<T>, claim: Claim<'a>) -> Self {
+        let lends = PhantomData;
+        Self {
+            value,
+            claim,
+            lends,
+        }
+    }
+
     /// Narrows the reference to a part of the value. The whole value stays alive.
     ///
     /// ```
@@ -134,14 +89,11 @@ impl<'a, T: ?Sized> Ref<'a, T> {
         }
     }
 
-    /// Moves the slot to a reference to `value`, which was borrowed from this one.
+    /// Moves the claim to a reference to `value`, which was borrowed from this one.
     #[inline(always)]
     fn redirect<U: ?Sized>(self, value: NonNull<U>) -> Ref<'a, U> {
-        Ref {
-            value,
-            slot: ManuallyDrop::new(self).slot,
-            container: PhantomData,
-        }
+        // SAFETY: what was borrowed from the value lives as long as that.
+        unsafe { Ref::new(value, self.claim) }
     }
 
     /// The pointer that this was made from, with its provenance.
@@ -155,7 +107,7 @@ impl<T: ?Sized> Deref for Ref<'_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: we hold the slot and borrow the container.
+        // SAFETY: we hold the claim, which borrows the container.
         unsafe { self.value.as_ref() }
     }
 }
@@ -163,16 +115,32 @@ impl<T: ?Sized> Deref for Ref<'_, T> {
 impl<T: ?Sized> Clone for Ref<'_, T> {
     #[inline]
     fn clone(&self) -> Self {
-        // Filling a second slot could race with a scan (H2).
-        self.slot.share();
-        Self { ..*self }
+        // SAFETY: the clone of a claim protects the same value.
+        unsafe { Self::new(self.value, self.claim.clone()) }
     }
 }
 
-impl<T: ?Sized> Drop for Ref<'_, T> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.slot.release();
+impl<T: ?Sized> Borrow<T> for Ref<'_, T> {
+    fn borrow(&self) -> &T {
+        self
+    }
+}
+
+impl<T: ?Sized + Hash> Hash for Ref<'_, T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl<T: ?Sized + PartialOrd> PartialOrd for Ref<'_, T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (**self).partial_cmp(other)
+    }
+}
+
+impl<T: ?Sized + Ord> Ord for Ref<'_, T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
     }
 }
 

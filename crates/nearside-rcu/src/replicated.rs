@@ -3,11 +3,11 @@
 //! A writer makes its copies first. Then it takes the lock, swaps each node's pointer and unlocks.
 //!
 //! # Invariants
-//! - N1: each cell's pointer came from `Placed::into_raw` and owns that box. Whoever replaces it
-//!   retires it.
-//! - N2: cells change only under the lock. While it is free, all hold copies of the version whose
-//!   number it guards.
-//! - N3: no user code runs under the lock. A guard is open around it, so no destructor does.
+//! - Owned copies: each cell's pointer came from `NodeBox::into_raw` and owns that box. Whoever replaces
+//!   it retires it.
+//! - One version: cells change only under the lock. While it is free, all hold copies of the version
+//!   whose number it guards.
+//! - No user code runs under the lock, so old copies are retired after it.
 //!
 //! Progress: loads are wait-free. Writers wait for each other's swaps. Models: `replicated`.
 
@@ -16,16 +16,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use nearside_numa::raw::{Placed, replicate};
+use nearside_numa::raw::{NodeBox, replicate};
 use nearside_numa::{Homes, PerNode};
 use nearside_sync::atomic::{AtomicPtr, Ordering};
-use nearside_sync::{Arc, CachePadded, Mutex};
+use nearside_sync::{Arc, CachePadded, Mutex, MutexGuard};
 
-use crate::guard::{Guard, PROMPT_PASS, pin};
-use crate::pace::WriteRate;
-use crate::rcu::ASSUMED_HEAP_BYTES;
-use crate::reference::{Ref, hold, hold_current};
-use crate::retire::{request, retire};
+use crate::guard::Guard;
+use crate::lender::Lender;
+use crate::reference::Ref;
 
 /// Like [`Rcu`](crate::Rcu), with a copy of the value in the memory of each NUMA node.
 ///
@@ -62,14 +60,10 @@ use crate::retire::{request, retire};
 pub struct ReplicatedRcu<T> {
     cells: Cells<T>,
     homes: Homes,
-    /// Padded, so that a write leaves alone the line through which readers find their cell.
-    writers: CachePadded<Writers>,
-}
-
-struct Writers {
-    /// The number of the latest version.
-    latest: Mutex<u64>,
-    rate: WriteRate,
+    domain: Lender,
+    /// The number of the latest version. Padded, so that locking leaves alone the line through which
+    /// readers find their cell.
+    latest: CachePadded<Mutex<u64>>,
 }
 
 enum Cells<T> {
@@ -86,46 +80,45 @@ struct Version<T> {
     number: u64,
 }
 
+/// Alone on its cache lines.
+type Replica<T> = CachePadded<Version<T>>;
+
 struct Cell<T> {
-    current: AtomicPtr<CachePadded<Version<T>>>,
+    current: AtomicPtr<Replica<T>>,
     /// Invariant in `T`, through `current`, and `Send` and `Sync` as an `Arc` is.
     owns: PhantomData<Arc<T>>,
 }
 
 impl<T> Cell<T> {
-    fn new(copy: Placed<Version<T>>) -> Self {
+    fn new(copy: NodeBox<Replica<T>>) -> Self {
         Self {
-            current: AtomicPtr::new(copy.into_raw()),
+            current: AtomicPtr::new(copy.into_raw().as_ptr()),
             owns: PhantomData,
         }
     }
 
-    #[inline(always)]
-    fn hold(&self) -> Ref<'_, CachePadded<Version<T>>> {
-        // SAFETY: N1, and the only write is the Release in `replace`.
-        unsafe { hold_current(&self.current) }
+    /// Returns the old copy, which the caller must retire.
+    fn replace(&self, copy: NodeBox<Replica<T>>) -> NonNull<Replica<T>> {
+        // ORDERING: Release pairs with readers' Acquire: they see the copy whole. The lock orders
+        // us after the write of the old one.
+        let old = self
+            .current
+            .swap(copy.into_raw().as_ptr(), Ordering::Release);
+        NonNull::new(old).expect("a cell always has a copy")
     }
 }
 
-impl<T: Send + Sync + 'static> Cell<T> {
-    fn replace(&self, copy: Placed<Version<T>>, guard: &Guard) {
-        unsafe fn release<T>(object: *mut ()) {
-            // SAFETY: this is the box that was retired below.
-            drop(unsafe { Placed::<Version<T>>::from_raw(object.cast()) });
-        }
-        // ORDERING: Release pairs with readers' Acquire: they see the copy whole. The lock orders
-        // us after the write of the old one.
-        let old = self.current.swap(copy.into_raw(), Ordering::Release);
-        let bytes = size_of::<T>() + ASSUMED_HEAP_BYTES;
-        // SAFETY: we unlinked it (N1), and `T` is `Send + Sync + 'static`.
-        unsafe { retire(guard, old.cast(), release::<T>, bytes) };
-    }
+/// # Safety
+/// `copy` came from `NodeBox::<Replica<T>>::into_raw`, and nobody can reach it.
+unsafe fn free<T>(copy: *mut ()) {
+    // SAFETY: the caller's promise.
+    drop(unsafe { NodeBox::<Replica<T>>::from_raw(NonNull::new_unchecked(copy.cast())) });
 }
 
 impl<T> Drop for Cell<T> {
     fn drop(&mut self) {
-        // SAFETY: N1. Every reader borrows the cell, so none is left.
-        drop(unsafe { Placed::from_raw(self.current.load(Ordering::Relaxed)) });
+        // SAFETY: the cell owns its copy. Every reader borrows the cell, so none is left.
+        unsafe { free::<T>(self.current.load(Ordering::Relaxed).cast()) };
     }
 }
 
@@ -135,9 +128,9 @@ impl<T> Drop for Cell<T> {
 fn out_of_line() {}
 
 /// A copy on each home, in their order.
-fn copies<T: Clone>(value: T, homes: Homes) -> Vec<Placed<Version<T>>> {
+fn copies<T: Clone>(value: T, homes: Homes) -> Vec<NodeBox<Replica<T>>> {
     let values = replicate(value, homes).into_iter().zip(homes.iter());
-    let place = |(value, home)| Placed::new(Version { value, number: 0 }, home);
+    let place = |(value, home)| NodeBox::new(CachePadded::new(Version { value, number: 0 }), home);
     values.map(place).collect()
 }
 
@@ -147,7 +140,7 @@ impl<T> ReplicatedRcu<T> {
     where
         T: Clone,
     {
-        let homes = Homes::default();
+        let homes = Homes::for_replicas();
         let mut cells = copies(value, homes).into_iter().map(Cell::new);
         let mut next = || cells.next().expect("there is a copy for each home");
         // `Clone` has run since, so the default homes may be others by now.
@@ -158,24 +151,31 @@ impl<T> ReplicatedRcu<T> {
         Self {
             cells,
             homes,
-            writers: CachePadded::new(Writers {
-                latest: Mutex::new(0),
-                rate: WriteRate::new(),
-            }),
+            domain: Lender::new(),
+            latest: CachePadded::new(Mutex::new(0)),
         }
     }
 
     /// Returns the nearest copy of the value. Later writes do not change what the [`Ref`] shows.
     #[inline(always)]
     pub fn load(&self) -> Ref<'_, T> {
-        Ref::map(self.local().hold(), |copy| &copy.value)
+        Ref::map(self.load_copy(), |copy| &copy.value)
     }
 
-    /// Returns the nearest copy of the value for as long as `guard` is open.
     #[inline(always)]
-    pub fn get<'g>(&'g self, _guard: &'g Guard) -> &'g T {
+    fn load_copy(&self) -> Ref<'_, Replica<T>> {
+        // SAFETY: it is never null, the only write is the Release in `Cell::replace`, and whoever
+        // replaces a copy retires it.
+        unsafe { self.domain.load(&self.local().current) }
+    }
+
+    /// Returns the nearest copy of the value for as long as `guard` is open, at the cost that
+    /// [`Rcu::get`](crate::Rcu::get) has.
+    #[inline]
+    pub fn get<'g>(&'g self, guard: &'g Guard) -> &'g T {
+        self.domain.lend_to(guard);
         // ORDERING: Acquire pairs with the Release in `Cell::replace`.
-        // SAFETY: valid and kept by the guard (N1); borrowing `self` rules out its drop.
+        // SAFETY: it is valid, the guard keeps it, and borrowing `self` rules out its drop.
         let copy = unsafe { &*self.local().current.load(Ordering::Acquire) };
         &copy.value
     }
@@ -200,23 +200,22 @@ impl<T> ReplicatedRcu<T> {
 impl<T: Clone + Send + Sync + 'static> ReplicatedRcu<T> {
     /// Replaces the value on every node.
     pub fn store(&self, value: T) {
-        let mut copies = copies(value, self.homes);
-        let guard = pin();
-        self.publish(&mut copies, &mut self.writers.latest.lock(), &guard);
+        let copies = copies(value, self.homes);
+        self.retire(self.publish(copies, self.lock()));
     }
 
     /// Replaces the value on every node, and returns the nearest copy of the old one.
     pub fn swap(&self, value: T) -> Ref<'_, T> {
-        let mut copies = copies(value, self.homes);
-        let guard = pin();
-        let mut latest = self.writers.latest.lock();
-        let old = self.local().current.load(Ordering::Relaxed);
-        // SAFETY: it is not null and was loaded inside the guard, the lock orders us after its
-        // write, and it is freed only by retiring it (N1).
-        let old = unsafe { hold(&guard, NonNull::new_unchecked(old)) };
-        self.publish(&mut copies, &mut latest, &guard);
-        drop(latest);
-        Ref::map(old, |copy| &copy.value)
+        let copies = copies(value, self.homes);
+        let latest = self.lock();
+        let nearest = self.local().current.load(Ordering::Relaxed);
+        let mut old = self.publish(copies, latest);
+        old.retain(|copy| copy.as_ptr() != nearest);
+        // SAFETY: it is one of the copies that we have unlinked, and is not retired with the others.
+        let nearest =
+            unsafe { (self.domain).hold_and_retire(NonNull::new_unchecked(nearest), free::<T>) };
+        self.retire(old);
+        Ref::map(nearest, |copy| &copy.value)
     }
 
     /// Replaces the value with `change(&value)`, losing no concurrent write.
@@ -237,37 +236,46 @@ impl<T: Clone + Send + Sync + 'static> ReplicatedRcu<T> {
         loop {
             // Our own `Ref` must be gone by the time that the old copy could be dropped.
             let (changed, based_on) = {
-                let seen = self.local().hold();
+                let seen = self.load_copy();
                 (change(&seen.value), seen.number)
             };
-            let wait_for_writer = |_: &E| drop(self.writers.latest.lock());
-            let mut copies = copies(changed.inspect_err(wait_for_writer)?, self.homes);
-            let guard = pin();
-            // Declared last, so it is unlocked before the guard closes or `copies` is dropped (N3).
-            let mut latest = self.writers.latest.lock();
+            let wait_for_writer = |_: &E| drop(self.lock());
+            let copies = copies(changed.inspect_err(wait_for_writer)?, self.homes);
+            // Declared last, so it is unlocked before `copies` is dropped.
+            let latest = self.lock();
             if *latest == based_on {
-                self.publish(&mut copies, &mut latest, &guard);
+                self.retire(self.publish(copies, latest));
                 return Ok(());
             }
         }
     }
 
-    /// Moves `copies` into the cells. `latest` is what the lock guards.
-    fn publish(&self, copies: &mut Vec<Placed<Version<T>>>, latest: &mut u64, guard: &Guard) {
+    fn lock(&self) -> MutexGuard<'_, u64> {
+        self.domain.check_copy();
+        self.latest.lock()
+    }
+
+    /// Moves `copies` into the cells, unlocks, and returns the old copies.
+    fn publish(
+        &self,
+        copies: Vec<NodeBox<Replica<T>>>,
+        mut latest: MutexGuard<'_, u64>,
+    ) -> Vec<NonNull<Replica<T>>> {
         *latest += 1;
-        let mut copies = copies.drain(..);
-        let mut replace = |cell: &Cell<T>| {
-            let mut copy = copies.next().expect("there is a copy for each home");
-            copy.get_mut().number = *latest;
-            cell.replace(copy, guard);
+        let replace = |(cell, mut copy): (&Cell<T>, NodeBox<Replica<T>>)| {
+            copy.number = *latest;
+            cell.replace(copy)
         };
         match &self.cells {
-            Cells::One(cell) => replace(cell),
-            Cells::Many(cells) => cells.values().for_each(replace),
+            Cells::One(cell) => [cell].into_iter().zip(copies).map(replace).collect(),
+            Cells::Many(cells) => cells.values().zip(copies).map(replace).collect(),
         }
-        if self.writers.rate.is_rare() {
-            request(guard.record(), PROMPT_PASS);
-        }
+    }
+
+    /// `old` came from `publish`.
+    fn retire(&self, old: Vec<NonNull<Replica<T>>>) {
+        // SAFETY: we have unlinked them, and `T` is `Send + Sync + 'static`.
+        unsafe { (self.domain).retire_together(old.into_iter().map(NonNull::cast), free::<T>) };
     }
 }
 

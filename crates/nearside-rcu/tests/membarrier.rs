@@ -10,9 +10,8 @@ mod common;
 
 use std::env;
 
-use common::in_own_process;
-use common::{Census, park_after};
-use nearside_rcu::{FlushError, Rcu, flush, pending, pin, use_fences, uses_membarrier};
+use common::{Cells, Census, Counted, Parked, in_own_process, park_after};
+use nearside_rcu::{Rcu, flush, pending, pin, use_fences, uses_membarrier};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 fn in_child(switch: &str, body: fn()) {
@@ -34,11 +33,13 @@ fn works_with_fences() {
     let census = Census::default();
     let rcu = Rcu::new(census.value(0));
     assert!(!uses_membarrier());
+    rcu.get(&pin());
     let reader = park_after(pin);
     rcu.store(census.value(1));
     assert_eq!(census.alive(), 2);
     drop(reader);
 
+    (0..10_000).for_each(|_| drop(rcu.load()));
     let held = rcu.load();
     (2..5000).for_each(|number| rcu.store(census.value(number)));
     flush().unwrap();
@@ -71,24 +72,142 @@ fn use_fences_never_makes_the_call() {
     });
 }
 
+/// Containers whose readers rely on `membarrier`, one of which an idle thread has read.
+fn biased(census: &Census, containers: usize) -> (&'static [Cells<Counted>], Parked) {
+    let make = |_| {
+        let cells = Cells::new(1);
+        cells.set(0, Some(census.value(0)));
+        cells.domain.grant_bias();
+        (0..2).for_each(|_| drop(cells.get(0)));
+        cells
+    };
+    let all = &*Vec::from_iter((0..containers).map(make)).leak();
+    (
+        all,
+        park_after(|| (0..2).filter_map(|_| all[0].get(0)).last()),
+    )
+}
+
+/// Each write must drop its old value, except the one that the idle thread holds.
+fn writes_are_prompt(census: &Census, all: &[Cells<Counted>], reader: Parked) {
+    for cells in all {
+        cells.set(0, Some(census.value(1)));
+        assert_eq!(census.alive(), all.len() + 1);
+    }
+    drop(reader);
+    assert_eq!((census.alive(), pending()), (all.len(), 0));
+    flush().unwrap();
+}
+
 #[test]
-fn a_later_refusal_frees_nothing_early() {
+fn a_later_refusal_leaks_nothing_and_frees_nothing_early() {
     in_child("", || {
         let census = Census::default();
-        let rcu = Rcu::new(census.value(0));
-        rcu.store(census.value(1));
-        let relied_on_it = uses_membarrier();
-        assert_eq!(use_fences().is_err(), relied_on_it);
-
+        let (all, reader) = biased(&census, 100);
         refuse_membarrier();
-        (2..5000).for_each(|number| rcu.store(census.value(number)));
-        if relied_on_it {
-            assert!(matches!(flush(), Err(FlushError::Membarrier(_))));
-            assert_eq!((census.alive(), pending()), (4999, 4998));
-        } else {
-            flush().unwrap();
-            assert_eq!(census.alive(), 1);
-        }
-        assert_eq!(rcu.load().get(), 4999);
+        writes_are_prompt(&census, all, reader);
+        assert!(!uses_membarrier());
     });
+}
+
+#[test]
+fn use_fences_may_come_after_reads_and_writes() {
+    in_child("", || {
+        let census = Census::default();
+        let ((earlier, _), relied_on_it) = (biased(&Census::default(), 1), uses_membarrier());
+        earlier[0].set(0, None);
+        let (all, reader) = biased(&census, 100);
+        filter_membarrier(SeccompAction::KillProcess);
+        assert_eq!(use_fences().is_err(), relied_on_it);
+        writes_are_prompt(&census, all, reader);
+    });
+}
+
+/// Counts the calls, which the kernel hands to a signal handler instead of running them. That is
+/// sound here because the thread that writes is the only one that runs.
+#[cfg(target_arch = "x86_64")]
+mod counted {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    use std::time::{Duration, Instant};
+    use std::{mem, ptr};
+
+    use super::*;
+
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    static MICROSECONDS_EACH: AtomicU64 = AtomicU64::new(0);
+
+    extern "C" fn stand_in(
+        _: libc::c_int,
+        _: *mut libc::siginfo_t,
+        context: *mut libc::ucontext_t,
+    ) {
+        CALLS.fetch_add(1, Relaxed);
+        std::thread::sleep(Duration::from_micros(MICROSECONDS_EACH.load(Relaxed)));
+        // SAFETY: the kernel passes the context of the call, whose result this sets.
+        unsafe { (*context).uc_mcontext.gregs[libc::REG_RAX as usize] = 0 };
+    }
+
+    fn count_calls() {
+        // Its question to the kernel needs a real answer.
+        uses_membarrier();
+        // SAFETY: zero is valid for the struct, and the handler has the signature that the flag asks.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            action.sa_sigaction = stand_in as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO;
+            assert_eq!(libc::sigaction(libc::SIGSYS, &action, ptr::null_mut()), 0);
+        }
+        filter_membarrier(SeccompAction::Trap);
+    }
+
+    /// Writes many containers in turn, and biases each again at once if the engine lets it.
+    fn write_biased_containers(census: &Census, all: &[Cells<Counted>], rounds: usize) {
+        for cells in all.iter().cycle().take(rounds * all.len()) {
+            cells.swap(0, Some(census.value(1)));
+            cells.domain.collect();
+            cells.domain.grant_bias();
+            assert!(census.alive() <= all.len() + 1);
+        }
+    }
+
+    #[test]
+    fn the_process_keeps_to_its_budget_of_barriers() {
+        in_child("", || {
+            let census = Census::default();
+            let (all, _reader) = biased(&census, 5000);
+            count_calls();
+            let began = Instant::now();
+            write_biased_containers(&census, all, 4);
+            let allowed = 100 + began.elapsed().as_millis() as u64;
+            assert!(CALLS.load(Relaxed) <= allowed, "{CALLS:?} calls");
+            assert_eq!(CALLS.load(Relaxed) != 0, uses_membarrier());
+        });
+    }
+
+    #[test]
+    fn a_slow_barrier_leads_to_fences() {
+        in_child("", || {
+            let census = Census::default();
+            let (all, _reader) = biased(&census, 100);
+            count_calls();
+            MICROSECONDS_EACH.store(10_000, Relaxed);
+            let began = Instant::now();
+            write_biased_containers(&census, all, 4);
+            assert!(CALLS.load(Relaxed) <= 3 + 2 * began.elapsed().as_secs());
+        });
+    }
+
+    #[test]
+    fn reading_makes_no_call() {
+        in_child("", || {
+            count_calls();
+            let rcu = Rcu::new(String::new());
+            for _ in 0..10_000 {
+                assert_eq!(*rcu.load(), *rcu.get(&pin()));
+            }
+            nearside_rcu::reclaim();
+            drop(rcu);
+            assert_eq!(CALLS.load(Relaxed), 0);
+        });
+    }
 }

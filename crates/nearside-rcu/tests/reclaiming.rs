@@ -9,7 +9,7 @@ use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
 
-use common::{Census, alone, on_drop, park_after};
+use common::{Census, Parked, alone, on_drop, park_after};
 use nearside_rcu::{
     FlushError, Rcu, Reclaimer, defer_drop, defer_drop_with_size, flush, flush_timeout, pending,
     pin, reclaim,
@@ -32,12 +32,17 @@ fn protection_lasts_until_the_last_guard_closes_in_any_order() {
     assert_eq!(census.alive(), 0);
 }
 
+/// Parks a thread whose last value could not be dropped when it was deferred.
+fn leave_garbage_on_an_idle_thread(census: &Census) -> Parked {
+    let (_delegated, value) = (Reclaimer::new(), census.value(0));
+    park_after(move || defer_drop(value))
+}
+
 #[test]
 fn flush_drops_the_garbage_of_an_idle_thread() {
     let _alone = alone();
     let census = Census::default();
-    let theirs = census.clone();
-    let _idle = park_after(move || defer_drop(theirs.value(0)));
+    let _idle = leave_garbage_on_an_idle_thread(&census);
     assert_eq!((census.alive(), pending()), (1, 1));
     flush().unwrap();
     assert_eq!((census.alive(), pending()), (0, 0));
@@ -47,14 +52,13 @@ fn flush_drops_the_garbage_of_an_idle_thread() {
 fn writers_adopt_the_garbage_of_an_idle_thread() {
     let _alone = alone();
     let census = Census::default();
-    let theirs = census.clone();
-    let _idle = park_after(move || defer_drop(theirs.value(0)));
-    (0..10_000).for_each(|_| defer_drop_with_size((), usize::MAX));
+    let _idle = leave_garbage_on_an_idle_thread(&census);
+    (0..100).for_each(|_| defer_drop_with_size((), usize::MAX));
     assert_eq!(census.alive(), 0);
 }
 
 #[test]
-fn garbage_is_bounded_by_count_and_by_bytes() {
+fn deferred_garbage_is_bounded_by_count_and_by_bytes() {
     let _alone = alone();
     let most_pending = |bytes| {
         let pending_after_one_more = |_| {
@@ -63,7 +67,7 @@ fn garbage_is_bounded_by_count_and_by_bytes() {
         };
         (0..20_000).map(pending_after_one_more).max().unwrap()
     };
-    assert!(most_pending(1) <= 4096);
+    assert!(most_pending(1) <= 64);
     flush().unwrap();
     assert!(most_pending(128 << 10) <= 4);
 }
@@ -77,7 +81,6 @@ fn flush_waits_for_an_open_guard_and_a_timeout_loses_nothing() {
     assert!(matches!(flush_timeout(MOMENT), Err(FlushError::TimedOut)));
     let patient = thread::spawn(flush);
     thread::sleep(MOMENT);
-    // This one times out while queueing behind the other.
     assert!(matches!(flush_timeout(MOMENT), Err(FlushError::TimedOut)));
     assert_eq!((patient.is_finished(), census.alive()), (false, 1));
     drop(reader);
@@ -112,11 +115,7 @@ fn flush_waits_for_a_destructor_that_another_thread_is_running() {
     let patient = thread::spawn(flush);
     thread::sleep(MOMENT);
     (0..10_000).for_each(|number| rcu.store(census.value(number)));
-    let has_caught_up = (0..3000).any(|_| {
-        thread::sleep(MOMENT);
-        census.alive() < 300
-    });
-    assert!(has_caught_up && !patient.is_finished());
+    assert_eq!((census.alive(), patient.is_finished()), (1, false));
 
     drop(release);
     patient.join().unwrap().unwrap();
@@ -183,20 +182,6 @@ fn a_destructor_may_use_the_library() {
     assert!(matches!(reported.recv(), Ok(Err(FlushError::InDestructor))));
     flush().unwrap();
     assert_eq!((rcu.load().get(), census.alive()), (1, 1));
-}
-
-#[test]
-fn a_reader_runs_no_destructor() {
-    let _alone = alone();
-    let census = Census::default();
-    let rcu = Rcu::new(census.value(0));
-    let old = rcu.load();
-    rcu.store(census.value(1));
-    drop(old);
-    for _ in 0..10_000 {
-        assert_eq!(rcu.get(&pin()).get(), rcu.load().get());
-    }
-    assert_eq!(census.alive(), 2);
 }
 
 #[test]

@@ -4,12 +4,19 @@ mod common;
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::mpsc::channel;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread;
 
 use common::{Census, alone, on_drop};
-use nearside_rcu::{Rcu, defer_drop, flush, pending, pin, raw, reclaim};
+use nearside_rcu::raw::PerThread;
+use nearside_rcu::{Rcu, defer_drop, flush, pending, pin, reclaim};
+
+/// A number that a thread shares with those whose record it has taken over.
+fn thread_id() -> usize {
+    static IDS: LazyLock<PerThread<OnceLock<usize>>> = LazyLock::new(PerThread::new);
+    IDS.with(|id| *id.get_or_init(|| IDS.iter().count()))
+}
 
 thread_local! {
     static EARLY: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
@@ -25,7 +32,7 @@ fn ten_thousand_threads_reuse_records_and_hand_on_their_garbage() {
         let value = census.value(number);
         let thread = thread::spawn(move || {
             defer_drop(value);
-            raw::index(&pin())
+            thread_id()
         });
         highest_index = highest_index.max(thread.join().unwrap());
     }
@@ -85,7 +92,7 @@ fn a_guard_in_a_thread_local_protects_until_it_is_destroyed() {
         let guard = pin();
         defer_drop(value);
         let pause = on_drop(move || {
-            exiting.send(raw::index(&pin())).unwrap();
+            exiting.send(thread_id()).unwrap();
             _ = released.recv();
         });
         EARLY.set(Some(Box::new((pause, guard))));
@@ -93,7 +100,7 @@ fn a_guard_in_a_thread_local_protects_until_it_is_destroyed() {
     let its_index = is_exiting.recv().unwrap();
     let newcomer = thread::spawn(|| {
         reclaim();
-        raw::index(&pin())
+        thread_id()
     });
     assert_ne!(newcomer.join().unwrap(), its_index);
     assert_eq!(census.alive(), 1);

@@ -80,31 +80,118 @@ fn a_store_does_not_wait_for_an_open_guard() {
     let _alone = alone();
     let census = Census::default();
     let rcu = Rcu::new(census.value(0));
+    rcu.get(&pin());
     let reader = park_after(pin);
     (1..=5000).for_each(|number| rcu.store(census.value(number)));
     assert_eq!((census.alive(), pending()), (5001, 5000));
     drop(reader);
-    flush().unwrap();
+    rcu.store(census.value(0));
     assert_eq!((census.alive(), pending()), (1, 0));
 }
 
 #[test]
-fn a_parked_ref_keeps_one_value_and_little_else() {
+fn a_guard_does_not_delay_an_rcu_that_has_lent_nothing() {
+    let _alone = alone();
+    let census = Census::default();
+    let rcu = Rcu::new(census.value(0));
+    let (_theirs, _ours) = (park_after(pin), pin());
+    rcu.store(census.value(1));
+    assert_eq!(census.alive(), 1);
+}
+
+#[test]
+fn a_guard_drops_the_old_values_of_the_rcus_that_it_read_and_of_no_other() {
+    let _alone = alone();
+    let (read, unread) = (Census::default(), Census::default());
+    let rcus = Vec::from_iter((0..50).map(|number| Rcu::new(read.value(number))));
+    let other = Rcu::new(unread.value(0));
+    other.get(&pin());
+
+    let guard = pin();
+    for rcu in rcus.iter().chain(&rcus) {
+        rcu.store(read.value(rcu.get(&guard).get()));
+    }
+    other.store(unread.value(1));
+    assert_eq!((read.alive(), unread.alive()), (150, 2));
+    drop(guard);
+    assert_eq!((read.alive(), unread.alive()), (50, 2));
+    (0..1000).for_each(|_| drop(other.load()));
+    assert_eq!(unread.alive(), 1);
+}
+
+#[test]
+fn a_parked_ref_keeps_one_value_and_drops_it() {
     let _alone = alone();
     let census = Census::default();
     let rcu = Rcu::new(census.value(0));
     let parked = rcu.load();
-    let mut most = 0;
     for number in 1..=50_000 {
         rcu.store(census.value(number));
-        most = most.max(census.alive());
+        assert_eq!(census.alive(), 2);
     }
-    assert!(most < 300, "{most} values were alive at once");
     flush().unwrap();
     assert_eq!((parked.get(), census.alive()), (0, 2));
     drop(parked);
-    flush().unwrap();
     assert_eq!(census.alive(), 1);
+}
+
+#[test]
+fn one_arc_in_two_rcus_goes_with_its_last_ref() {
+    let _alone = alone();
+    let census = Census::default();
+    let shared = Arc::new(census.value(0));
+    let (first, second) = (Rcu::from_arc(shared.clone()), Rcu::from_arc(shared));
+    let held = first.load();
+    first.store(census.value(1));
+    second.store(census.value(2));
+    assert_eq!(census.alive(), 3);
+    drop(held);
+    assert_eq!(census.alive(), 2);
+}
+
+#[test]
+fn arcs_are_swapped_in_and_taken_out() {
+    let _alone = alone();
+    let (first, second) = (Arc::new(1), Arc::new(2));
+    let rcu = Rcu::from_arc(first.clone());
+    assert!(Arc::ptr_eq(&rcu.swap_arc(second.clone()), &first));
+    let refused = rcu.compare_and_swap_arc(&first, first.clone()).unwrap_err();
+    assert!(Arc::ptr_eq(
+        &rcu.compare_and_swap_arc(&second, refused).unwrap(),
+        &second
+    ));
+    drop(first);
+    assert_eq!(Arc::into_inner(rcu.into_inner()), Some(1));
+    assert_eq!(Arc::strong_count(&second), 1);
+}
+
+#[test]
+#[expect(
+    clippy::mutable_key_type,
+    reason = "a `Ref` hashes and compares as its value"
+)]
+fn a_ref_hashes_sorts_and_borrows_as_its_value() {
+    use std::collections::{BTreeSet, HashSet};
+
+    let _alone = alone();
+    let rcus = [3, 1, 2, 1].map(Rcu::new);
+    let refs = || rcus.iter().map(Rcu::load);
+    assert!(BTreeSet::from_iter(refs()).iter().map(|it| **it).eq(1..=3));
+    let set = HashSet::<Ref<'_, i32>>::from_iter(refs());
+    assert_eq!(
+        (set.len(), set.contains(&2), set.contains(&4)),
+        (3, true, false)
+    );
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn serde_sees_only_the_value() {
+    let _alone = alone();
+    let rcu: Rcu<Vec<u8>> = serde_json::from_str("[1,2]").unwrap();
+    let replicated: nearside_rcu::ReplicatedRcu<u8> = serde_json::from_str("3").unwrap();
+    let json = serde_json::to_string(&(&rcu, rcu.load(), replicated)).unwrap();
+    assert_eq!(json, "[[1,2],[1,2],3]");
 }
 
 #[test]
@@ -139,7 +226,6 @@ fn a_value_lives_until_its_last_clone_or_projection_goes() {
     flush().unwrap();
     assert_eq!((part.get(), census.alive()), (1, 2));
     drop(part);
-    flush().unwrap();
     assert_eq!(census.alive(), 1);
 }
 
@@ -159,7 +245,6 @@ fn a_ref_outlives_the_thread_that_made_it() {
     flush().unwrap();
     assert!(held.iter().map(|value| value.get()).eq(0..20));
     drop(held);
-    flush().unwrap();
     assert_eq!(census.alive(), 1);
 }
 
@@ -189,7 +274,6 @@ fn zero_sized_and_over_aligned_values_work() {
     assert_eq!(unit.compare_and_swap(&old_unit, ()), Err(()));
     assert_eq!((old_wide.0, wide.load().0, pending()), (1, 2, 2));
     drop((old_unit, old_wide));
-    flush().unwrap();
     assert_eq!(pending(), 0);
 }
 
@@ -251,6 +335,7 @@ fn storing_a_held_arc_again_and_again_keeps_one_count() {
     let rcu = Rcu::from_arc(shared.clone());
     let parked = rcu.load();
     (0..10_000).for_each(|_| rcu.store_arc(shared.clone()));
+    assert!(Arc::strong_count(&shared) < 200);
     rcu.store(2);
     flush().unwrap();
     assert_eq!((*parked, Arc::strong_count(&shared), pending()), (1, 2, 1));

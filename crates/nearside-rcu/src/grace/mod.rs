@@ -1,22 +1,23 @@
-//! The seam behind which grace periods are detected: by our epochs, or by seize.
+//! Grace periods of the process-wide guard, detected by our epochs or by seize.
 //!
-//! Garbage carries a *stamp*, taken after it was unlinked. Stamps start at 1 and only grow.
-//! Both engines offer the same few calls:
+//! Garbage carries a *period*, taken after it was unlinked. Periods start at 1 and only grow. Both
+//! engines offer the same few calls, and leave the fences to their caller:
 //!
-//! - `Reader::{enter, leave, is_inside}`: a thread's outermost guard.
-//! - `Periods::stamp`: a new stamp.
-//! - `Periods::start(stamp)`: begins the grace period of that stamp and of all earlier ones.
-//!   `is_started` tells whether calling it would add nothing.
-//! - `Periods::ended`: the latest stamp whose period has ended, or 0.
+//! - `Reader::{enter, leave, is_inside}`: a thread's outermost guard. The reader's fence follows `enter`.
+//! - `Periods::next`: a new period.
+//! - `Periods::start(period, ..)`: runs the writer's fence, and begins that period and all earlier ones.
+//! - `Periods::ended`: the latest period that has ended, or 0.
 //!
 //! # Invariant
-//! - G1: once `ended` has returned at least `s`, every guard that could reach an object
-//!   unlinked before `s` was taken has closed, and its closing happens before that return.
+//! - Ended means unseen: once `ended` has returned at least `p`, every guard that could reach an
+//!   object unlinked before `p` was taken has closed, and its closing happens before that return.
 
 #[cfg(not(nearside_seize))]
 mod epoch;
-#[cfg(nearside_seize)]
-mod seize;
+#[cfg(any(nearside_seize, loom))]
+pub mod seize;
+#[cfg(loom)]
+mod seize_stand_in;
 
 #[cfg(not(nearside_seize))]
 pub(crate) use self::epoch::{Periods, Reader};
@@ -25,14 +26,3 @@ pub(crate) use self::seize::{Periods, Reader};
 
 #[cfg(all(loom, nearside_seize))]
 compile_error!("seize does not run under loom: use `--cfg loom` or `--cfg nearside_seize` alone");
-
-/// The conditions under which a thread opens a guard.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Entry {
-    /// The light fence suffices.
-    Light,
-    /// Readers need a full fence.
-    Fenced,
-    /// The thread is running its thread-local destructors.
-    Exiting,
-}

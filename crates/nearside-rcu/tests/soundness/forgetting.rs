@@ -29,13 +29,12 @@ fn a_forgotten_ref_leaks_its_value_alone() {
         let replicated = ReplicatedRcu::new(std::sync::Arc::new(census.value(0)));
         forget(replicated.swap(census.value(1).into()));
         flush().unwrap();
-        assert_eq!((census.alive(), pending()), (4 + 2, 4));
+        assert_eq!((census.alive(), pending()), (4 + 2, 3));
 
-        // The value that is current goes with its container, whatever was forgotten.
+        // Values go with their container, whatever was forgotten, unless a write had handed them out.
         forget((rcu.load(), replicated.load()));
         drop((rcu, replicated));
-        flush().unwrap();
-        assert_eq!(census.alive(), 4);
+        assert_eq!(census.alive(), 1);
     });
 }
 
@@ -57,8 +56,9 @@ fn a_forgotten_guard_protects_for_ever_even_when_its_thread_is_gone() {
             assert!(matches!(waited, Err(FlushError::TimedOut)));
             assert_eq!(value.get(), 1);
         });
+        assert_eq!((census.alive(), pending()), (5, 4));
         drop(rcu);
-        assert_eq!((census.alive(), pending()), (4, 4));
+        assert_eq!((census.alive(), pending()), (0, 0));
     });
 }
 
@@ -83,9 +83,8 @@ fn a_forgotten_reclaimer_leaves_the_garbage_to_flush() {
         forget(Reclaimer::new());
         let rcu = Rcu::new(census.value(0));
         (0..5000).for_each(|number| rcu.store(census.value(number)));
-        drop(rcu);
-        assert_eq!(census.alive(), 5000);
+        assert_eq!(census.alive(), 5001);
         flush().unwrap();
-        assert_eq!(census.alive(), 0);
+        assert_eq!(census.alive(), 1);
     });
 }

@@ -1,0 +1,158 @@
+//! Garbage that a scan has found held, in a lock-free stack that is only ever taken whole.
+//!
+//! Each batch *marks* one slot that holds it. Releasing a marked slot takes the slow path, which
+//! revisits this list: the batch is dropped, or marks its next holder.
+//!
+//! Progress: lock-free. Models: `the_last_of_two_holders_drops_the_value`, `rcu_views`.
+
+use std::ptr::{self, NonNull};
+
+use nearside_sync::atomic::AtomicPtr;
+use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use nearside_sync::unmodelled::AtomicUsize;
+
+use super::bag::Stamp;
+use super::retired::Retired;
+use crate::slot::{Kind, Slot};
+
+/// A slot, and what it showed when it was found holding some garbage.
+#[derive(Clone, Copy)]
+pub(super) struct Holder {
+    slot: NonNull<Slot>,
+    shown: u64,
+    is_table: bool,
+}
+
+impl Holder {
+    /// `slot` is a thread record's, or an overflow slot of the store that will keep this.
+    pub(super) fn new(slot: &Slot, shown: u64, is_table: bool) -> Self {
+        let slot = NonNull::from(slot);
+        Self {
+            slot,
+            shown,
+            is_table,
+        }
+    }
+
+    fn slot(&self) -> &Slot {
+        // SAFETY: records are never freed, and a store empties its list before it frees its slots.
+        unsafe { self.slot.as_ref() }
+    }
+
+    pub(super) fn is_view(&self) -> bool {
+        !self.is_table && Kind::of(self.shown).is_some()
+    }
+
+    pub(super) fn still_holds(&self) -> bool {
+        match self.is_table {
+            true => !self.slot().is_empty() && self.slot().table() == self.shown,
+            false => self.slot().value() == self.shown,
+        }
+    }
+}
+
+/// A mark on a holder's slot, which goes when this is dropped.
+pub(super) struct Mark {
+    pub(super) holder: Holder,
+    is_counted: bool,
+    /// A writer's fence has followed the marking: the holder will see it, or be seen to have left.
+    pub(super) is_fenced: bool,
+}
+
+impl Mark {
+    pub(super) fn new(holder: Holder) -> Self {
+        Self {
+            holder,
+            is_counted: holder.slot().mark(),
+            is_fenced: false,
+        }
+    }
+}
+
+impl Drop for Mark {
+    fn drop(&mut self) {
+        if self.is_counted && !crate::lasting::is_failed_model() {
+            self.holder.slot().unmark();
+        }
+    }
+}
+
+/// Garbage that a writer's fence has followed since it was unlinked.
+pub(super) struct Batch {
+    pub(super) pieces: Vec<Retired>,
+    pub(super) stamp: Stamp,
+    /// None if it waits for a process-wide guard, or has not been scanned for.
+    pub(super) mark: Option<Mark>,
+}
+
+struct Node {
+    batches: Vec<Batch>,
+    next: *mut Node,
+}
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    top: AtomicPtr<Node>,
+    /// What is on the list, or has been taken off it and is not dropped yet.
+    pieces: AtomicUsize,
+    batches: AtomicUsize,
+}
+
+impl Waiting {
+    pub(super) fn pieces(&self) -> usize {
+        self.pieces.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn batches(&self) -> usize {
+        self.batches.load(Relaxed)
+    }
+
+    /// Counts batches that are on their way to the list.
+    pub(super) fn count_in(&self, batches: &[Batch]) {
+        self.pieces.fetch_add(pieces_of(batches), Relaxed);
+        self.batches.fetch_add(batches.len(), Relaxed);
+    }
+
+    /// Stops counting batches that were taken off.
+    pub(super) fn count_out(&self, pieces: usize, batches: usize) {
+        self.pieces.fetch_sub(pieces, Relaxed);
+        self.batches.fetch_sub(batches, Relaxed);
+    }
+
+    pub(super) fn put(&self, batches: Vec<Batch>) {
+        let mut next = self.top.load(Relaxed);
+        let node = Box::into_raw(Box::new(Node { batches, next }));
+        // ORDERING: Release pairs with the Acquire in `take`.
+        while let Err(top) = self.top.compare_exchange(next, node, Release, Relaxed) {
+            next = top;
+            // SAFETY: it is not shared yet.
+            unsafe { (*node).next = next };
+        }
+    }
+
+    pub(super) fn take(&self) -> Vec<Batch> {
+        let mut all = Vec::new();
+        // ORDERING: Acquire pairs with the Release below: a flush that finds the list gone sees that
+        // its taker is at work.
+        if self.top.load(Acquire).is_null() {
+            return all;
+        }
+        // ORDERING: Acquire pairs with the Release in `put`, and Release with the Acquire above.
+        let mut next = self.top.swap(ptr::null_mut(), AcqRel);
+        while !next.is_null() {
+            // SAFETY: `put` boxed it, and the swap has made the whole stack ours.
+            let mut node = unsafe { Box::from_raw(next) };
+            if node.batches.len() > all.len() {
+                std::mem::swap(&mut node.batches, &mut all);
+            }
+            all.append(&mut node.batches);
+            next = node.next;
+        }
+        all
+    }
+}
+
+pub(super) fn pieces_of(batches: &[Batch]) -> usize {
+    batches.iter().map(|batch| batch.pieces.len()).sum()
+}

@@ -1,0 +1,106 @@
+//! Slots that show a number: views, which are epoch guards of one container, and announcements.
+//!
+//! A view shows its container's epoch. A collector advances that after unlinking, and keeps the garbage
+//! while a view shows the old epoch or an earlier one.
+//!
+//! Progress: wait-free, given the allocator. Models: `rcu_views`.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::claim::Claim;
+use crate::domain::Domain;
+use crate::garbage::{Store, each_slot};
+use crate::slot::{CLAIMED, Kind};
+
+/// While it lives, nothing is freed that was reachable in its domain when it opened, or since.
+///
+/// It stays on its thread, and `flush` waits for it. Dropping it may run the domain's destructors.
+pub struct View<'d>(Claim<'d>, PhantomData<*const ()>);
+
+/// A [`View`] that may go to other threads and live long. `flush` treats it like a `Ref`.
+pub struct OwnedView<'d>(Claim<'d>);
+
+/// Shows a number to [`Domain::announcements`] for as long as it or a clone lives.
+#[derive(Clone)]
+pub struct Announcement<'d>(Claim<'d>);
+
+impl Domain {
+    #[inline(always)]
+    fn show(&self, kind: Kind, number: impl FnOnce(&Store) -> u64) -> Claim<'_> {
+        let store = self.store();
+        let mut claim = Claim::new(self, CLAIMED);
+        claim.slot().set_table(store.id);
+        claim.slot().set_value(kind.show(number(store)));
+        claim.announce(self, true);
+        claim
+    }
+
+    /// Opens a [`View`].
+    #[inline(always)]
+    pub fn view(&self) -> View<'_> {
+        View(self.show(Kind::Local, Store::epoch_for_view), PhantomData)
+    }
+
+    /// Opens an [`OwnedView`].
+    #[inline]
+    pub fn owned_view(&self) -> OwnedView<'_> {
+        OwnedView(self.show(Kind::Owned, Store::epoch_for_view))
+    }
+
+    /// Shows `number`, which is below 2⁶², and runs the reader's fence. A domain has either views or
+    /// announcements, because a scan cannot tell them apart.
+    #[inline(always)]
+    pub fn announce(&self, number: u64) -> Announcement<'_> {
+        debug_assert!(number < 1 << 62);
+        Announcement(self.show(Kind::Owned, |_| number))
+    }
+
+    /// Visits the numbers that are announced. After a [`writer_fence`](Self::writer_fence) it misses none
+    /// whose reader's fence came first.
+    pub fn announcements(&self, mut visit: impl FnMut(u64)) {
+        self.check_copy();
+        if let Some(store) = self.existing_store() {
+            each_slot(
+                Some(&self.bias),
+                || Some(store),
+                |_, slot, value| {
+                    if let Some((_, number)) = Kind::of(value)
+                    && slot.table() == store.id
+                    // Otherwise the number may have been that of the slot's previous holder.
+                    && slot.value() == value
+                    {
+                        visit(number);
+                    }
+                },
+            );
+        }
+    }
+}
+
+macro_rules! common {
+    ($($name:ident $(reopened by $open:ident)?),*) => {$(
+        impl<'d> $name<'d> {
+            /// The domain that this was made from.
+            #[inline(always)]
+            pub fn domain(&self) -> &'d Domain {
+                self.0.domain()
+            }
+
+            $(
+                /// Lets go of all that has been retired so far, as closing and opening would.
+                pub fn refresh(&mut self) {
+                    *self = self.domain().$open();
+                }
+            )?
+        }
+
+        impl fmt::Debug for $name<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+common!(View reopened by view, OwnedView reopened by owned_view, Announcement);
