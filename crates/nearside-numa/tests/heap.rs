@@ -62,7 +62,10 @@ fn entries_and_tables_waste_nothing() {
             size
         );
     }
-    for size in (7..=17).map(|power| (1 << power) + 128) {
+    for size in (7..=17)
+        .map(|power| (1 << power) + 128)
+        .chain([(16 << 10) + 384])
+    {
         assert_eq!(
             raw::usable_size(Layout::from_size_align(size, 128).unwrap()),
             size

@@ -124,7 +124,7 @@ fn only_large_buffers_ask_for_huge_pages() {
 
 #[test]
 #[cfg(target_arch = "x86_64")] // Small pages have 4 KiB.
-fn a_segment_asks_for_a_huge_page_only_while_it_is_nearly_full() {
+fn a_segment_asks_for_a_huge_page_while_it_is_nearly_full_or_its_class_is_large() {
     use std::alloc::Layout;
 
     use nearside_numa::raw;
@@ -155,4 +155,8 @@ fn a_segment_asks_for_a_huge_page_only_while_it_is_nearly_full() {
     assert!(!asks_for_huge_pages(second));
     alloc(100);
     assert_eq!(asks_for_huge_pages(second), offered);
+
+    // A segment holds 256. These end in the fourth, and then in the fifth.
+    assert!(!asks_for_huge_pages(alloc(300)[299].as_ptr()));
+    assert_eq!(asks_for_huge_pages(alloc(256)[255].as_ptr()), offered);
 }

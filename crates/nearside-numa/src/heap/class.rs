@@ -25,7 +25,11 @@ const TABLE_HEADER: usize = 128;
 /// Below this power of two, tables fit the regular classes.
 const FIRST_TABLE: u32 = 11;
 
-pub(super) const CLASSES: usize = REGULAR + (LARGEST.ilog2() - FIRST_TABLE) as usize;
+/// A `WordMap`'s largest shard has a longer header, and a class to itself.
+const WORD_TABLE: usize = (16 << 10) + 3 * TABLE_HEADER;
+const WORD_TABLE_CLASS: usize = REGULAR + (LARGEST.ilog2() - FIRST_TABLE) as usize;
+
+pub(super) const CLASSES: usize = WORD_TABLE_CLASS + 1;
 
 /// An index below [`CLASSES`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +52,11 @@ impl Class {
         let excess = last - (1 << power);
         let index = if power >= FIRST_TABLE && excess < TABLE_HEADER {
             REGULAR + (power - FIRST_TABLE) as usize
+        } else if power == WORD_TABLE.ilog2()
+            && size <= WORD_TABLE
+            && layout.align() <= TABLE_HEADER
+        {
+            WORD_TABLE_CLASS
         } else {
             let doublings = (power - LAST_FINE.ilog2()) as usize;
             FINE + doublings * PER_DOUBLING + ((excess * PER_DOUBLING) >> power)
@@ -90,6 +99,7 @@ impl Class {
     pub const fn size(self) -> usize {
         match self.index() {
             fine @ ..FINE => (fine + 1) * 8,
+            WORD_TABLE_CLASS => WORD_TABLE,
             table @ REGULAR.. => (1 << (table - REGULAR + FIRST_TABLE as usize)) + TABLE_HEADER,
             regular => {
                 let base = LAST_FINE << ((regular - FINE) / PER_DOUBLING);

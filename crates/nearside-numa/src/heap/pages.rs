@@ -1,8 +1,8 @@
 //! Which of a segment's pages are in memory, and giving free ones back.
 //!
-//! A segment asks for a huge page only once it is nearly full, and the kernel makes one in the
-//! background. Asking sooner would make some allocation wait for 2 MiB to be found and cleared,
-//! which can take milliseconds. A huge segment that can give back a quarter of its pages stops
+//! The first segments of a class ask for a huge page only once they are nearly full, and the kernel
+//! makes it in the background, so a small program stays small. Later ones ask before they are
+//! written, because the background makes less than one a second. A huge segment that can give back a quarter of its pages stops
 //! asking, or the kernel would fill the holes again.
 //!
 //! # Invariants
@@ -95,12 +95,17 @@ impl Pages {
         let shift = M::page_size().ilog2();
         let new = self.mark_present(bytes.start >> shift..((bytes.end - 1) >> shift) + 1);
         if new > 0 && self.count_present(0..MOST_PAGES) >= JOIN_FROM && segment.may_be_huge() {
-            self.tend(|| {
-                self.set_huge(segment, true);
-                self.mark_present(0..MOST_PAGES);
-                true
-            });
+            self.join(segment);
         }
+    }
+
+    /// Asks for a huge page. If nothing has been written yet, the first write brings it.
+    pub fn join<M: Memory>(&self, segment: M) {
+        self.tend(|| {
+            self.set_huge(segment, true);
+            self.mark_present(0..MOST_PAGES);
+            true
+        });
     }
 
     /// Runs `work` unless another thread is tending the segment, in which case it gives `false`.

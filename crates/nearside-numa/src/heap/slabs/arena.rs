@@ -23,6 +23,10 @@ use crate::list::List;
 /// program takes little address space.
 const FIRST_SEGMENTS: usize = 3;
 
+/// How many segments of a class start on small pages. The unused part of a huge one is then at most
+/// a fifth of what the class holds.
+const SMALL_PAGED_SEGMENTS: usize = 4;
+
 /// One for each home, made on first use.
 static ARENAS: [OnceBox<Arena>; MAX_NODES as usize] = [const { OnceBox::new() }; _];
 /// No arena from here on has been used.
@@ -79,6 +83,8 @@ impl Arena {
                 .advance(carving.map(Segment::start), fresh.start())
             {
                 fresh.stop_carving();
+            } else if bin.segments.fetch_add(1, Relaxed) >= SMALL_PAGED_SEGMENTS {
+                fresh.start_huge();
             }
         }
     }

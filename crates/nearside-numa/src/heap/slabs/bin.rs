@@ -1,7 +1,7 @@
 //! What an arena knows about each size class.
 
 use nearside_sync::CachePadded;
-use nearside_sync::atomic::AtomicIsize;
+use nearside_sync::atomic::{AtomicIsize, AtomicUsize};
 
 use crate::heap::bookmark::Bookmark;
 use crate::heap::class::CLASSES;
@@ -13,6 +13,8 @@ pub(super) type Bins = [CachePadded<Bin>; CLASSES];
 pub(super) struct Bin {
     /// How many segments are worth searching.
     pub listed: AtomicIsize,
+    /// How many have been carved.
+    pub segments: AtomicUsize,
     /// The one that was last searched with success.
     pub reusing: Bookmark,
     /// The one that may still have objects that were never used.

@@ -18,6 +18,7 @@ use crate::heap::bitmap::Bitmap;
 use crate::heap::class::{CLASSES, Class, SEGMENT};
 use crate::heap::listing::Listing;
 use crate::heap::pages::Memory;
+use crate::machine::Machine;
 use crate::sys;
 
 /// A segment is worth searching when one object in this many is free.
@@ -25,6 +26,9 @@ const PLENTY: usize = 32;
 /// A segment has drained when at most one object in this many is in use. It is not quite none,
 /// because the few objects in open magazines would keep many segments from ever getting there.
 const DRAINED: usize = 4096;
+
+/// Larger objects are blocks under a budget of bytes, which the unused part of a huge page would pass.
+const LARGEST_STARTING_HUGE: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -137,6 +141,14 @@ impl Segment {
 
     fn carved(self) -> usize {
         self.header().carved.load(Relaxed)
+    }
+
+    /// Has the first write to a fresh segment bring a huge page, if that would be on its home.
+    pub fn start_huge(self) {
+        let is_placed = Machine::real().binder.places_huge_pages();
+        if self.shape().size <= LARGEST_STARTING_HUGE && self.may_be_huge() && is_placed {
+            self.header().pages.join(self);
+        }
     }
 
     /// Puts objects that were never used at the front of `room`, and returns how many, if any.
