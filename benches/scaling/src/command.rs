@@ -1,22 +1,25 @@
 //! The command line.
 
 use std::panic::resume_unwind;
-use std::process::ExitCode;
+use std::path::{Path, PathBuf};
 use std::thread;
 
 use clap::Parser;
+use nearside::numa::raw::cpu_count;
 use nearside_report::Output;
 
-use crate::ledger::MOST_CPUS;
+use crate::Error;
+use crate::model::{Conditions, Measurement, THREADS, measure, measure_here};
 use crate::report::Results;
-use crate::run::{Error, THREADS, measure, measure_here};
-use crate::workloads::{Workload, workloads};
+use crate::timing::Timings;
+use crate::workloads::{MOST_THREADS, Workload, select, workloads};
 
+const CURVE: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 128, 256];
 /// Measurements run side by side, and some take a few hundred megabytes.
 const MOST_AT_ONCE: usize = 8;
 
-/// A model of scaling: counts the cache lines that threads share on a made-up machine. It times
-/// nothing.
+/// A model of scaling: the cache lines that threads share on a synthetic machine, and the throughput
+/// that follows. It times nothing.
 #[derive(Debug, Parser)]
 #[command(name = "cargo scaling", bin_name = "cargo scaling")]
 struct Arguments {
@@ -24,10 +27,23 @@ struct Arguments {
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
 
-    /// The machines' CPUs, each with one thread: 2 to 256
-    #[arg(long, value_name = "N,..", value_delimiter = ',', default_values_t = THREADS,
-        value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(2..=MOST_CPUS as u64))]
+    /// The machines' CPUs, each with one thread: 1 to 256 [default: 64,256; for a curve, 1,2,4,..,256]
+    #[arg(long, value_name = "N,..", value_delimiter = ',',
+        value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MOST_THREADS as u64))]
     threads: Vec<usize>,
+
+    /// Model the throughput of threads that do nothing else
+    #[arg(long)]
+    curve: bool,
+
+    /// Calibrate the curve with timings of one thread, and check it against those of two. They come
+    /// from `cargo run --release -p nearside-scaling -- --save-timings FILE`
+    #[arg(long, value_name = "FILE", requires = "curve")]
+    timings: Option<PathBuf>,
+
+    /// Take each thread off its CPU for a tenth of the time
+    #[arg(long)]
+    preempt: bool,
 
     /// Also show the next hottest lines of each workload
     #[arg(long)]
@@ -41,66 +57,118 @@ struct Arguments {
     output: Output,
 
     /// Measure this workload in this process, and print that for the parent
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, requires = "conditions")]
     measure: Option<String>,
+    #[arg(long, hide = true)]
+    conditions: Option<String>,
 }
 
 /// Runs the command.
-pub fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-fn select(filters: &[String]) -> Result<Vec<Workload>, Error> {
-    let fits =
-        |it: &Workload, filter: &String| it.name().to_lowercase().contains(&filter.to_lowercase());
-    if let Some(filter) = (filters.iter()).find(|filter| !workloads().any(|it| fits(&it, filter))) {
-        return Err(format!("no workload's name contains `{filter}`; --list shows them").into());
-    }
-    let is_wanted = |it: &Workload| filters.iter().any(|filter| fits(it, filter));
-    let wanted = workloads().filter(|it| filters.is_empty() || is_wanted(it));
-    Ok(wanted.collect())
-}
-
-fn run(arguments: &Arguments) -> Result<(), Error> {
-    if let Some(name) = &arguments.measure {
-        let workload = workloads().find(|it| it.name() == *name);
-        let measurement = measure_here(workload.ok_or("no such workload")?, arguments.threads[0]);
+pub fn run() -> Result<(), Error> {
+    let arguments = Arguments::parse();
+    if let (Some(name), Some(conditions)) = (&arguments.measure, &arguments.conditions) {
+        let workload = workloads()
+            .find(|it| it.name() == *name)
+            .ok_or("no such workload")?;
+        let measurement = measure_here(workload, serde_json::from_str(conditions)?);
         println!("{}", serde_json::to_string(&measurement)?);
         return Ok(());
     }
-    let workloads = select(&arguments.filters)?;
+    let mut workloads = select(&arguments.filters)?;
+    workloads.retain(|it| it.has_rate() || !arguments.curve);
     if arguments.list {
         workloads.iter().for_each(|it| println!("{}", it.name()));
         return Ok(());
     }
 
-    arguments.output.check(&[])?;
-    let program = std::env::current_exe()?;
-    let mut results = Results::new(arguments.lines);
-    let on_each_machine = |it| arguments.threads.iter().map(move |&threads| (it, threads));
-    let runs = Vec::from_iter(workloads.iter().flat_map(on_each_machine));
+    arguments
+        .output
+        .check(arguments.timings.as_deref().as_slice())?;
+    let timings = arguments
+        .timings
+        .as_deref()
+        .map(|path| read_timings(path, &workloads))
+        .transpose()?;
+    let program = &std::env::current_exe()?;
+    let runs = plan(&arguments, &workloads, timings.as_ref(), program)?;
+    let mut results = Results::new(arguments.curve, arguments.lines, arguments.preempt, timings);
     let mut done = 0;
-    for batch in runs.chunks(nearside_sync::host::cpus().min(MOST_AT_ONCE)) {
+    for batch in runs.chunks(cpu_count().min(MOST_AT_ONCE)) {
         eprintln!("[{}/{}] {}", done + 1, runs.len(), batch[0].0.name());
         let measurements: Vec<_> = thread::scope(|scope| {
-            let program = &program;
-            let start = |&(it, threads)| scope.spawn(move || measure(program, it, threads));
+            let start = |&(it, conditions)| scope.spawn(move || measure(program, it, conditions));
             let running = Vec::from_iter(batch.iter().map(start));
             running.into_iter().map(|it| it.join()).collect()
         });
-        for (&(workload, threads), measurement) in batch.iter().zip(measurements) {
+        for (&(workload, conditions), measurement) in batch.iter().zip(measurements) {
             let measurement = measurement.unwrap_or_else(|panic| resume_unwind(panic))?;
-            results.add(workload, threads, &measurement);
+            results.add(workload, conditions.threads, &measurement);
         }
         done += batch.len();
         let unfinished = format!("{done} of {} measurements have been made.", runs.len());
         arguments.output.save(&results.report(Some(unfinished)))?;
     }
     Ok(arguments.output.finish(&results.report(None))?)
+}
+
+fn read_timings(path: &Path, workloads: &[Workload]) -> Result<Timings, Error> {
+    let read = || -> Result<Timings, Error> {
+        let timings: Timings = serde_json::from_slice(&std::fs::read(path)?)?;
+        let is_timed = |it: &&Workload| {
+            let rates = timings.rates.get(&it.name());
+            rates.is_some_and(|rates| rates.iter().all(|&rate| rate >= 1.0))
+        };
+        match workloads.iter().find(|it| !is_timed(it)) {
+            Some(missing) => Err(format!("`{}` is not among them", missing.name()).into()),
+            None if !(1.0..1e6).contains(&timings.move_nanos) => {
+                Err("`move_nanos` is out of range".into())
+            }
+            None => Ok(timings),
+        }
+    };
+    read().map_err(|cause| format!("cannot use the timings in {}: {cause}", path.display()).into())
+}
+
+fn plan<'w>(
+    arguments: &Arguments,
+    workloads: &'w [Workload],
+    timings: Option<&Timings>,
+    program: &Path,
+) -> Result<Vec<(&'w Workload, Conditions)>, Error> {
+    let machines = match &arguments.threads[..] {
+        [] if arguments.curve => &CURVE[..],
+        [] => &THREADS,
+        given => given,
+    };
+    let mut runs = Vec::new();
+    for workload in workloads {
+        let mut conditions = Conditions {
+            is_back_to_back: arguments.curve,
+            ..Conditions::of(1)
+        };
+        if let Some(timings) = timings {
+            conditions.move_nanos = timings.move_nanos.round() as u64;
+            let alone = measure(program, workload, conditions)?;
+            conditions.access_picos =
+                access_picos(conditions, &alone, timings.rates[&workload.name()][0]);
+        }
+        conditions.is_preempted = arguments.preempt;
+        runs.extend(machines.iter().map(|&threads| {
+            (
+                workload,
+                Conditions {
+                    threads,
+                    ..conditions
+                },
+            )
+        }));
+    }
+    Ok(runs)
+}
+
+/// The cost of an access at which one modelled thread is as fast as the real one. The time of all
+/// the instructions is thus spread over the accesses, inside critical sections too.
+fn access_picos(assumed: Conditions, alone: &Measurement, timed_rate: f64) -> u64 {
+    let missing = 1e12 / timed_rate - 1e12 / alone.rate;
+    (assumed.access_picos as f64 + missing / alone.each(alone.accesses)).max(10.0) as u64
 }

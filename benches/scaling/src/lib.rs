@@ -1,22 +1,21 @@
-//! A model of scaling that counts the cache lines which threads share.
+//! A model of scaling: the cache lines that threads share, and the throughput that follows.
 //!
-//! It runs the shipped code on a made-up machine of up to 256 CPUs, and times nothing. The method
-//! is in `docs/scaling.md`. Without `--cfg nearside_lines`, which `cargo scaling` sets, this
-//! library is empty.
+//! Under `--cfg nearside_lines`, which `cargo scaling` sets, it runs the shipped code on a synthetic
+//! machine of up to 256 CPUs. An ordinary build times the same workloads on one and two real threads,
+//! to calibrate and check the model. The method is in `docs/scaling.md`.
 
-#![cfg(nearside_lines)]
-
-mod allocator;
+#[cfg(nearside_lines)]
 pub mod command;
-mod ledger;
-mod machine;
-mod names;
+#[cfg(nearside_lines)]
+mod model;
+#[cfg(nearside_lines)]
 mod report;
-mod run;
-mod schedule;
-mod tally;
+pub mod timing;
 mod workloads;
 
-pub use run::{Error, THREADS, measure};
-pub use tally::{HotLine, Measurement};
+#[cfg(nearside_lines)]
+pub use model::{Conditions, HotLine, Measurement, THREADS, measure};
 pub use workloads::{Promise, Workload, workloads};
+
+/// Why a measurement or a report is missing.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;

@@ -1,11 +1,11 @@
-//! `cargo scaling`.
+//! `cargo scaling`, or in an ordinary build the timings that calibrate it.
 
 use std::process::ExitCode;
 
 #[cfg(nearside_lines)]
-fn main() -> ExitCode {
-    nearside_scaling::command::main()
-}
+use nearside_scaling::command::run;
+#[cfg(not(nearside_lines))]
+use nearside_scaling::timing::run;
 
 /// Otherwise `cargo scaling-test` would pass, having run no test.
 #[cfg(not(nearside_lines))]
@@ -14,10 +14,12 @@ const _: () = assert!(
     "RUSTFLAGS has overridden `--cfg nearside_lines`: unset it, or add that flag to it"
 );
 
-#[cfg(not(nearside_lines))]
 fn main() -> ExitCode {
-    eprintln!(
-        "error: the model needs `--cfg nearside_lines`. Run `cargo scaling`, with RUSTFLAGS unset."
-    );
-    ExitCode::FAILURE
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -2,11 +2,16 @@
 
 #![cfg(nearside_lines)]
 
-use nearside_scaling::{Measurement, Promise, THREADS, Workload, measure, workloads};
+use nearside_scaling::{Conditions, Measurement, Promise, THREADS, Workload, measure, workloads};
 
 fn measured(workload: &Workload, threads: usize) -> Measurement {
+    measured_under(workload, Conditions::of(threads))
+}
+
+fn measured_under(workload: &Workload, conditions: Conditions) -> Measurement {
+    let threads = conditions.threads;
     let program = std::env::var_os("CARGO_BIN_EXE_nearside-scaling").unwrap();
-    let it = measure(program.as_ref(), workload, threads).unwrap();
+    let it = measure(program.as_ref(), workload, conditions).unwrap();
     let (name, json) = (workload.name(), serde_json::to_string(&it).unwrap());
     println!("{name} at {threads} threads: {json}");
     it
@@ -93,6 +98,35 @@ fn a_commit_moves_the_clock_only_a_few_times() {
     for threads in THREADS {
         let it = measured(&named("Transactions begin and commit"), threads);
         assert!(it.each(it.hottest[0].writes) < 10.0, "{it:#?}");
+    }
+}
+
+/// What four times the threads gain, at the far end of the curve.
+fn last_gain(name: &str) -> f64 {
+    let rate = |threads| measured_under(&named(name), Conditions::back_to_back(threads)).rate;
+    rate(256) / rate(64)
+}
+
+#[test]
+fn throughput_still_rises_at_256_threads() {
+    let names = [
+        "Rcu load",
+        "HashMap get, skewed",
+        "HashMap 10% writes",
+        "Cache hit",
+        "Pool read_at",
+    ];
+    for name in names {
+        let gain = last_gain(name);
+        assert!(gain > 2.0, "{name}: {gain}");
+    }
+}
+
+#[test]
+fn a_shared_count_and_a_hot_shards_lock_stop_rising() {
+    for name in ["control Arc clone", "sharded locks get, skewed"] {
+        let gain = last_gain(name);
+        assert!(gain < 1.2, "{name}: {gain}");
     }
 }
 

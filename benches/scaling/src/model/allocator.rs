@@ -6,8 +6,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use crate::ledger::LINE;
-use crate::machine;
+use super::ledger::LINE;
+use super::machine;
 
 struct WholeLines;
 

@@ -8,34 +8,44 @@ use std::ops::RangeInclusive;
 use foldhash::fast::FixedState;
 use nearside_sync::lines::Access;
 
+use super::conditions::{Conditions, REMOTE_NANOS, SERVE_NANOS};
+use crate::workloads::MOST_THREADS;
+
 pub(crate) const LINE: usize = 64;
-pub(crate) const MOST_CPUS: usize = 256;
-/// The assumed time to bring a line from another cache or from memory.
-pub(crate) const MOVE_NANOS: u64 = 100;
 
 /// Stands for a line from its first access until its block is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct LineId(pub(crate) u32);
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Cpus([u64; MOST_CPUS / 64]);
+struct Cpus([u64; MOST_THREADS / 64]);
 
 impl Cpus {
     fn with(mut self, cpu: usize) -> Self {
         self.0[cpu / 64] |= 1 << (cpu % 64);
         self
     }
+
+    fn and(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
 }
 
 #[derive(Default)]
 struct Line {
     holders: Cpus,
-    /// When the last of the writers that have asked for it will have it.
-    promised_until: u64,
+    /// When it will have served all who have asked for it.
+    busy_until: u64,
+    /// The node of the last writer that asked.
+    writers_node: u8,
+    /// Whether it counts as being in every cache. See [`Ledger::spread_all`].
+    is_everywhere: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Ledger {
+    conditions: Conditions,
+    /// The CPUs of each.
+    nodes: Vec<Cpus>,
     ids: HashMap<usize, LineId, FixedState>,
     lines: Vec<Line>,
 }
@@ -46,10 +56,35 @@ pub(crate) fn lines_of(address: usize, bytes: usize) -> RangeInclusive<usize> {
 }
 
 impl Ledger {
+    pub(crate) fn new(conditions: Conditions) -> Self {
+        let mut nodes = vec![Cpus::default(); conditions.nodes()];
+        for cpu in 0..conditions.threads {
+            let node = &mut nodes[conditions.node_of(cpu)];
+            *node = node.with(cpu);
+        }
+        Self {
+            conditions,
+            nodes,
+            ids: HashMap::default(),
+            lines: Vec::new(),
+        }
+    }
+
+    /// Makes every line free to read until it is next written. A workload that only reads gets there
+    /// in the end, but no run is long enough for each CPU to have read everything.
+    pub(crate) fn spread_all(&mut self) {
+        self.lines
+            .iter_mut()
+            .for_each(|line| line.is_everywhere = true);
+    }
+
     pub(crate) fn id(&mut self, number: usize) -> LineId {
         *self.ids.entry(number).or_insert_with(|| {
             let id = self.lines.len().try_into().expect("lines fit in 32 bits");
-            self.lines.push(Line::default());
+            self.lines.push(Line {
+                is_everywhere: true,
+                ..Line::default()
+            });
             LineId(id)
         })
     }
@@ -60,20 +95,41 @@ impl Ledger {
     }
 
     /// When the line will arrive, or `None` if `cpu` can use it now. Writers get it one after
-    /// another, and readers all at once after them.
+    /// another, and readers in quick succession. Fetching from memory takes no time of its own: it
+    /// is part of what an access costs.
     pub(crate) fn ask(&mut self, id: LineId, cpu: usize, access: Access, now: u64) -> Option<u64> {
         let line = &mut self.lines[id.0 as usize];
         let enough = match access {
             Access::Read => line.holders.with(cpu),
             Access::Write => Cpus::default().with(cpu),
         };
+        let node = self.conditions.node_of(cpu);
+        let is_free = match access {
+            Access::Read => line.is_everywhere,
+            Access::Write => {
+                std::mem::take(&mut line.is_everywhere) && line.holders == Cpus::default()
+            }
+        };
         if line.holders == enough {
             return None;
         }
-        let arrival = now.max(line.promised_until) + MOVE_NANOS;
-        if access == Access::Write {
-            line.promised_until = arrival;
+        let near = line.holders.and(self.nodes[node]);
+        let is_near = match access {
+            Access::Read => near != Cpus::default(),
+            Access::Write => {
+                std::mem::replace(&mut line.writers_node, node as u8) == node as u8
+                    && near == line.holders
+            }
+        };
+        if is_free {
+            return Some(now);
         }
+        let start = now.max(line.busy_until);
+        let arrival = start + self.conditions.move_nanos + if is_near { 0 } else { REMOTE_NANOS };
+        line.busy_until = match access {
+            Access::Read => start + SERVE_NANOS,
+            Access::Write => arrival,
+        };
         Some(arrival)
     }
 
@@ -97,7 +153,7 @@ mod tests {
     use super::*;
 
     fn shared(accesses: &[(usize, Access)]) -> Vec<bool> {
-        let mut ledger = Ledger::default();
+        let mut ledger = Ledger::new(Conditions::of(256));
         let id = ledger.id(0);
         let receive = |&(cpu, access)| ledger.receive(id, cpu, access);
         accesses.iter().map(receive).collect()
@@ -113,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_freed_line_has_no_history() {
-        let mut ledger = Ledger::default();
+        let mut ledger = Ledger::new(Conditions::of(256));
         let old = ledger.id(7);
         ledger.receive(old, 0, Write);
         ledger.forget(7);
@@ -122,15 +178,45 @@ mod tests {
         assert!(!ledger.receive(new, 1, Write));
     }
 
-    #[test]
-    fn writers_queue_for_a_line_and_readers_do_not() {
-        let mut ledger = Ledger::default();
+    /// When each access gets a line that CPU 0 has written.
+    fn arrivals<const N: usize>(is_spread: bool, asks: [(usize, Access); N]) -> [Option<u64>; N] {
+        let mut ledger = Ledger::new(Conditions::of(256));
         let id = ledger.id(0);
+        assert_eq!(ledger.ask(id, 0, Write, 0), Some(0));
         ledger.receive(id, 0, Write);
-        let asks = [(0, Write), (1, Write), (2, Write), (3, Read), (4, Read)];
-        let arrivals = asks.map(|(cpu, access)| ledger.ask(id, cpu, access, 0));
-        let moves = [None, Some(1), Some(2), Some(3), Some(3)];
-        assert_eq!(arrivals, moves.map(|it| it.map(|it| it * MOVE_NANOS)));
+        if is_spread {
+            ledger.spread_all();
+        }
+        asks.map(|(cpu, access)| ledger.ask(id, cpu, access, 0))
+    }
+
+    #[test]
+    fn writers_queue_for_a_line_and_readers_delay_them_a_little() {
+        let asks = [
+            (0, Write),
+            (1, Write),
+            (2, Write),
+            (3, Read),
+            (4, Read),
+            (5, Write),
+        ];
+        let expected = [None, Some(100), Some(200), Some(300), Some(305), Some(310)];
+        assert_eq!(arrivals(false, asks), expected);
+    }
+
+    #[test]
+    fn a_move_between_nodes_takes_longer() {
+        assert_eq!(arrivals(false, [(255, Read)]), [Some(200)]);
+        assert_eq!(
+            arrivals(false, [(255, Write), (1, Write)]),
+            [Some(200), Some(400)]
+        );
+    }
+
+    #[test]
+    fn a_spread_line_is_free_to_read_until_it_is_written() {
+        let asks = [(255, Read), (1, Write), (2, Read)];
+        assert_eq!(arrivals(true, asks), [Some(0), Some(100), Some(200)]);
     }
 
     #[test]

@@ -1,30 +1,45 @@
-//! The modelled machine: one thread on each CPU, and what each thing that it does costs.
-//!
-//! The costs only decide how threads interleave. No result is a time.
+//! The modelled machine: one thread on each CPU, and the time that passes as they run.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use nearside_sync::lines::{self, Access, Locals, Observer, Site};
 
-use crate::ledger::{Ledger, lines_of};
-use crate::schedule::Schedule;
-use crate::tally::Tally;
+use super::conditions::{
+    BARRIER_NANOS, BARRIER_NANOS_PER_CPU, Conditions, INTERRUPT_NANOS, PREEMPTED_EVERY_NANOS,
+    PREEMPTED_FOR_NANOS, WAKE_NANOS,
+};
+use super::ledger::{Ledger, lines_of};
+use super::schedule::Schedule;
+use super::tally::Tally;
 
 /// A lower address is a dangling pointer, whose prefetch does nothing.
 const FIRST_MAPPED: usize = 4096;
 
-const HIT_NANOS: u64 = 2;
-/// From the release of a lock until a waiter tries again.
-const WAKE_NANOS: u64 = 200;
-/// What `membarrier` costs its caller.
-const FENCE_NANOS: u64 = 15_000;
+/// A shorter pause is a spin, which keeps the CPU.
+const SLEEP_FROM_NANOS: u64 = 10_000;
+
+#[derive(Default)]
+struct Thread {
+    locals: Locals,
+    /// How many barriers it has paid for, or slept through.
+    barriers_seen: Cell<u64>,
+    next_preemption: Cell<u64>,
+    /// The part of a nanosecond that its accesses have taken, and its clock does not show yet.
+    picos: Cell<u64>,
+}
 
 pub(crate) struct Machine {
     pub(crate) schedule: Schedule,
     pub(crate) tally: RefCell<Tally>,
-    ledger: RefCell<Ledger>,
-    locals: Box<[Locals]>,
+    pub(crate) ledger: RefCell<Ledger>,
+    conditions: Conditions,
+    threads: Box<[Thread]>,
+    /// How many threads are on their CPUs.
+    running: Cell<u64>,
+    barriers: Cell<u64>,
+    /// When the kernel's mutex will have served every `membarrier` that waits for it.
+    barriers_end: Cell<u64>,
     began: Instant,
 }
 
@@ -46,12 +61,16 @@ fn nanos(time: Duration) -> u64 {
 
 impl Machine {
     /// It is never dropped, since its threads' locals point into the libraries' statics.
-    pub(crate) fn new(cpus: usize) -> &'static Self {
+    pub(crate) fn new(conditions: Conditions) -> &'static Self {
         Box::leak(Box::new(Self {
             schedule: Schedule::default(),
-            tally: RefCell::new(Tally::new(cpus)),
-            ledger: RefCell::default(),
-            locals: (0..cpus).map(|_| Locals::default()).collect(),
+            tally: RefCell::new(Tally::new(conditions.threads)),
+            ledger: RefCell::new(Ledger::new(conditions)),
+            conditions,
+            threads: (0..conditions.threads).map(|_| Thread::default()).collect(),
+            running: Cell::new(0),
+            barriers: Cell::new(0),
+            barriers_end: Cell::new(0),
             began: Instant::now(),
         }))
     }
@@ -60,7 +79,20 @@ impl Machine {
     pub(crate) fn run(&'static self, threads: usize, body: impl Fn(usize) + Clone + 'static) {
         RUNNING.set(Some(self));
         lines::observe(Some(self));
-        self.schedule.run(threads, body);
+        self.running.set(threads as u64);
+        for (nth, thread) in (1..).zip(&self.threads) {
+            thread.barriers_seen.set(self.barriers.get());
+            let first = self.after(nth * PREEMPTED_EVERY_NANOS / threads as u64);
+            thread.next_preemption.set(if self.conditions.is_preempted {
+                first
+            } else {
+                u64::MAX
+            });
+        }
+        self.schedule.run(threads, move |cpu| {
+            body(cpu);
+            self.running.update(|running| running - 1);
+        });
         lines::observe(None);
         RUNNING.set(None);
     }
@@ -69,8 +101,35 @@ impl Machine {
         self.schedule.now().saturating_add(nanos)
     }
 
+    fn thread(&self) -> &Thread {
+        &self.threads[self.cpu()]
+    }
+
+    /// The thread works for this long, and meanwhile may be interrupted or preempted.
     pub(crate) fn spend(&self, nanos: u64) {
-        self.schedule.advance_to(self.after(nanos));
+        let (thread, barriers) = (self.thread(), self.barriers.get());
+        let interrupts = barriers - thread.barriers_seen.replace(barriers);
+        self.schedule
+            .advance_to(self.after(nanos + interrupts * INTERRUPT_NANOS));
+        if self.schedule.now() >= thread.next_preemption.get() {
+            thread
+                .next_preemption
+                .set(self.after(PREEMPTED_EVERY_NANOS));
+            self.sleep_until(self.after(PREEMPTED_FOR_NANOS));
+        }
+    }
+
+    fn sleep_until(&self, time: u64) {
+        self.off_the_cpu(|| self.schedule.advance_to(time));
+    }
+
+    /// A thread that is not running is not interrupted.
+    fn off_the_cpu<R>(&self, wait: impl FnOnce() -> R) -> R {
+        self.running.update(|running| running - 1);
+        let result = wait();
+        self.running.update(|running| running + 1);
+        self.thread().barriers_seen.set(self.barriers.get());
+        result
     }
 }
 
@@ -82,7 +141,9 @@ impl Observer for Machine {
         let cpu = self.cpu();
         self.tally.borrow_mut().count_access(cpu);
         for number in lines_of(address, bytes) {
-            self.spend(HIT_NANOS);
+            let picos = self.thread().picos.get() + self.conditions.access_picos;
+            self.thread().picos.set(picos % 1000);
+            self.spend(picos / 1000);
             let mut ledger = self.ledger.borrow_mut();
             let line = ledger.id(number);
             let Some(arrival) = ledger.ask(line, cpu, access, self.schedule.now()) else {
@@ -97,17 +158,27 @@ impl Observer for Machine {
     }
 
     fn pause(&self, time: Duration) {
-        self.spend(nanos(time));
+        match nanos(time) {
+            spin @ ..SLEEP_FROM_NANOS => self.spend(spin),
+            sleep => self.sleep_until(self.after(sleep)),
+        }
     }
 
     fn fence_all_cpus(&self) {
         self.tally.borrow_mut().count_fence(self.cpu());
-        self.spend(FENCE_NANOS);
+        let start = self.barriers_end.get().max(self.schedule.now());
+        let end = start + BARRIER_NANOS + (self.running.get() - 1) * BARRIER_NANOS_PER_CPU;
+        self.barriers_end.set(end);
+        self.off_the_cpu(|| {
+            self.schedule.advance_to(start);
+            self.barriers.update(|barriers| barriers + 1);
+            self.schedule.advance_to(end);
+        });
     }
 
     fn wait(&self, address: usize, limit: Option<Duration>) -> bool {
         let deadline = limit.map(|limit| self.after(nanos(limit)));
-        self.schedule.wait(address, deadline)
+        self.off_the_cpu(|| self.schedule.wait(address, deadline))
     }
 
     fn wake(&self, address: usize, most: usize) {
@@ -123,7 +194,7 @@ impl Observer for Machine {
     }
 
     fn cpus(&self) -> usize {
-        self.locals.len()
+        self.threads.len()
     }
 
     fn cpu(&self) -> usize {
@@ -131,7 +202,7 @@ impl Observer for Machine {
     }
 
     fn locals(&self) -> &Locals {
-        &self.locals[self.cpu()]
+        &self.thread().locals
     }
 }
 
@@ -140,7 +211,7 @@ mod tests {
     use std::sync as std_sync;
 
     use nearside_sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::Relaxed};
-    use nearside_sync::{Arc, Condvar, Mutex, RwLock, host};
+    use nearside_sync::{Arc, Condvar, Mutex, RwLock, time};
 
     use super::*;
 
@@ -167,7 +238,7 @@ mod tests {
         static RACY: AtomicU64 = AtomicU64::new(0);
         static LOCKED: Mutex<AtomicU64> = Mutex::new(AtomicU64::new(0));
         let bump = |count: &AtomicU64| count.store(count.load(Relaxed) + 1, Relaxed);
-        Machine::new(64).run(64, move |_| {
+        Machine::new(Conditions::of(64)).run(64, move |_| {
             bump(&RACY);
             bump(&LOCKED.lock());
         });
@@ -180,20 +251,70 @@ mod tests {
         nearside_sync::thread_local! {
             static MINE: Cell<usize> = const { Cell::new(0) };
         }
-        Machine::new(256).run(256, |thread| {
-            let before = host::now();
+        Machine::new(Conditions::of(256)).run(256, |thread| {
+            let before = time::Instant::now();
             MINE.with(|mine| mine.set(thread));
-            host::sleep(Duration::from_secs(3600));
+            time::sleep(Duration::from_secs(3600));
             assert_eq!(MINE.with(Cell::get), thread);
-            assert_eq!(host::now() - before, Duration::from_secs(3600));
-            assert_eq!(host::cpus(), 256);
+            assert_eq!(time::Instant::now() - before, Duration::from_secs(3600));
+            assert_eq!(nearside::numa::raw::cpu_count(), 256);
         });
+    }
+
+    /// When each thread has done `work`.
+    fn ends(conditions: Conditions, work: fn(&Machine, usize)) -> Vec<u64> {
+        let machine = Machine::new(conditions);
+        let ends = &*Box::leak(Box::new(RefCell::new(vec![0; conditions.threads])));
+        machine.run(conditions.threads, move |cpu| {
+            work(machine, cpu);
+            ends.borrow_mut()[cpu] = machine.schedule.now();
+        });
+        ends.take()
+    }
+
+    #[test]
+    fn barriers_queue_and_interrupt_every_thread_that_runs() {
+        let ends = ends(Conditions::of(4), |machine, cpu| match cpu {
+            0 => machine.pause(Duration::from_micros(50)),
+            1 => (0..50).for_each(|_| machine.spend(1000)),
+            _ => machine.fence_all_cpus(),
+        });
+        let [first, second] = [2, 1].map(|cpus| BARRIER_NANOS + cpus * BARRIER_NANOS_PER_CPU);
+        assert_eq!(
+            ends,
+            [50_000, 50_000 + 2 * INTERRUPT_NANOS, first, first + second]
+        );
+    }
+
+    #[test]
+    fn a_thread_that_is_preempted_under_a_lock_stops_the_others() {
+        static LOCK: Mutex<()> = Mutex::new(());
+        let conditions = Conditions {
+            is_preempted: true,
+            ..Conditions::of(4)
+        };
+        let alone = ends(conditions, |machine, _| {
+            (0..950).for_each(|_| machine.spend(10_000))
+        });
+        assert!(
+            alone
+                .iter()
+                .all(|end| (10_400_000..=10_600_000).contains(end)),
+            "{alone:?}"
+        );
+        let locked = ends(conditions, |machine, _| {
+            for _ in 0..250 {
+                let _held = LOCK.lock();
+                machine.spend(10_000);
+            }
+        });
+        assert!(locked.iter().any(|&end| end > 11_000_000), "{locked:?}");
     }
 
     #[test]
     fn a_condition_variable_waits_in_the_model() {
         static TURN: (Mutex<usize>, Condvar) = (Mutex::new(7), Condvar::new());
-        Machine::new(8).run(8, |thread| {
+        Machine::new(Conditions::of(8)).run(8, |thread| {
             let mut turn = TURN.0.lock();
             while *turn != thread {
                 turn = TURN.1.wait(turn);

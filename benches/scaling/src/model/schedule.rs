@@ -38,11 +38,14 @@ impl Schedule {
         };
         // After a panic the others are left as they are: unwinding them would try to switch.
         let mut coroutines = ManuallyDrop::new(Vec::from_iter((0..threads).map(spawn)));
+        let mut latest = self.now();
         while let Some((time, thread)) = self.next() {
             self.current.set(thread);
             self.now.set(time);
             coroutines[thread].resume(());
+            latest = latest.max(self.now());
         }
+        self.now.set(latest);
         let stuck = coroutines.iter().filter(|it| !it.done()).count();
         assert!(stuck == 0, "{stuck} threads wait for ever");
         drop(ManuallyDrop::into_inner(coroutines));

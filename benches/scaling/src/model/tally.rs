@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use nearside_sync::lines::Site;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{LineId, MOVE_NANOS};
+use super::conditions::MOVE_NANOS;
+use super::ledger::LineId;
 
 /// A hot line may move, as the commit clock does with each generation. So the shared writes are
 /// also cut into slices, and lines of one name that lead two slices in a row, with more than `HOT`
@@ -26,6 +27,8 @@ pub struct Measurement {
     pub shared_lines: u64,
     /// Their calls of `membarrier`.
     pub fences: u64,
+    /// The operations a second of all threads together, by the model's clock.
+    pub rate: f64,
     /// For each name, the hottest line that has it. The hottest of all is first.
     pub hottest: Vec<HotLine>,
 }
@@ -41,6 +44,14 @@ pub struct HotLine {
     pub writes: u64,
     /// Those of all lines of this name.
     pub writes_to_all: u64,
+}
+
+impl HotLine {
+    /// The place in the source that writes it most, as `map/table/write.rs:70`.
+    pub fn place(&self) -> String {
+        let path = self.file.rsplit("crates/nearside-").next().unwrap_or("");
+        format!("{}:{}", path.replacen("/src/", "/", 1), self.line)
+    }
 }
 
 impl Measurement {
@@ -110,13 +121,14 @@ impl Tally {
         }
     }
 
-    pub(crate) fn measurement(&self) -> Measurement {
+    pub(crate) fn measurement(&self, rate: f64) -> Measurement {
         Measurement {
             operations: self.operations,
             accesses: self.accesses,
             shared_writes: self.writes.len() as u64,
             shared_lines: self.shared_lines,
             fences: self.fences,
+            rate,
             hottest: hottest(&self.writes),
         }
     }
@@ -206,7 +218,7 @@ mod tests {
             tally.count_shared_write(cpu, LineId(line), Location::caller());
         }
         (0..2).for_each(|cpu| tally.end_operation(cpu));
-        let it = tally.measurement();
+        let it = tally.measurement(1.0);
         assert_eq!(
             [it.operations, it.shared_writes, it.shared_lines],
             [1, 3, 2]

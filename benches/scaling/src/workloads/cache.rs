@@ -1,4 +1,4 @@
-//! Caches of `u64` with uniform keys and the default number of shards.
+//! Caches of `u64` with the default number of shards. Keys are uniform unless they are called skewed.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use nearside::cache::{Builder, Cache, Lookup};
 
-use super::Promise::{Spreads, WritesNothing};
+use super::Promise::{Reported, Spreads, WritesNothing};
 use super::{HASHER, Length, Operation, Row, SHORT, length, on};
 
 const ENTRIES: u64 = 1 << 16;
@@ -57,6 +57,11 @@ fn negative_misses(builder: Builder<u64, u64, FixedState>) -> Operation {
 }
 
 const WARM: Length = length(512, 256);
+/// The run lasts most of a second, which is still a small part of the time to idle.
+const IDLING: Length = Length {
+    pause: Duration::from_millis(1),
+    ..WARM
+};
 /// Long enough for each node to have copied each key and used the copy. A hit that finds its shard
 /// locked makes no copy, so 256 threads that start together need about 600 operations each.
 const COPIED: Length = length(2048, 256);
@@ -66,13 +71,8 @@ pub(super) const CACHE: &[Row] = &[
     ("replicated hit", WritesNothing, COPIED, || {
         hits(bounded(ENTRIES).replicated())
     }),
-    ("hit with time to idle", WritesNothing, WARM, || {
-        let hit = hits(bounded(ENTRIES).time_to_idle(Duration::from_secs(3600)));
-        // The run lasts most of a second, which is still less than a 1,024th of that.
-        Box::new(move |caller| {
-            nearside_sync::host::sleep(Duration::from_millis(1));
-            hit(caller);
-        })
+    ("hit with time to idle", WritesNothing, IDLING, || {
+        hits(bounded(ENTRIES).time_to_idle(Duration::from_secs(3600)))
     }),
     ("negative hit", WritesNothing, WARM, || {
         let cache = filled(bounded(ENTRIES), 0);
@@ -117,6 +117,17 @@ pub(super) const CACHE: &[Row] = &[
     ("evicting load", Spreads, WRITING, || {
         evicting_misses(bounded(ENTRIES), ENTRIES)
     }),
+    (
+        "load, skewed, a 16th fits",
+        Reported,
+        length(1024, 512),
+        || {
+            on(filled(bounded(ENTRIES), ENTRIES), |cache, caller| {
+                let key = caller.skewed(16 * ENTRIES);
+                load(cache, key, Some(key));
+            })
+        },
+    ),
     ("evicting load, 8 MiB", Spreads, WRITING, || {
         let builder = Cache::builder().hasher(HASHER);
         evicting_misses(builder.max_bytes(8 << 20), ENTRIES)

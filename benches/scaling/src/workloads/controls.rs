@@ -1,13 +1,11 @@
 //! Well-known ways not to scale, which the model must flag.
 
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::cell::Cell;
 use nearside_sync::unmodelled::AtomicU64;
 use nearside_sync::{Arc, Mutex, RwLock};
 
 use super::Promise::{Contends, WritesNothing};
-use super::{Row, SHORT, on};
-use crate::ledger::MOST_CPUS;
+use super::{MOST_THREADS, Row, SHORT, on};
 
 pub(super) const CONTROLS: &[Row] = &[
     ("one counter", Contends, SHORT, || {
@@ -30,9 +28,9 @@ pub(super) const CONTROLS: &[Row] = &[
 
 /// A counter for each thread, `STRIDE` words apart.
 fn counters<const STRIDE: usize>() -> super::Operation {
-    let counts = Vec::from_iter((0..MOST_CPUS * STRIDE).map(|_| Cell::new(0u64)));
+    let counts = Vec::from_iter((0..MOST_THREADS * STRIDE).map(|_| AtomicU64::new(0)));
     on(counts, |counts, caller| {
         let own = &counts[caller.thread * STRIDE];
-        own.set(own.get() + 1);
+        own.store(own.load(Relaxed) + 1, Relaxed);
     })
 }

@@ -1,12 +1,15 @@
-//! Maps of `u64` with uniform keys, built with no hint of their size.
+//! Maps of `u64` built with no hint of their size. Keys are uniform unless they are called skewed.
 
 use foldhash::fast::FixedState;
 use nearside::map::{HashMap, HashSet, ReplicatedMap, WordMap};
 
-use super::Promise::{Spreads, WritesNothing};
-use super::{HASHER, Length, RECLAIMING, Row, SHORT, length, on};
+use super::Promise::{Reported, Spreads, WritesNothing};
+use super::{Caller, HASHER, Length, Operation, RECLAIMING, Row, SHORT, length, on};
 
-const KEYS: u64 = 1 << 16;
+pub(super) const KEYS: u64 = 1 << 16;
+/// Few enough for each thread of a small machine to have read them all in the warm-up.
+pub(super) const MIXED_KEYS: u64 = 1 << 14;
+pub(super) const MIXED: Length = length(2048, 1024);
 /// A replicated write costs one for each node, so these maps are smaller and their runs shorter.
 const REPLICATED_KEYS: u64 = 1 << 14;
 const REPLICATING: Length = length(256, 256);
@@ -19,6 +22,16 @@ fn hash_map(keys: u64) -> HashMap<u64, u64, FixedState> {
     map
 }
 
+fn mixed(key: fn(&mut Caller, u64) -> u64) -> Operation {
+    on(hash_map(MIXED_KEYS), move |map, caller| {
+        let key = key(caller, MIXED_KEYS);
+        match caller.below(10) {
+            0 => assert!(map.insert(key, key).is_some()),
+            _ => assert_eq!(map.get(&key).as_deref(), Some(&key)),
+        }
+    })
+}
+
 pub(super) const HASH_MAP: &[Row] = &[
     ("get", WritesNothing, SHORT, || {
         on(hash_map(KEYS), |map, caller| {
@@ -26,6 +39,16 @@ pub(super) const HASH_MAP: &[Row] = &[
             assert_eq!(map.get(&key).is_some(), key < KEYS);
             assert_eq!(map.pin().get(&key).is_some(), key < KEYS);
         })
+    }),
+    ("get, skewed", WritesNothing, SHORT, || {
+        on(hash_map(KEYS), |map, caller| {
+            let key = caller.skewed(KEYS);
+            assert_eq!(map.get(&key).as_deref(), Some(&key));
+        })
+    }),
+    ("10% writes", Reported, MIXED, || mixed(Caller::below)),
+    ("10% writes, skewed", Reported, MIXED, || {
+        mixed(Caller::skewed)
     }),
     ("overwrite", Spreads, RECLAIMING, || {
         on(hash_map(KEYS), |map, caller| {

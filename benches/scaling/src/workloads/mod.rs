@@ -3,11 +3,20 @@
 mod cache;
 mod controls;
 mod map;
+mod peers;
 mod pool;
 mod rcu;
 mod txn;
 
+use std::time::Duration;
+
 use foldhash::fast::FixedState;
+
+use crate::Error;
+
+pub(crate) const MOST_THREADS: usize = 256;
+/// The pause after a structure is built, in which it can notice that the writing has stopped.
+pub(crate) const SETTLING: Duration = Duration::from_millis(20);
 
 /// The default hasher, without its random seed, so that runs repeat.
 const HASHER: FixedState = FixedState::with_seed(0);
@@ -28,19 +37,36 @@ pub enum Promise {
 /// Operations for each thread.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Length {
-    pub(crate) warm_up: usize,
-    pub(crate) measured: usize,
+    warm_up: usize,
+    measured: usize,
+    /// How long a thread sleeps before each.
+    pub(crate) pause: Duration,
 }
 
 const fn length(warm_up: usize, measured: usize) -> Length {
-    Length { warm_up, measured }
+    Length {
+        warm_up,
+        measured,
+        pause: Duration::ZERO,
+    }
+}
+
+impl Length {
+    /// The operations of all threads in the warm-up, and after it. Few threads make as many as 64
+    /// would, so that they too reach a steady state.
+    pub(crate) fn in_all(self, threads: usize) -> (usize, usize) {
+        (
+            self.warm_up * threads.max(64),
+            self.measured * threads.max(64),
+        )
+    }
 }
 
 const SHORT: Length = length(64, 256);
-/// A thread reclaims once in 2,048 retirements, and reuses memory from its second time on.
+/// Long enough for a thread to reclaim, and to reuse the memory.
 const RECLAIMING: Length = length(4096, 2048);
 
-pub(crate) type Operation = Box<dyn Fn(&mut Caller)>;
+pub(crate) type Operation = Box<dyn Fn(&mut Caller) + Sync>;
 
 /// One operation on one structure, which every thread repeats.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +87,11 @@ impl Workload {
     pub fn name(&self) -> String {
         format!("{} {}", self.structure, self.operation)
     }
+
+    /// Whether its throughput means anything. It does not if its threads sleep.
+    pub(crate) fn has_rate(&self) -> bool {
+        self.length.pause.is_zero()
+    }
 }
 
 /// A workload without its structure's name.
@@ -80,6 +111,7 @@ pub fn workloads() -> impl Iterator<Item = Workload> {
         ("WordPool", pool::WORDS),
         ("CommitLog", txn::LOG),
         ("Transactions", txn::TRANSACTIONS),
+        ("sharded locks", peers::SHARDED),
         ("control", controls::CONTROLS),
     ];
     structures.into_iter().flat_map(|(structure, rows)| {
@@ -91,6 +123,21 @@ pub fn workloads() -> impl Iterator<Item = Workload> {
             set_up,
         })
     })
+}
+
+/// The workloads whose names contain one of `filters`, or all if there is none.
+pub(crate) fn select(filters: &[String]) -> Result<Vec<Workload>, Error> {
+    let fits =
+        |it: &Workload, filter: &String| it.name().to_lowercase().contains(&filter.to_lowercase());
+    if let Some(filter) = (filters.iter()).find(|filter| !workloads().any(|it| fits(&it, filter))) {
+        return Err(format!(
+            "no workload's name contains `{filter}`; `cargo scaling --list` shows them"
+        )
+        .into());
+    }
+    let is_wanted = |it: &Workload| filters.iter().any(|filter| fits(it, filter));
+    let wanted = workloads().filter(|it| filters.is_empty() || is_wanted(it));
+    Ok(wanted.collect())
 }
 
 /// One thread's source of keys.
@@ -117,6 +164,12 @@ impl Caller {
         self.random.u64(..limit)
     }
 
+    /// A number below a power of two, by about Zipf's law: each doubling is as likely as the last.
+    fn skewed(&mut self, limit: u64) -> u64 {
+        let first = 1 << self.random.u32(..limit.ilog2());
+        first - 1 + self.below(first)
+    }
+
     /// A number that no thread has had. The threads' numbers interleave, from zero.
     fn fresh(&mut self) -> u64 {
         self.next += self.threads as u64;
@@ -125,6 +178,9 @@ impl Caller {
 }
 
 /// Makes an [`Operation`] of a structure and what is done to it.
-fn on<T: 'static>(structure: T, operation: impl Fn(&T, &mut Caller) + 'static) -> Operation {
+fn on<T: Sync + 'static>(
+    structure: T,
+    operation: impl Fn(&T, &mut Caller) + Sync + 'static,
+) -> Operation {
     Box::new(move |caller| operation(&structure, caller))
 }

@@ -122,9 +122,10 @@ pub mod imp {
         pub use crate::lines::lock::*;
 
         pub mod atomic {
-            pub use std::sync::atomic::{Ordering, fence};
+            pub use std::sync::atomic::Ordering;
 
             pub use crate::lines::atomic::*;
+            pub use crate::lines::pause::fence;
         }
     }
 

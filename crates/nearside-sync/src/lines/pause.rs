@@ -1,15 +1,24 @@
 //! Short pauses, which let the model's other threads run.
 
+use std::sync::atomic::{self, Ordering};
 use std::time::Duration;
 
 use super::observer;
 
 const SPIN: Duration = Duration::from_nanos(20);
+const FULL_FENCE: Duration = Duration::from_nanos(5);
 /// A system call that finds nothing else to run.
 const YIELD: Duration = Duration::from_nanos(500);
 
 pub fn spin_loop() {
     observer().map_or_else(std::hint::spin_loop, |model| model.pause(SPIN));
+}
+
+pub fn fence(order: Ordering) {
+    if let Some(model) = observer().filter(|_| order == Ordering::SeqCst) {
+        model.pause(FULL_FENCE);
+    }
+    atomic::fence(order);
 }
 
 pub fn yield_now() {
