@@ -18,7 +18,6 @@ mod mapping;
 mod node_box;
 mod per_node;
 mod pin;
-mod placed;
 mod placement;
 mod prefetch;
 mod region;
@@ -45,7 +44,6 @@ pub mod raw {
     pub use crate::homes::Home;
     pub use crate::locality::{cpu_count, current_cpu};
     pub use crate::node_box::NodeBox;
-    pub use crate::placed::Placed;
     pub use crate::prefetch::{prefetch, prefetch_to_write};
     pub use crate::region::Region;
     pub use crate::replicate::{clone_on, replicate};
