@@ -8,6 +8,10 @@ use nearside_slru::{BuildError as PoolBuildError, Error as PoolError};
 use crate::status::Status;
 
 /// An error from [`Transactions`](crate::Transactions) or a [`CommitLog`](crate::CommitLog).
+///
+/// A message includes its cause. So that a report gives the cause once,
+/// [`source`](std::error::Error::source) does not repeat it.
+// `r#source` is how thiserror is told that a field is not to be reported again.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,7 +25,7 @@ pub enum Error {
         /// The id that was asked for.
         id: u64,
         /// What is missing.
-        source: PoolError,
+        r#source: PoolError,
     },
     /// The id's status has been discarded.
     #[error("the status of transaction {id} has been truncated; the log begins at {oldest}")]
@@ -124,7 +128,7 @@ pub enum Error {
     #[non_exhaustive]
     Store {
         /// The cause.
-        source: io::Error,
+        r#source: io::Error,
     },
     /// The log was opened read-only.
     #[error("the commit log is open read-only")]
@@ -165,7 +169,7 @@ pub enum Error {
         /// The file or directory.
         path: PathBuf,
         /// The cause.
-        source: io::Error,
+        r#source: io::Error,
     },
     /// The buffer pool cannot be built with these settings.
     #[error(transparent)]
@@ -177,6 +181,17 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a file or a page of the log has been damaged or lost.
+    pub fn is_damaged(&self) -> bool {
+        match self {
+            Self::Pool(error) => error.is_damaged(),
+            Self::Io { source, .. } | Self::Store { source } => {
+                source.kind() == io::ErrorKind::InvalidData
+            }
+            other => matches!(other, Self::Damaged { .. }),
+        }
+    }
+
     /// Makes an I/O error name `path`.
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io {

@@ -10,6 +10,7 @@ pub(crate) const LAST_ID: u64 = (1 << 63) - 1;
 /// Under loom every word of a page is a modelled atomic, so pages are tiny.
 pub(crate) const PAGE_BYTES: usize = if cfg!(loom) { 16 } else { 8192 };
 pub(crate) const IDS_PER_PAGE: u64 = PAGE_BYTES as u64 * 4;
+pub(crate) const PAGES_PER_SEGMENT: u64 = 32;
 pub(crate) const IDS_PER_WORD: u64 = 32;
 
 /// What the commit log records about a transaction.

@@ -141,6 +141,35 @@ fn the_same_statuses_make_the_same_bytes() {
 }
 
 #[test]
+fn another_block_size_is_refused() {
+    let open = |segments: &[(&str, usize)], recorded: Option<u32>| {
+        let cluster = tempfile::tempdir().unwrap();
+        let [directory, global] = ["pg_xact", "global"].map(|it| cluster.path().join(it));
+        fs::create_dir(&directory).and(fs::create_dir(&global)).unwrap();
+        for &(name, kib) in segments {
+            fs::write(directory.join(name), vec![0x55; kib << 10]).unwrap();
+        }
+        if let Some(size) = recorded {
+            let control = [&[7; 208][..], &1_234_567_f64.to_ne_bytes(), &size.to_ne_bytes()];
+            fs::write(global.join("pg_control"), control.concat()).unwrap();
+        }
+        CommitLog::open_read_only(directory)
+    };
+    for (segments, recorded) in [
+        (&[("0000", 1024), ("0001", 32)][..], None),
+        (&[("0003", 272)], None),
+        (&[("0000", 128), ("0001", 8)], None),
+        (&[("0005", 12)], None),
+        (&[("1000", 8)], None),
+        (&[("0001", 32)], Some(32_768)),
+    ] {
+        assert_fails!(open(segments, recorded), Error::WrongDirectory { .. }, "block size");
+    }
+    open(&[("0000", 256), ("0001", 128)], None).unwrap();
+    open(&[("0000", 128), ("0001", 8)], Some(8192)).unwrap();
+}
+
+#[test]
 fn a_stray_long_name_does_not_hide_a_servers_segments() {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("0000"), [0x55; 8192]).unwrap();

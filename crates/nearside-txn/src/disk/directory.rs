@@ -4,18 +4,18 @@
 //! draft of that file, or else whole in the new format.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use nearside_slru::{PageStore, SegmentNames, SegmentStore};
 
 use super::control::{Control, Kind};
 use super::medium::{Medium, OpenFile};
-use super::pages::{Page, has_pages};
+use super::pages::has_pages;
 use super::record::Records;
 use super::{Files, Opened, Viewed, pg_xact, version1};
 use crate::error::Error;
-use crate::status::PAGE_BYTES;
+use crate::status::{PAGE_BYTES, PAGES_PER_SEGMENT};
 
 const CONTROL: &str = "nearside.control";
 const DRAFT: &str = "nearside.control.new";
@@ -35,7 +35,7 @@ pub(crate) fn open(directory: &Path, kind: Kind, store: OwnStore) -> Result<Open
         .map_err(Error::at(&directory.0))?;
     match directory.check_holds(kind, &store)? {
         Some(Found::Current(_)) => {}
-        Some(Found::Version1(control)) => directory.migrate(&control, &segments)?,
+        Some(Found::Version1(control)) => directory.migrate(&control)?,
         None => {
             let control = Control {
                 has_own_store: store.is_some(),
@@ -225,13 +225,13 @@ impl Directory {
         fs::rename(&draft, self.0.join(CONTROL)).map_err(Error::at(&draft))
     }
 
-    fn migrate(&self, control: &Control, segments: &SegmentStore) -> Result<(), Error> {
+    fn migrate(&self, control: &Control) -> Result<(), Error> {
         let path = self.0.join(version1::TREES);
         let trees = version1::trees(&path, &fs::read(&path).map_err(Error::at(&path))?)?;
         for path in self.segments(&[15])? {
-            complete_last_page(&path, control, segments).map_err(Error::at(&path))?;
+            complete_last_page(&path, control).map_err(Error::at(&path))?;
         }
-        segments.sync().map_err(Error::at(&self.0))?;
+        self.sync_segments()?;
         self.install(control, &trees)
     }
 
@@ -257,18 +257,16 @@ impl Directory {
     }
 }
 
-/// In version 1, a crash could cut the first write of a page short.
-fn complete_last_page(path: &Path, control: &Control, store: &SegmentStore) -> io::Result<()> {
-    let len = fs::metadata(path)?.len();
+/// In version 1, a crash could cut the first write of a page short. Its other ids are undecided.
+fn complete_last_page(path: &Path, control: &Control) -> io::Result<()> {
+    let (len, page_bytes) = (fs::metadata(path)?.len(), PAGE_BYTES as u64);
     let name = path.file_name().and_then(|name| name.to_str());
     let segment = name.and_then(|name| u64::from_str_radix(name, 16).ok());
-    let (index, part) = (len / PAGE_BYTES as u64, len as usize % PAGE_BYTES);
-    let page = segment.and_then(|it| it.checked_mul(32)?.checked_add(index));
-    let Some(page) = page.filter(|&page| part > 0 && index < 32 && !control.vouches_for(page))
-    else {
+    let first = segment.and_then(|it| it.checked_mul(PAGES_PER_SEGMENT));
+    let page = first.and_then(|it| it.checked_add(len / page_bytes));
+    if len.is_multiple_of(page_bytes) || page.is_none_or(|page| control.vouches_for(page)) {
         return Ok(());
-    };
-    let mut contents = Page::new();
-    contents.0[..part].copy_from_slice(&fs::read(path)?[len as usize - part..]);
-    store.write(page, &contents.0)
+    }
+    let mut file = File::options().append(true).open(path)?;
+    file.write_all(&vec![0; (page_bytes - len % page_bytes) as usize])
 }

@@ -1,7 +1,7 @@
 //! Copies of the pages that are being overwritten, as in InnoDB's doublewrite buffer.
 //!
-//! The file has a fixed number of slots, each with a CRC-32 of the rest, a page's number and that
-//! page. A slot that fails its checksum is unused.
+//! The file has a fixed number of places, each with a CRC-32 of the rest, a page's number and that
+//! page. A place that fails its checksum is unused.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,7 +10,7 @@ use super::medium::Medium;
 use crate::error::Error;
 use crate::status::PAGE_BYTES;
 
-pub(super) const SLOTS: usize = if cfg!(loom) { 2 } else { 16 };
+pub(super) const PLACES: usize = if cfg!(loom) { 2 } else { 16 };
 const IMAGE: usize = 4 + 8 + PAGE_BYTES;
 const STRIDE: usize = IMAGE.next_multiple_of(512);
 
@@ -22,13 +22,13 @@ pub(super) type Found = BTreeMap<u64, Vec<u8>>;
 impl Images {
     /// Durably gives the empty file its space.
     pub(super) fn format(&self) -> Result<(), Error> {
-        let written = (self.0.write_at(&vec![0; SLOTS * STRIDE], 0)).and_then(|()| self.0.sync());
+        let written = (self.0.write_at(&vec![0; PLACES * STRIDE], 0)).and_then(|()| self.0.sync());
         written.map_err(Error::at(self.0.path()))
     }
 
     pub(super) fn load(&self) -> Result<Found, Error> {
         let bytes = self.0.read_all().map_err(Error::at(self.0.path()))?;
-        if bytes.len() != SLOTS * STRIDE {
+        if bytes.len() != PLACES * STRIDE {
             return Err(Error::damaged(self.0.path(), "it has the wrong length"));
         }
         let decode = |bytes: &[u8]| {
@@ -40,23 +40,23 @@ impl Images {
         Ok(bytes.chunks(STRIDE).filter_map(decode).collect())
     }
 
-    pub(super) fn write(&self, slot: usize, page: u64, contents: &[u8]) -> io::Result<()> {
+    pub(super) fn write(&self, place: usize, page: u64, contents: &[u8]) -> io::Result<()> {
         let mut bytes = [&[0; 4][..], &page.to_le_bytes(), contents].concat();
         let checksum = crc32fast::hash(&bytes[4..]);
         bytes[..4].copy_from_slice(&checksum.to_le_bytes());
-        self.put(slot, &bytes)
+        self.put(place, &bytes)
     }
 
-    pub(super) fn clear(&self, slot: usize) -> io::Result<()> {
-        self.put(slot, &[0; 12])
+    pub(super) fn clear(&self, place: usize) -> io::Result<()> {
+        self.put(place, &[0; 12])
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
         self.0.sync().map_err(|error| self.named(error))
     }
 
-    fn put(&self, slot: usize, bytes: &[u8]) -> io::Result<()> {
-        let written = self.0.write_at(bytes, (slot * STRIDE) as u64);
+    fn put(&self, place: usize, bytes: &[u8]) -> io::Result<()> {
+        let written = self.0.write_at(bytes, (place * STRIDE) as u64);
         written.map_err(|error| self.named(error))
     }
 

@@ -18,7 +18,7 @@ use std::mem;
 use nearside_slru::PageStore;
 use nearside_sync::{Mutex, RwLock};
 
-use super::images::{Images, SLOTS};
+use super::images::{Images, PLACES};
 use super::journal::Journal;
 use super::record::{Fact, Records};
 use crate::error::Error;
@@ -33,15 +33,13 @@ pub(crate) struct Pages {
 
 struct Writer {
     images: Images,
-    slots: [Slot; SLOTS],
-    /// A store may forget the writes that a failed sync covered, and report that only once.
-    failed_sync: Option<String>,
+    places: [Place; PLACES],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Slot {
+enum Place {
     Unused,
-    /// The store has taken the page, so its next sync frees the slot.
+    /// The store has taken the page, so its next sync frees the place.
     Written(u64),
     /// The write is under way or has failed.
     Unwritten(u64),
@@ -56,6 +54,7 @@ impl Pages {
         first: u64,
         new: impl Iterator<Item = u64>,
     ) -> Result<Self, Error> {
+        store.attach(PAGE_BYTES).map_err(Error::store)?;
         let is_unreadable = |page| page >= first && store.read(page, &mut Page::new().0).is_err();
         for (page, contents) in images.load()? {
             if is_unreadable(page) {
@@ -68,8 +67,7 @@ impl Pages {
             unfinished: RwLock::new(new.filter(|&page| is_unreadable(page)).collect()),
             writer: Mutex::new(Writer {
                 images,
-                slots: [Slot::Written(first); SLOTS],
-                failed_sync: None,
+                places: [Place::Written(first); PLACES],
             }),
             store,
         };
@@ -85,11 +83,21 @@ impl Pages {
         self.unfinished.write().extend(pages);
         journal.append_for_upkeep(&records)?;
         let zeros = Page::new();
-        pages.iter().try_for_each(|page| {
-            self.store.write(*page, &zeros.0).map_err(Error::store)?;
-            self.unfinished.write().remove(page);
-            Ok(())
-        })
+        let contents = Vec::from_iter(pages.iter().map(|&page| (page, &zeros.0[..])));
+        self.write_together(&contents).map_err(Error::store)?;
+        self.unfinished.write().retain(|it| pages.binary_search(it).is_err());
+        Ok(())
+    }
+
+    /// Writes `pages`, and leaves none of them held back in the store.
+    fn write_together(&self, pages: &[(u64, &[u8])]) -> io::Result<()> {
+        let hand_over = |&(page, contents): &(u64, &[u8])| self.store.write_pages(page, &[contents]).map(drop);
+        if pages.iter().try_for_each(hand_over).and_then(|()| self.store.submit()).is_ok() {
+            return Ok(());
+        }
+        // Those would fail every later sync, whereas a page whose own write fails is dropped.
+        let results = pages.iter().map(|&(page, contents)| self.store.write(page, contents));
+        results.fold(Ok(()), Result::and)
     }
 
     /// Adds the record that a checkpoint must keep.
@@ -97,28 +105,28 @@ impl Pages {
         records.push(Fact::NewPages, self.unfinished.read().iter().copied());
     }
 
-    /// Overwrites up to [`SLOTS`] pages, with one sync of their images.
+    /// Overwrites up to [`PLACES`] pages, with one sync of their images.
     fn overwrite(&self, pages: &[(u64, &[u8])]) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        let unused = writer.slots.iter().filter(|&&slot| slot == Slot::Unused);
-        let has_image = |&(page, _): &(u64, _)| writer.slots.contains(&Slot::Written(page));
+        let unused = writer.places.iter().filter(|&&place| place == Place::Unused);
+        let has_image = |&(page, _): &(u64, _)| writer.places.contains(&Place::Written(page));
         if unused.count() < pages.len() || pages.iter().any(has_image) {
             writer.sync(&*self.store)?;
         }
-        let mut slots = Vec::new();
+        let mut places = Vec::new();
         for &(page, contents) in pages {
-            let find = |wanted| writer.slots.iter().position(|&slot| slot == wanted);
-            let slot = (find(Slot::Unwritten(page)).or(find(Slot::Unused))).ok_or_else(|| {
+            let find = |wanted| writer.places.iter().position(|&place| place == wanted);
+            let place = (find(Place::Unwritten(page)).or(find(Place::Unused))).ok_or_else(|| {
                 io::Error::other("too many other pages have failed to be written")
             })?;
-            writer.slots[slot] = Slot::Unwritten(page);
-            writer.images.write(slot, page, contents)?;
-            slots.push(slot);
+            writer.places[place] = Place::Unwritten(page);
+            writer.images.write(place, page, contents)?;
+            places.push(place);
         }
         writer.images.sync()?;
-        for (&(page, contents), slot) in pages.iter().zip(slots) {
-            self.store.write(page, contents)?;
-            writer.slots[slot] = Slot::Written(page);
+        self.write_together(pages)?;
+        for (&(page, _), place) in pages.iter().zip(places) {
+            writer.places[place] = Place::Written(page);
         }
         Ok(())
     }
@@ -126,14 +134,11 @@ impl Pages {
 
 impl Writer {
     fn sync(&mut self, store: &dyn PageStore) -> io::Result<()> {
-        if let Some(cause) = &self.failed_sync {
-            return Err(io::Error::other(format!("an earlier sync failed: {cause}")));
-        }
-        (store.sync()).inspect_err(|error| self.failed_sync = Some(error.to_string()))?;
-        for (at, slot) in self.slots.iter_mut().enumerate() {
+        store.sync()?;
+        for (at, place) in self.places.iter_mut().enumerate() {
             // The sync of the next image covers this too.
-            if matches!(slot, Slot::Written(_)) && self.images.clear(at).is_ok() {
-                *slot = Slot::Unused;
+            if matches!(place, Place::Written(_)) && self.images.clear(at).is_ok() {
+                *place = Place::Unused;
             }
         }
         Ok(())
@@ -154,8 +159,17 @@ impl PageStore for Pages {
         self.overwrite(&[(page, buf)])
     }
 
+    fn write_pages(&self, first: u64, bufs: &[&[u8]]) -> io::Result<usize> {
+        let pages = Vec::from_iter((first..).zip(bufs.iter().copied()).take(PLACES));
+        self.overwrite(&pages).map(|()| pages.len())
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.writer.lock().sync(&*self.store)
+    }
+
+    fn check_truncate(&self, cutoff: u64) -> io::Result<()> {
+        self.store.check_truncate(cutoff)
     }
 
     fn truncate(&self, cutoff: u64) -> io::Result<()> {
@@ -163,11 +177,11 @@ impl PageStore for Pages {
         let mut unfinished = self.unfinished.write();
         *unfinished = mem::take(&mut *unfinished).split_off(&cutoff);
         drop(unfinished);
-        for slot in &mut self.writer.lock().slots {
-            if let Slot::Unwritten(page) = *slot
+        for place in &mut self.writer.lock().places {
+            if let Place::Unwritten(page) = *place
                 && page < cutoff
             {
-                *slot = Slot::Written(page);
+                *place = Place::Written(page);
             }
         }
         Ok(())
@@ -176,10 +190,10 @@ impl PageStore for Pages {
 
 /// A buffer with the alignment that a pool gives its store.
 #[cfg_attr(not(loom), repr(align(4096)))]
-pub(super) struct Page(pub(super) [u8; PAGE_BYTES]);
+struct Page([u8; PAGE_BYTES]);
 
 impl Page {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self([0; PAGE_BYTES])
     }
 }

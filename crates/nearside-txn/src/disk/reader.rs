@@ -66,6 +66,10 @@ impl PageStore for Reader {
         Ok(())
     }
 
+    fn attach(&self, page_size: usize) -> io::Result<()> {
+        self.store.attach(page_size)
+    }
+
     fn write(&self, _: u64, _: &[u8]) -> io::Result<()> {
         Err(ErrorKind::ReadOnlyFilesystem.into())
     }

@@ -144,6 +144,9 @@ impl Medium for Handle {
         let (mut state, offset) = (self.0.state(), offset as usize);
         state.watch(self.1, false)?;
         let fits = !state.is_full || offset + bytes.len() <= state.files[self.1].current.len();
+        if !fits && offset > state.files[self.1].current.len() {
+            return Err(ErrorKind::StorageFull.into());
+        }
         let bytes = &bytes[..if fits { bytes.len() } else { 100 }];
         let file = &mut state.files[self.1];
         put(&mut file.current, offset, bytes);

@@ -56,13 +56,15 @@ use crate::status::{FIRST_ID, IDS_PER_PAGE, Status, locate};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// Dropping it writes and syncs what has changed, but cannot report an error.
+/// Dropping it makes a checkpoint, but cannot report an error.
 pub struct CommitLog {
     pool: WordPool<Store>,
     /// The same as in `control`, for reading without a lock.
     oldest: AtomicU64,
     largest: u64,
     writable: bool,
+    /// Set for a bare log once its journal has been replayed. `Transactions` see to their own.
+    checkpoints_on_drop: bool,
     /// Whether a commit goes to the journal before it counts.
     syncs_commits: bool,
     /// The commits of a bare log that wait for a sync.
@@ -183,6 +185,14 @@ impl CommitLog {
     /// The files, if the log has any and may write them.
     fn disk(&self) -> Option<&Disk> {
         self.pool.store().disk()
+    }
+}
+
+impl Drop for CommitLog {
+    fn drop(&mut self) {
+        if self.checkpoints_on_drop {
+            _ = self.checkpoint();
+        }
     }
 }
 

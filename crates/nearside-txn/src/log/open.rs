@@ -59,7 +59,7 @@ impl Settings {
     /// Like `open`, for files that are open already.
     pub(crate) fn resume(self, opened: Opened) -> Result<(CommitLog, Vec<Tree>), Error> {
         let control = opened.control;
-        let log = self.assemble(Backing::Disk(opened.disk), control)?;
+        let mut log = self.assemble(Backing::Disk(opened.disk), control)?;
         // Writing a later page of its segment could make a lost one read as zeros (Never anew).
         if control.paged > control.oldest {
             log.recorded(control.paged - 1)?;
@@ -68,6 +68,7 @@ impl Settings {
         // The user may give the ids of an uncommitted tree to another, so its record must go.
         if control.kind == Kind::Bare {
             log.checkpoint()?;
+            log.checkpoints_on_drop = true;
         }
         Ok((log, prepared))
     }
@@ -75,20 +76,16 @@ impl Settings {
     pub(crate) fn open_read_only(mut self, path: &Path) -> Result<CommitLog, Error> {
         let viewed = directory::view(path, self.take_store())?;
         let control = viewed.control.unwrap_or(Control::new(Kind::Bare));
-        Ok(CommitLog {
-            largest: if viewed.is_pg_xact {
-                u32::MAX.into()
-            } else {
-                LAST_ID
-            },
-            writable: false,
-            directory: Some(path.to_owned()),
-            ..self.assemble(Backing::Plain(viewed.pages), control)?
-        })
+        let mut log = self.assemble(Backing::Plain(viewed.pages), control)?;
+        (log.writable, log.directory) = (false, Some(path.to_owned()));
+        if viewed.is_pg_xact {
+            log.largest = u32::MAX.into();
+        }
+        Ok(log)
     }
 
     fn take_store(&mut self) -> Option<Box<dyn PageStore>> {
-        Some(Box::new(Contained(self.store.take()?)))
+        Some(Box::new(Contained::new(self.store.take()?)))
     }
 
     fn assemble(self, backing: Backing, control: Control) -> Result<CommitLog, Error> {
@@ -113,6 +110,7 @@ impl Settings {
             oldest: AtomicU64::new(control.oldest),
             largest: LAST_ID,
             writable: true,
+            checkpoints_on_drop: false,
             syncs_commits,
             group: Group::new(),
             directory: None,

@@ -7,9 +7,8 @@ use nearside_sync::atomic::Ordering;
 use super::CommitLog;
 use crate::disk::{Control, Disk, Records};
 use crate::error::Error;
-use crate::status::{IDS_PER_PAGE, locate};
+use crate::status::{IDS_PER_PAGE, PAGES_PER_SEGMENT, locate};
 
-const PAGES_PER_SEGMENT: u64 = 32;
 /// How many new pages share a record, and so a sync.
 const PAGES_PER_RECORD: usize = 1024;
 
@@ -151,6 +150,9 @@ impl CommitLog {
         }
         let reserved = (id - id % IDS_PER_PAGE + block).min(largest + 1);
         if let Some(disk) = self.disk().filter(|_| control.paged < reserved) {
+            // Together the full pages share their syncs, which they would not as they are evicted.
+            // Any that fail stay dirty.
+            _ = self.pool.write_back(usize::MAX);
             let first = locate(control.paged.max(control.oldest)).0;
             self.create_pages(disk, first..reserved.div_ceil(IDS_PER_PAGE))?;
             nearside_slru::PageStore::sync(&disk.pages).map_err(Error::store)?;
