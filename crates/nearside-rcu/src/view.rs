@@ -64,17 +64,35 @@ impl Domain {
             each_slot(
                 Some(&self.bias),
                 || Some(store),
-                |_, slot, value| {
-                    if let Some((_, number)) = Kind::of(value)
-                    && slot.table() == store.id
-                    // Otherwise the number may have been that of the slot's previous holder.
-                    && slot.value() == value
+                |_, slot, mut value| {
+                    while let Some((_, number)) = Kind::of(value)
+                        && slot.table() == store.id
                     {
-                        visit(number);
+                        // If it has changed, the number may have been that of the previous holder.
+                        match slot.value() {
+                            again if again == value => return visit(number),
+                            again => value = again,
+                        }
                     }
                 },
             );
         }
+    }
+}
+
+impl Announcement<'_> {
+    /// Shows `number` instead, with no fence. It must not have been cloned.
+    #[inline]
+    pub fn set(&mut self, number: u64) {
+        debug_assert!(number < 1 << 62);
+        self.0.slot().set_value(Kind::Owned.show(number));
+    }
+
+    /// Ends it with one store, and touches the domain no more: whoever finds no announcement may free
+    /// that. It must not have been cloned, and the domain must have no garbage.
+    #[inline]
+    pub fn withdraw(self) {
+        self.0.into_slot().empty();
     }
 }
 
