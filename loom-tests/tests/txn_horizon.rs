@@ -2,8 +2,17 @@
 
 #![cfg(loom)]
 
-use nearside_loom_tests::{Payload, Witness, both, model, three};
+use nearside_loom_tests::{Payload, Witness, both, three};
 use nearside_txn::Transactions;
+
+/// Runs `body` with holders that fence for themselves, and with those that rely on `membarrier`.
+fn model(preemptions: usize, body: impl Fn() + Clone + Send + Sync + 'static) {
+    nearside_loom_tests::model(preemptions, body.clone());
+    nearside_loom_tests::model(preemptions.min(2), move || {
+        nearside_rcu::raw::model::start_biased();
+        body();
+    });
+}
 
 #[test]
 fn the_horizon_never_passes_a_snapshot() {
@@ -26,7 +35,7 @@ fn the_horizon_never_passes_a_snapshot() {
     }
 }
 
-/// Had its generation been retired, a later scan would not count the snapshot.
+/// Had its generation been freed, a later scan would not count the snapshot.
 #[test]
 fn a_snapshot_keeps_its_generation() {
     model(3, || {
@@ -37,8 +46,25 @@ fn a_snapshot_keeps_its_generation() {
         let (_third, snapshot) = both(renew, || txns.snapshot());
         first.commit().unwrap();
         assert_eq!(txns.horizon(), id);
-        nearside_rcu::flush().unwrap();
         assert!(!snapshot.sees(id).unwrap());
+    });
+}
+
+#[test]
+fn a_clone_keeps_what_its_original_kept() {
+    model(3, || {
+        let txns = Transactions::in_memory();
+        let original = txns.snapshot();
+        txns.begin().unwrap().commit().unwrap();
+        let clones = both(|| original.clone(), || original.clone());
+        let pass_on = move || {
+            drop(original);
+            clones.0.clone()
+        };
+        let (last, horizon) = both(pass_on, || (drop(clones.1), txns.horizon()).1);
+        assert!(horizon == 3 && !last.sees(3).unwrap());
+        drop(last);
+        assert_eq!(txns.horizon(), 4);
     });
 }
 

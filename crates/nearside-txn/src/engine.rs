@@ -21,11 +21,11 @@ use nearside_sync::{Mutex, WaitQueue, unmodelled};
 use crate::disk::{Record, Tree};
 use crate::error::Error;
 use crate::group::Group;
-use crate::holds::Handle;
+use crate::holds::{Handle, Hold};
 use crate::ids::Ids;
 use crate::log::CommitLog;
 use crate::registry::Registry;
-use crate::running::{HasRunning, Outcome, Running, Set};
+use crate::running::{HasRunning, Outcome, Running};
 use crate::status::Status;
 
 const QUEUES: usize = if cfg!(loom) { 2 } else { 64 };
@@ -103,15 +103,6 @@ impl Engine {
         }
     }
 
-    pub(crate) fn status(&self, id: u64) -> Result<Status, Error> {
-        match self.running.outcome(id) {
-            None => Err(Error::NotBegun { id }),
-            Some(Outcome::Open) => Ok(Status::InProgress),
-            Some(outcome) if self.had_committed(id, outcome)? => Ok(Status::Committed),
-            Some(_) => Ok(Status::Aborted),
-        }
-    }
-
     #[inline]
     pub(crate) fn waiters(&self, id: u64) -> &WaitQueue {
         &self.waiters[id as usize % QUEUES]
@@ -148,7 +139,7 @@ impl Engine {
     }
 
     pub(crate) fn checkpoint(&self) -> Result<(), Error> {
-        self.checkpoint_and_store(0, None)
+        self.checkpoint_and_store(0, false)
     }
 
     pub(crate) fn checkpoint_with_lsn(&self, end: u64) -> Result<u64, Error> {
@@ -158,19 +149,21 @@ impl Engine {
         self.redo.fetch_max(redo, Ordering::Relaxed);
         // ORDERING: pairs with the fence in `catch_up`.
         fence(Ordering::SeqCst);
-        self.checkpoint_and_store(redo, None).map(|()| redo)
+        self.checkpoint_and_store(redo, false).map(|()| redo)
     }
 
-    /// Makes a checkpoint, and with it raises the redo point and moves the end of the reserved ids.
-    fn checkpoint_and_store(&self, redo: u64, reserved: Option<u64>) -> Result<(), Error> {
+    /// Makes a checkpoint, and with it raises the redo point.
+    fn checkpoint_and_store(&self, redo: u64, is_closing: bool) -> Result<(), Error> {
         self.log.check_process()?;
-        let settled = self.running.first_open();
+        let (settled, next_id) = self.running.bounds();
         self.log.checkpoint_with(
             |records| self.registry.carry(records),
             |control| {
                 control.settled = control.settled.max(settled);
                 control.redo = control.redo.max(redo);
-                control.reserved = reserved.unwrap_or(control.reserved);
+                if is_closing {
+                    control.reserved = next_id;
+                }
             },
         )
     }
@@ -180,17 +173,17 @@ impl Drop for Engine {
     /// No transaction can begin any more, so the ids that were not used can be given back.
     fn drop(&mut self) {
         if self.log.is_on_disk() && !(cfg!(loom) && std::thread::panicking()) {
-            _ = self.checkpoint_and_store(0, Some(self.running.next_id()));
+            _ = self.checkpoint_and_store(0, true);
         }
     }
 }
 
 impl Handle<'_, Engine> {
     /// Hands out an id, which is running from now on.
-    #[inline]
-    pub(crate) fn begin(&self) -> Result<u64, Error> {
+    #[inline(always)]
+    pub(crate) fn begin(&self) -> Result<(u64, Hold<Engine>), Error> {
         let Engine { ids, log, .. } = self.get();
-        Set::of(self).begin(|end| {
+        self.begin_with(|end| {
             ids.prepare(end, |ids, block| {
                 let grew = log.reserve(ids.end, block)?;
                 log.extend_over(ids).map(|()| grew)
@@ -198,20 +191,21 @@ impl Handle<'_, Engine> {
         })
     }
 
-    /// Ends `id` and `children`, whose status is in the log, and wakes their waiters.
-    #[inline]
-    pub(crate) fn end(&self, id: u64, children: &[u64], committed: bool) {
-        Set::of(self).end(id, committed);
-        self.get().wake(id);
-        children.iter().for_each(|&child| self.get().wake(child));
+    pub(crate) fn status(&self, id: u64) -> Result<Status, Error> {
+        match self.outcome(id) {
+            None => Err(Error::NotBegun { id }),
+            Some(Outcome::Open) => Ok(Status::InProgress),
+            Some(outcome) if self.get().had_committed(id, outcome)? => Ok(Status::Committed),
+            Some(_) => Ok(Status::Aborted),
+        }
     }
 
     /// How `id` has ended, unless it is running. In that case, whoever ends it sees what the caller
     /// has written (Seen or seeing).
     pub(crate) fn ending(&self, id: u64) -> Option<Result<Status, Error>> {
         let engine = self.get();
-        Set::of(self).synchronise();
-        match engine.status(id) {
+        self.synchronise();
+        match self.status(id) {
             Ok(Status::InProgress) if engine.has_undecided.load(Ordering::Relaxed) => {
                 let cause = engine.undecided.lock().get(&id)?.clone();
                 Some(Err(Error::Undecided { id, cause }))

@@ -1,29 +1,16 @@
-//! Transaction snapshots and a commit log, whose cost does not grow with connections.
-//!
-//! ```
-//! use nearside_txn::Transactions;
-//!
-//! let txns = Transactions::in_memory();
-//! let txn = txns.begin()?;
-//! let id = txn.id();
-//!
-//! let before = txns.snapshot();
-//! txn.commit()?;
-//! assert!(!before.sees(id)?);
-//! assert!(txns.snapshot().sees(id)?);
-//!
-//! assert_eq!(txns.horizon(), id);
-//! drop(before);
-//! assert_eq!(txns.horizon(), id + 1);
-//! # Ok::<(), nearside_txn::Error>(())
-//! ```
-//!
-//! [`Transactions`] decides whose work is visible to whom. You keep the data, and mark each
-//! version with the id that wrote it. [`CommitLog`] is the log on its own, for an engine that
-//! hands out its own ids, or for reading PostgreSQL's `pg_xact`.
-//!
-//! Beginning and ending a transaction, and asking for the horizon, count as writes to a nearside
-//! structure: they may run [deferred destructors](nearside_rcu#where-destructors-run).
+#![doc = include_str!("../README.md")]
+
+// # The source
+//
+// This is the visibility half of multi-version concurrency control (MVCC). From the top:
+//
+// - `builder`, `transactions`, `txn`, `prepared`, `snapshot` and `recovery` are the API.
+// - `engine` has what they share. `synced` takes outcomes through the journal, `group` shares its
+//   syncs (group commit: DeWitt et al., 1984), and `registry` lists the prepared transactions.
+// - `running` orders commits by commit sequence number, so that a snapshot is one word. `holds`
+//   keeps it alive with hazard pointers (Michael, 2004), from `nearside-rcu`.
+// - `log` is the commit log, in PostgreSQL's format, on a `WordPool`. `ids` reserves its ids.
+// - `disk` has its files: a redo journal, a control file, and a doublewrite buffer as in InnoDB.
 
 mod builder;
 #[cfg(doctest)]

@@ -15,7 +15,9 @@ use crate::running::{Outcome, View};
 /// change, and any two snapshots agree on the order of commits. While it lives it holds back the
 /// [horizon](crate::Transactions::horizon), and keeps the log open.
 ///
-/// It may be sent to another thread or held across an `.await`. To share one, put it in an `Arc`.
+/// It may be sent to another thread or held across an `.await`. A clone gives the same answers,
+/// and shares a count with its original.
+#[derive(Clone)]
 #[must_use = "a snapshot protects nothing once it is dropped"]
 pub struct Snapshot {
     view: View<Engine>,
@@ -73,7 +75,7 @@ impl Snapshot {
         self.view.first_open()
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_own(&self, id: u64) -> bool {
         self.owner.is_some_and(|owner| owner.get() == id)
             || (self.children.as_ref()).is_some_and(|ids| ids.binary_search(&id).is_ok())

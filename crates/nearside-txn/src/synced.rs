@@ -13,7 +13,6 @@ use crate::engine::{Engine, Request};
 use crate::error::Error;
 use crate::group::{Ticket, Work};
 use crate::holds::{Handle, Hold};
-use crate::running::Set;
 
 type Answer = Result<(), Error>;
 
@@ -26,7 +25,7 @@ impl Work<Request, Answer> for Handle<'_, Engine> {
                 Ok(()) => self.succeed(request),
                 Err(Error::Undecided { cause, .. }) => {
                     self.get().leave_undecided(&request.record.numbers, cause);
-                    Set::of(self).synchronise();
+                    self.synchronise();
                 }
                 Err(_) => self.give_up(request),
             }
@@ -82,7 +81,7 @@ impl Handle<'_, Engine> {
             self.get().registry.remove(id, 0);
         }
         if fact != Fact::Prepare {
-            Set::of(self).end(id, fact == Fact::Commit);
+            self.hold().end(id, fact == Fact::Commit);
         }
     }
 
@@ -93,7 +92,7 @@ impl Handle<'_, Engine> {
             self.get().registry.release(ids[0]);
         } else if fact == Fact::Commit {
             _ = self.get().log.abort(ids[0], &ids[1..]);
-            Set::of(self).end(ids[0], false);
+            self.hold().end(ids[0], false);
         }
     }
 

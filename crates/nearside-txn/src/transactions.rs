@@ -12,7 +12,6 @@ use crate::engine::Engine;
 use crate::error::Error;
 use crate::holds::{Handle, Owner};
 use crate::prepared::Prepared;
-use crate::running::Set;
 use crate::snapshot::Snapshot;
 use crate::status::Status;
 use crate::txn::Txn;
@@ -52,12 +51,12 @@ impl Transactions {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn handle(&self) -> Handle<'_, Engine> {
         self.owner.handle()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn engine(&self) -> &Engine {
         self.handle().get()
     }
@@ -98,7 +97,7 @@ impl Transactions {
     ///
     /// Fails if the id has not begun or has been truncated, or if its page cannot be read.
     pub fn status(&self, id: u64) -> Result<Status, Error> {
-        self.engine().status(id)
+        self.handle().status(id)
     }
 
     /// Blocks until `id` has ended, and returns how.
@@ -150,10 +149,10 @@ impl Transactions {
     /// snapshot. It never decreases.
     ///
     /// It is the lowest id that was running, or had not begun, when the oldest live snapshot was
-    /// taken, or now if there is none. A call that can advance it fences every core and reads one
-    /// word for each snapshot, so call it once for a round of vacuuming, not once for a row.
+    /// taken, or now if there is none. A call that can advance it looks at every snapshot, and
+    /// while calls are frequent snapshots cost a fence. So call it once for a round of vacuuming.
     pub fn horizon(&self) -> u64 {
-        Set::of(&self.handle()).horizon()
+        self.handle().horizon()
     }
 
     /// Makes durable every commit and every `prepare` that has returned, where they are not already.
@@ -211,7 +210,7 @@ impl Transactions {
 
     /// The id that the next transaction or savepoint will get.
     pub fn next_id(&self) -> u64 {
-        self.engine().running.next_id()
+        self.handle().next_id()
     }
 }
 

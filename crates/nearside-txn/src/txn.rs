@@ -9,7 +9,6 @@ use crate::error::Error;
 use crate::holds::{Handle, Hold};
 use crate::log::undecided;
 use crate::registry::{Children, ids_of};
-use crate::running::Set;
 use crate::snapshot::Snapshot;
 
 /// A running transaction. Dropping it aborts it.
@@ -72,9 +71,10 @@ impl Savepoint {
 impl Txn {
     #[inline]
     pub(crate) fn begin(handle: &Handle<'_, Engine>) -> Result<Self, Error> {
+        let (id, hold) = handle.begin()?;
         Ok(Self {
-            id: handle.begin()?,
-            hold: handle.hold(),
+            id,
+            hold,
             children: None,
             on_drop: OnDrop::Abort,
         })
@@ -135,13 +135,12 @@ impl Txn {
     ///
     /// Those of [`begin`](crate::Transactions::begin). The transaction is unaffected.
     pub fn savepoint(&mut self) -> Result<Savepoint, Error> {
-        let handle = self.hold.handle();
-        let id = handle.begin()?;
+        let (id, _) = self.handle().begin()?;
         Arc::make_mut(self.children.get_or_insert_default()).push(id);
-        Set::of(&handle).link(id, self.id);
+        self.hold.link(id, self.id);
         Ok(Savepoint {
             id,
-            engine: handle.get().serial,
+            engine: self.engine().serial,
         })
     }
 
@@ -152,24 +151,23 @@ impl Txn {
     /// Fails, and changes nothing, if the savepoint is another transaction's or has been rolled
     /// back along with an earlier one.
     pub fn rollback_to(&mut self, savepoint: Savepoint) -> Result<(), Error> {
-        let handle = self.hold.handle();
         let at = (self.children().binary_search(&savepoint.id).ok())
-            .filter(|_| savepoint.engine == handle.get().serial)
+            .filter(|_| savepoint.engine == self.engine().serial)
             .ok_or(Error::NoSavepoint {
                 id: savepoint.id,
                 transaction: self.id,
             })?;
         // See `settle` for why an error does not matter.
-        _ = handle
-            .get()
+        _ = self
+            .engine()
             .log
             .abort(savepoint.id, &self.children()[at + 1..]);
         let undone = Arc::make_mut(self.children.get_or_insert_default()).split_off(at);
         // The latest goes first, so that no snapshot has it running without an earlier one.
         for &id in undone.iter().rev() {
-            Set::of(&handle).end(id, false);
+            self.hold.end(id, false);
         }
-        undone.iter().for_each(|&id| handle.get().wake(id));
+        undone.iter().for_each(|&id| self.engine().wake(id));
         Ok(())
     }
 
@@ -203,11 +201,11 @@ impl Txn {
     /// that others saw abort, so stop and recover.
     #[inline]
     pub fn commit_with_lsn(mut self, lsn: u64) -> Result<(), Error> {
-        let engine = self.hold.handle().get();
-        if engine.log.syncs_commits() {
+        if self.engine().log.syncs_commits() {
             return self.hand_over(Fact::Commit, false);
         }
-        engine.running.prefetch(self.id);
+        self.hold.prefetch(self.id);
+        let engine = self.hold.handle().get();
         self.on_drop = OnDrop::AbortUnrecorded;
         engine.log.mark_committed(self.id, self.children(), lsn)?;
         if let Err(error) = engine.catch_up(lsn) {
@@ -275,13 +273,13 @@ impl Txn {
         self.on_drop = OnDrop::Nothing;
         let ids = [&[self.id], self.children()].concat();
         self.engine().leave_undecided(&ids, &cause.to_string());
-        Set::of(&self.handle()).synchronise();
+        self.handle().synchronise();
         ids.iter().for_each(|&id| self.engine().wake(id));
         undecided(self.id, cause)
     }
 
     /// Drops a transaction that has not committed.
-    fn settle(&self) {
+    fn settle(&mut self) {
         let engine = self.engine();
         match self.on_drop {
             OnDrop::Nothing => return,
@@ -297,7 +295,17 @@ impl Txn {
         if self.on_drop == OnDrop::AbortRegistered {
             engine.registry.remove(self.id, 0);
         }
-        self.handle().end(self.id, self.children(), false);
+        self.end(false);
+    }
+
+    /// Leaves the running set, and wakes the waiters. Its status is in the log.
+    #[inline]
+    fn end(&mut self, committed: bool) {
+        self.hold.end(self.id, committed);
+        self.engine().wake(self.id);
+        self.children()
+            .iter()
+            .for_each(|&id| self.engine().wake(id));
     }
 }
 
@@ -306,7 +314,7 @@ impl Drop for Txn {
     fn drop(&mut self) {
         match self.on_drop {
             _ if cfg!(loom) && std::thread::panicking() => {}
-            OnDrop::Commit => self.handle().end(self.id, self.children(), true),
+            OnDrop::Commit => self.end(true),
             _ => self.settle(),
         }
     }

@@ -28,14 +28,21 @@ fn crashed() -> TempDir {
 
 /// Whether the log opens and answers. An answer must be right.
 fn survives(directory: &Path) -> Result<(), Error> {
-    let expected = [(3, Committed), (4, Aborted), (5, Committed), (6, InProgress)];
+    let expected = [
+        (3, Committed),
+        (4, Aborted),
+        (5, Committed),
+        (6, InProgress),
+    ];
     let reader = CommitLog::open_read_only(directory);
     for (id, status) in expected {
         let found = reader.as_ref().ok().and_then(|it| it.status(id).ok());
         assert!(found.is_none_or(|it| it == status), "{id} is {found:?}");
     }
     let txns = Transactions::open(directory)?;
-    expected.into_iter().try_for_each(|(id, status)| txns.status(id).map(|it| assert_eq!(it, status)))
+    expected
+        .into_iter()
+        .try_for_each(|(id, status)| txns.status(id).map(|it| assert_eq!(it, status)))
 }
 
 fn harmed(directory: &TempDir, name: &str, harm: impl FnOnce(&mut Vec<u8>)) -> TempDir {
@@ -75,7 +82,8 @@ fn one_bad_copy_of_a_block_is_repaired_and_two_are_refused() {
             let [first, second] = [0, 512].map(|copy| block * 1024 + copy + at);
             let one = [first, second][at % 2];
             survives(harmed(&directory, name, |bytes| bytes[one] ^= 1).path()).unwrap();
-            let both = |bytes: &mut Vec<u8>| [first, second].into_iter().for_each(|it| bytes[it] ^= 2);
+            let both =
+                |bytes: &mut Vec<u8>| [first, second].into_iter().for_each(|it| bytes[it] ^= 2);
             let image = harmed(&directory, name, both);
             assert_fails!(survives(image.path()), Error::Damaged { .. }, name);
         }
@@ -86,7 +94,9 @@ fn one_bad_copy_of_a_block_is_repaired_and_two_are_refused() {
 fn a_bare_log_does_not_make_a_lost_segment_anew() {
     let directory = tempfile::tempdir().unwrap();
     let log = CommitLog::open(&directory).unwrap();
-    [7, SEGMENT].into_iter().for_each(|id| log.replay(id, Committed).unwrap());
+    [7, SEGMENT]
+        .into_iter()
+        .for_each(|id| log.replay(id, Committed).unwrap());
     drop(log);
     fs::remove_file(directory.path().join(FIRST_SEGMENT)).unwrap();
     let log = CommitLog::open(&directory).unwrap();
@@ -99,24 +109,38 @@ fn a_bare_log_does_not_make_a_lost_segment_anew() {
 fn a_torn_page_of_a_bare_log_is_not_damage() {
     let directory = tempfile::tempdir().unwrap();
     let segment = directory.path().join(FIRST_SEGMENT);
-    let log = CommitLog::builder().frames(4).open(&directory).unwrap();
+    let log = CommitLog::open(&directory).unwrap();
     log.replay(7, Committed).unwrap();
     // Its first write was cut short.
     let cut = harmed(&directory, FIRST_SEGMENT, |bytes| bytes.truncate(100));
-    assert_fails!(CommitLog::open_read_only(&cut).unwrap().status(7), Error::NoPage { .. }, "no page");
+    assert_fails!(
+        CommitLog::open_read_only(&cut).unwrap().status(7),
+        Error::NoPage { .. },
+        "no page"
+    );
     CommitLog::open(&cut).unwrap().replay(7, Committed).unwrap();
 
-    log.checkpoint().unwrap();
+    let others = |range: std::ops::Range<u64>| range.map(|page| SEGMENT + page * PAGE);
+    others(0..16).for_each(|id| log.extend(id).unwrap());
+    drop(log);
     let old = fs::read(&segment).unwrap();
-    [8, PAGE - 1].into_iter().for_each(|id| log.set_status(id, Aborted).unwrap());
-    // Other pages push it out, so it is written and not synced.
-    for id in (1..=8).map(|segment| segment * SEGMENT) {
-        log.replay(id, Committed).unwrap();
+
+    // A scan pushes the page out, so it is written and not synced.
+    let log = CommitLog::builder().frames(4).open(&directory).unwrap();
+    others(0..8).for_each(|id| _ = log.status(id).unwrap());
+    for id in [8, PAGE - 1] {
+        log.set_status(id, Aborted).unwrap();
     }
-    assert!(fs::read(&segment).unwrap() != old);
-    let torn = harmed(&directory, FIRST_SEGMENT, |bytes| bytes[4096..].copy_from_slice(&old[4096..]));
+    others(8..16).for_each(|id| _ = log.status(id).unwrap());
+    let torn = harmed(&directory, FIRST_SEGMENT, |bytes| {
+        assert!(bytes[..4096] != old[..4096] && bytes[4096..] != old[4096..]);
+        bytes[4096..].copy_from_slice(&old[4096..]);
+    });
     for log in [CommitLog::open_read_only(&torn), CommitLog::open(&torn)] {
         let log = log.unwrap();
-        assert_eq!([7, 8].map(|id| log.status(id).unwrap()), [Committed, Aborted]);
+        assert_eq!(
+            [7, 8].map(|id| log.status(id).unwrap()),
+            [Committed, Aborted]
+        );
     }
 }

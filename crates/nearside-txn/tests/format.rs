@@ -72,11 +72,22 @@ fn version_1_with_a_torn_page_is_migrated_and_then_checked() {
 fn a_migration_that_a_crash_cut_short_starts_again() {
     let (migrated, original) = (fixture("v1/bare"), fixture("v1/bare"));
     drop(CommitLog::open(&migrated).unwrap());
-    for (name, copy) in [("control", "control.new"), ("images", "images"), ("journal", "journal")] {
+    for (name, copy) in [
+        ("control", "control.new"),
+        ("images", "images"),
+        ("journal", "journal"),
+    ] {
         let bytes = fs::read(migrated.path().join(format!("nearside.{name}"))).unwrap();
-        fs::write(original.path().join(format!("nearside.{copy}")), &bytes[..700]).unwrap();
+        fs::write(
+            original.path().join(format!("nearside.{copy}")),
+            &bytes[..700],
+        )
+        .unwrap();
         let image = crash_image(original.path());
-        assert_eq!(CommitLog::open(&image).unwrap().status(33 * PAGE).unwrap(), Committed);
+        assert_eq!(
+            CommitLog::open(&image).unwrap().status(33 * PAGE).unwrap(),
+            Committed
+        );
     }
 }
 
@@ -92,7 +103,11 @@ fn damage_to_version_1_is_refused_and_left_as_it_is() {
             flipped[at] ^= 0x10;
             for bad in [&flipped, &good[..at]] {
                 fs::write(&path, bad).unwrap();
-                assert_fails!(Transactions::open(&directory), Error::Damaged { .. } | Error::NewerFormat { .. }, name);
+                assert_fails!(
+                    Transactions::open(&directory),
+                    Error::Damaged { .. } | Error::NewerFormat { .. },
+                    name
+                );
             }
         }
         fs::remove_file(&path).unwrap();
@@ -125,7 +140,12 @@ fn version_2_is_opened() {
     let txns = recovery.finish().unwrap();
     assert_fails!(txns.status(4), Error::Truncated { .. }, "begins at 5");
     let statuses = [5, 7, 8, 9, 10, 11].map(|id| txns.status(id).unwrap());
-    assert_eq!(statuses, [Committed, Committed, InProgress, Aborted, Committed, InProgress]);
+    assert_eq!(
+        statuses,
+        [
+            Committed, Committed, InProgress, Aborted, Committed, InProgress
+        ]
+    );
     assert_eq!(Vec::from_iter(txns.in_doubt()[0].ids()), [8, 11]);
 }
 
@@ -133,7 +153,12 @@ fn version_2_is_opened() {
 fn what_is_written_is_the_latest_version() {
     let (written, recorded) = (write_version_2(), fixture("v2"));
     assert_eq!(file_names(written.path()), file_names(recorded.path()));
-    for file in ["000000000000000", "nearside.control", "nearside.journal", "nearside.images"] {
+    for file in [
+        "000000000000000",
+        "nearside.control",
+        "nearside.journal",
+        "nearside.images",
+    ] {
         let read = |directory: &TempDir| fs::read(directory.path().join(file)).unwrap();
         assert!(read(&written) == read(&recorded), "{file} differs");
     }

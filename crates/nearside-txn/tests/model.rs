@@ -102,8 +102,13 @@ impl World {
             Some(at) => (self.open[at].txn.snapshot(), self.open[at].ids()),
             None => (self.txns.snapshot(), Vec::new()),
         };
+        assert_eq!(snapshot.lowest_running(), self.first_open());
         self.held.push(Held {
-            snapshot,
+            snapshot: if self.random.bool() {
+                snapshot.clone()
+            } else {
+                snapshot
+            },
             time: self.time,
             own,
             first_open: self.first_open(),

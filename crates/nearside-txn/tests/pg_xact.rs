@@ -145,12 +145,18 @@ fn another_block_size_is_refused() {
     let open = |segments: &[(&str, usize)], recorded: Option<u32>| {
         let cluster = tempfile::tempdir().unwrap();
         let [directory, global] = ["pg_xact", "global"].map(|it| cluster.path().join(it));
-        fs::create_dir(&directory).and(fs::create_dir(&global)).unwrap();
+        fs::create_dir(&directory)
+            .and(fs::create_dir(&global))
+            .unwrap();
         for &(name, kib) in segments {
             fs::write(directory.join(name), vec![0x55; kib << 10]).unwrap();
         }
         if let Some(size) = recorded {
-            let control = [&[7; 208][..], &1_234_567_f64.to_ne_bytes(), &size.to_ne_bytes()];
+            let control = [
+                &[7; 208][..],
+                &1_234_567_f64.to_ne_bytes(),
+                &size.to_ne_bytes(),
+            ];
             fs::write(global.join("pg_control"), control.concat()).unwrap();
         }
         CommitLog::open_read_only(directory)
@@ -163,7 +169,11 @@ fn another_block_size_is_refused() {
         (&[("1000", 8)], None),
         (&[("0001", 32)], Some(32_768)),
     ] {
-        assert_fails!(open(segments, recorded), Error::WrongDirectory { .. }, "block size");
+        assert_fails!(
+            open(segments, recorded),
+            Error::WrongDirectory { .. },
+            "block size"
+        );
     }
     open(&[("0000", 256), ("0001", 128)], None).unwrap();
     open(&[("0000", 128), ("0001", 8)], Some(8192)).unwrap();

@@ -170,3 +170,22 @@ fn the_last_handle_of_any_kind_closes_the_log() {
     drop(last);
     assert_eq!(std::sync::Arc::strong_count(&alive), 1);
 }
+
+#[test]
+fn a_clone_holds_the_horizon_until_the_last_is_dropped() {
+    let txns = Transactions::in_memory();
+    let txn = txns.begin().unwrap();
+    let original = txn.snapshot();
+    txn.abort();
+    let mut clones = std::thread::scope(|scope| {
+        let threads = [(); 4].map(|()| scope.spawn(|| original.clone().clone()));
+        Vec::from(threads.map(|it| it.join().unwrap()))
+    });
+    drop(original);
+    commit_many(&txns, MANY);
+    while let Some(clone) = clones.pop() {
+        assert_eq!((txns.horizon(), clone.lowest_running()), (3, 3));
+        assert!(clone.sees(3).unwrap() && !clone.sees(4).unwrap());
+    }
+    assert_eq!(txns.horizon(), txns.next_id());
+}

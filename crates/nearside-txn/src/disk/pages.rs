@@ -85,18 +85,28 @@ impl Pages {
         let zeros = Page::new();
         let contents = Vec::from_iter(pages.iter().map(|&page| (page, &zeros.0[..])));
         self.write_together(&contents).map_err(Error::store)?;
-        self.unfinished.write().retain(|it| pages.binary_search(it).is_err());
+        self.unfinished
+            .write()
+            .retain(|it| pages.binary_search(it).is_err());
         Ok(())
     }
 
     /// Writes `pages`, and leaves none of them held back in the store.
     fn write_together(&self, pages: &[(u64, &[u8])]) -> io::Result<()> {
-        let hand_over = |&(page, contents): &(u64, &[u8])| self.store.write_pages(page, &[contents]).map(drop);
-        if pages.iter().try_for_each(hand_over).and_then(|()| self.store.submit()).is_ok() {
+        let hand_over =
+            |&(page, contents): &(u64, &[u8])| self.store.write_pages(page, &[contents]).map(drop);
+        if pages
+            .iter()
+            .try_for_each(hand_over)
+            .and_then(|()| self.store.submit())
+            .is_ok()
+        {
             return Ok(());
         }
         // Those would fail every later sync, whereas a page whose own write fails is dropped.
-        let results = pages.iter().map(|&(page, contents)| self.store.write(page, contents));
+        let results = pages
+            .iter()
+            .map(|&(page, contents)| self.store.write(page, contents));
         results.fold(Ok(()), Result::and)
     }
 
@@ -108,7 +118,10 @@ impl Pages {
     /// Overwrites up to [`PLACES`] pages, with one sync of their images.
     fn overwrite(&self, pages: &[(u64, &[u8])]) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        let unused = writer.places.iter().filter(|&&place| place == Place::Unused);
+        let unused = writer
+            .places
+            .iter()
+            .filter(|&&place| place == Place::Unused);
         let has_image = |&(page, _): &(u64, _)| writer.places.contains(&Place::Written(page));
         if unused.count() < pages.len() || pages.iter().any(has_image) {
             writer.sync(&*self.store)?;
@@ -116,9 +129,10 @@ impl Pages {
         let mut places = Vec::new();
         for &(page, contents) in pages {
             let find = |wanted| writer.places.iter().position(|&place| place == wanted);
-            let place = (find(Place::Unwritten(page)).or(find(Place::Unused))).ok_or_else(|| {
-                io::Error::other("too many other pages have failed to be written")
-            })?;
+            let place =
+                (find(Place::Unwritten(page)).or(find(Place::Unused))).ok_or_else(|| {
+                    io::Error::other("too many other pages have failed to be written")
+                })?;
             writer.places[place] = Place::Unwritten(page);
             writer.images.write(place, page, contents)?;
             places.push(place);

@@ -12,12 +12,12 @@ use nearside_sync::atomic::AtomicU32;
 const SIDE: usize = if cfg!(loom) { 1 } else { 16 };
 const SQUARE: usize = SIDE * SIDE;
 
-pub(super) struct Seats {
+pub(super) struct Slots {
     words: Box<[AtomicU32]>,
     len: usize,
 }
 
-impl Seats {
+impl Slots {
     /// They hold zeros.
     pub(super) fn new(len: usize) -> Self {
         let words = iter::repeat_with(AtomicU32::default).take(len.next_multiple_of(SQUARE));
@@ -35,20 +35,20 @@ impl Seats {
         size_of_val(&*self.words)
     }
 
-    /// Asks for the line of `seat`, to write it later.
-    #[inline(always)]
-    pub(super) fn prefetch(&self, seat: usize) {
-        nearside_numa::raw::prefetch_to_write(&self[seat]);
+    /// Asks for the line of `slot`, to write it later.
+    #[inline]
+    pub(super) fn prefetch(&self, slot: usize) {
+        nearside_numa::raw::prefetch_to_write(&self[slot]);
     }
 }
 
-impl Index<usize> for Seats {
+impl Index<usize> for Slots {
     type Output = AtomicU32;
 
-    #[inline(always)]
+    #[inline]
     #[allow(clippy::modulo_one, reason = "under loom nothing is transposed")]
-    fn index(&self, seat: usize) -> &AtomicU32 {
-        let (row, column) = (seat % SQUARE / SIDE, seat % SIDE);
-        &self.words[seat - seat % SQUARE + column * SIDE + row]
+    fn index(&self, slot: usize) -> &AtomicU32 {
+        let (row, column) = (slot % SQUARE / SIDE, slot % SIDE);
+        &self.words[slot - slot % SQUARE + column * SIDE + row]
     }
 }
