@@ -179,6 +179,22 @@ fn latency_is_that_of_one_operation_and_needs_enough_samples() {
 }
 
 #[test]
+fn an_operation_longer_than_a_turn_counts_in_part_and_untimed_threads_not_at_all() {
+    const PAUSE: Duration = Duration::from_millis(20);
+    let latencies = Latencies::default();
+    let pause = |thread| if thread == 0 { PAUSE } else { Duration::ZERO };
+    let sleep = |thread| Box::new(move |_| std::thread::sleep(pause(thread))) as Batch;
+    let mut race = race(2, 2, Length::Time(Duration::from_millis(1)));
+    race.timing(|thread| thread == 0);
+    let rate = race
+        .add_sampled("sleep", &latencies, sleep)
+        .run()
+        .rate("sleep");
+    assert!(0.0 < rate && rate <= 1.0 / PAUSE.as_secs_f64(), "{rate}");
+    assert!(latencies.quantile(0.0).unwrap() >= PAUSE.as_nanos() as u64 / 2);
+}
+
+#[test]
 fn threads_that_sleep_at_the_gate_are_woken_by_an_arrival_or_a_panic() {
     for panics in [false, true] {
         let mut race = race(3, 1, Length::Calls(1));

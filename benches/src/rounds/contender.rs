@@ -13,8 +13,8 @@ pub(super) const CLOCK_INTERVAL: Duration = Duration::from_micros(50);
 /// One thread's part of a turn.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Lap {
-    pub(super) operations: u64,
-    /// From the common start to this thread's finish.
+    pub(super) operations: f64,
+    /// The time that they took, from the common start.
     pub(super) elapsed: Duration,
 }
 
@@ -22,7 +22,7 @@ impl Lap {
     pub(super) fn since(start: Instant, operations: u64) -> Self {
         let elapsed = start.elapsed();
         Self {
-            operations,
+            operations: operations as f64,
             elapsed,
         }
     }

@@ -36,7 +36,7 @@ struct Post {
 /// Contenders to be timed against each other.
 ///
 /// A contender's rate is the operations of all its threads over the time from their common start
-/// to the last one's finish.
+/// to the last one's finish, or for a sampled one over the length of the turn.
 pub struct Race<'a> {
     threads: usize,
     cpus: Vec<u32>,
@@ -293,10 +293,10 @@ fn turn(posts: &[Post], contender: usize) -> Result<Vec<Lap>, Abandoned> {
 }
 
 fn rate(laps: &[Lap]) -> f64 {
-    let (mut operations, mut elapsed) = (0, Duration::from_nanos(1));
+    let (mut operations, mut elapsed) = (0.0, Duration::from_nanos(1));
     for lap in laps {
         operations += lap.operations;
         elapsed = elapsed.max(lap.elapsed);
     }
-    operations as f64 / elapsed.as_secs_f64()
+    operations / elapsed.as_secs_f64()
 }

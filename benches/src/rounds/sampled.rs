@@ -7,6 +7,7 @@
 //!
 //! From the gate to the end of the turn, a thread writes only memory of its own.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -88,34 +89,40 @@ impl Worker<'_> {
         let Length::Time(time) = length else {
             panic!("a sampled turn lasts for a time");
         };
-        let start = gate.start()? + time.mul_f64(LEAD_IN);
-        // Starting small bounds the overrun if the other threads slow this one down.
-        let mut size = 1;
-        self.repeat_until(start, &mut size);
-        if !std::mem::replace(&mut self.is_warm, true) {
-            return Ok(Lap::default());
-        }
+        let opened = gate.start()?;
+        let start = opened + time.mul_f64(LEAD_IN);
         let end = start + time.mul_f64(1.0 + SAMPLING);
-        if !self.is_timed {
-            self.repeat_until(end, &mut size);
+        let is_warm = std::mem::replace(&mut self.is_warm, true);
+        if !is_warm || !self.is_timed {
+            self.work(opened, if is_warm { end..end } else { start..start });
             return Ok(Lap::default());
         }
-        let operations = self.repeat_until(start + time, &mut size);
-        let lap = Lap::since(start, operations);
+        let operations = self.work(opened, start..start + time);
         self.sample_until(end);
-        Ok(lap)
+        Ok(Lap {
+            operations,
+            elapsed: time,
+        })
     }
 
-    fn repeat_until(&mut self, deadline: Instant, size: &mut u64) -> u64 {
-        let (mut operations, mut before) = (0, Instant::now());
+    /// Works from `before` until `window` has ended, and returns the operations that fell in it.
+    ///
+    /// A batch across an edge counts in part. A thread that is slow, or off its CPU when the window
+    /// ends, therefore does not lengthen the turn for the others.
+    fn work(&mut self, mut before: Instant, window: Range<Instant>) -> f64 {
+        // Starting small bounds the overrun if the other threads slow this one down.
+        let (mut operations, mut size) = (0.0, 1);
         loop {
-            (self.batch)(*size);
-            operations += *size;
+            (self.batch)(size);
             let now = Instant::now();
-            if now >= deadline {
+            let inside = (now.min(window.end)).saturating_duration_since(before.max(window.start));
+            if !inside.is_zero() {
+                operations += size as f64 * inside.div_duration_f64(now - before);
+            }
+            if now >= window.end {
                 return operations;
             }
-            *size = next_size(*size, now - before);
+            size = next_size(size, now - before);
             before = now;
         }
     }

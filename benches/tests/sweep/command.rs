@@ -55,6 +55,7 @@ fn every_listed_case_is_timed_with_every_structure_and_placement() {
     assert_eq!(report["unfinished"], Value::Null);
     assert_eq!(report["sections"][0]["id"], "summary");
     assert!(!progress.contains("left out"), "{progress}");
+    let default = names("");
     for case in &names("--all") {
         assert!(progress.contains(case), "{progress}");
         let rows = rows(&report, case);
@@ -68,7 +69,13 @@ fn every_listed_case_is_timed_with_every_structure_and_placement() {
         for row in timed {
             assert!(row["threads"] == 2 || case.ends_with("crowded"), "{case}");
             assert!(row["rate"].as_f64().unwrap() > 0.0, "{case}: {row}");
-            assert_eq!(row["p50"].is_null(), row["memory"].is_null(), "{case}");
+            // A subject that each turn uses up has neither memory nor latency.
+            if let Some(bytes) = row["memory"].as_u64() {
+                assert!(bytes > 0 || !default.contains(case), "{case}: {row}");
+                // A median needs two samples, and each timed thread is sure of only one.
+                let times_one = case.ends_with("bystander") || case.ends_with("horizon");
+                assert!(row["p50"].as_u64() > Some(0) || times_one, "{case}: {row}");
+            }
         }
     }
     let placed = "HashMap WordMap Cache Pool::read_at Pool::read WordPool".split(' ');
