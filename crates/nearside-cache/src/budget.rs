@@ -3,7 +3,7 @@
 //! While there is plenty, a shard leases more than it needs, in proportion to what is left, and
 //! so seldom touches the pool.
 //! When the pool first runs dry the spare leases are recalled, so that nothing is evicted while
-//! there is room anywhere, except by writers that overlap the recall. From then on a shard pays for
+//! there is room anywhere, except in a shard that was locked at the time. From then on a shard pays for
 //! a new entry with its own victims, and again leaves the pool alone.
 //!
 //! Room that an invalidation frees in a full cache goes through the pool, so that any shard can
@@ -11,13 +11,13 @@
 //! shards keep a little for themselves instead.
 //!
 //! # Invariants
-//! - B1: `limit` = `free` + the weight of all resident entries + all spare leases + all purses.
+//! - ACCOUNTED: `limit` = `free` + the weight of all resident entries + all spare leases.
 //!   `free` is negative only after the limit has been lowered; until then the bound holds.
-//! - B2: `pinned` never exceeds `limit`.
+//! - PINS_FIT: `pinned` never exceeds `limit`.
 //!
 //! These are amounts, and publish no memory: shard locks order the entries themselves.
 //!
-//! Model: `loom_budget_holds_across_shards`.
+//! Models: `loom_budget_holds_across_shards`, `loom_pins_against_a_lowered_budget`.
 
 use std::mem;
 
@@ -26,27 +26,29 @@ use nearside_sync::atomic::{AtomicBool, AtomicI64};
 use nearside_sync::unmodelled::{self, AtomicU64};
 use nearside_sync::{CachePadded, Mutex};
 
+use crate::entry::Kind;
 use crate::error::BudgetError;
-use crate::slack::Slack;
 
 /// Budgets are cut down to this, which leaves room for sums.
 pub(crate) const LARGEST: u64 = 1 << 60;
-/// The slack of an entry budget is never less than this.
-const LEAST_SLACK_ENTRIES: u64 = 4096;
 
 /// What a budget counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
     Entries,
     Bytes,
+    /// Whatever the weigher says, with nothing added.
+    Weight,
 }
 
-impl Unit {
-    fn slack(self, limit: u64) -> u64 {
-        match self {
-            Self::Entries => (limit / 4).max(LEAST_SLACK_ENTRIES),
-            Self::Bytes => limit / 4,
-        }
+/// The builder's name for a budget.
+pub(crate) fn setting_of(kind: Kind, unit: Unit) -> &'static str {
+    match (kind, unit) {
+        (Kind::Found, Unit::Entries) => "max_entries",
+        (Kind::Found, Unit::Bytes) => "max_bytes",
+        (Kind::Found, Unit::Weight) => "max_weight",
+        (Kind::Absent, Unit::Bytes) => "max_negative_bytes",
+        (Kind::Absent, _) => "max_negative_entries",
     }
 }
 
@@ -56,7 +58,7 @@ pub(crate) struct Budget {
     limit: AtomicU64,
     /// The weight of the entries that cannot be evicted.
     pinned: AtomicU64,
-    /// Held to raise `pinned` or to change `limit` (B2).
+    /// Held to raise `pinned` or to change `limit` (PINS_FIT).
     terms: Mutex<()>,
     /// The logarithm of the number of shards.
     shard_bits: u32,
@@ -64,7 +66,6 @@ pub(crate) struct Budget {
     /// Whether a writer has lost a race for the last room since the pool ran dry.
     contested: unmodelled::AtomicBool,
     free: CachePadded<AtomicI64>,
-    pub(crate) slack: Slack,
 }
 
 impl Budget {
@@ -79,10 +80,6 @@ impl Budget {
             dry: AtomicBool::new(false),
             contested: false.into(),
             free: CachePadded::new(AtomicI64::new(limit as i64)),
-            slack: match unit {
-                Unit::Entries => Slack::of_entries(unit.slack(limit), shards),
-                Unit::Bytes => Slack::new(unit.slack(limit), shards),
-            },
         }
     }
 
@@ -100,7 +97,6 @@ impl Budget {
             return Err(BudgetError::BelowPinned { setting, pinned });
         }
         let change = limit as i64 - self.limit.swap(limit, Relaxed) as i64;
-        self.slack.resize(self.unit.slack(limit));
         self.add(change);
         Ok(())
     }
@@ -111,7 +107,7 @@ impl Budget {
         weight + self.pinned.load(Relaxed) <= self.limit() + unpinned
     }
 
-    /// Exchanges a pinned weight of `old` for one of `new`, if B2 allows.
+    /// Exchanges a pinned weight of `old` for one of `new`, if PINS_FIT allows.
     pub(crate) fn repin(&self, old: u64, new: u64) -> bool {
         let _terms = self.terms.lock();
         let fits = self.could_hold(new, old);
@@ -121,8 +117,11 @@ impl Budget {
         fits
     }
 
+    #[inline]
     pub(crate) fn unpin(&self, weight: u64) {
-        self.pinned.fetch_sub(weight, Relaxed);
+        if weight > 0 {
+            self.pinned.fetch_sub(weight, Relaxed);
+        }
     }
 
     /// Whether the pool has run out, and has not been much refilled since.
@@ -145,11 +144,21 @@ impl Budget {
         self.free.load(Relaxed) < 0
     }
 
+    #[inline]
+    pub(crate) fn has_room(&self) -> bool {
+        self.free.load(Relaxed) > 0
+    }
+
+    /// The most that can be in use now.
+    pub(crate) fn ceiling(&self) -> u64 {
+        self.limit() + self.free.load(Relaxed).min(0).unsigned_abs()
+    }
+
     /// How much a shard may keep that it is not using.
     #[inline]
     fn allowance(&self) -> u64 {
         // A full cache's victims seldom weigh just what is needed: the odd bytes stay put.
-        let exact = self.unit == Unit::Entries && self.is_dry() && !self.contested.load(Relaxed);
+        let exact = self.unit != Unit::Bytes && self.is_dry() && !self.contested.load(Relaxed);
         match u64::try_from(self.free.load(Relaxed)) {
             Ok(free) if !exact => (free / 4).max(self.limit() / 256) >> self.shard_bits,
             _ => 0,
@@ -157,6 +166,7 @@ impl Budget {
     }
 
     /// Cuts a shard's spare lease if it is more than the shard may keep.
+    #[inline]
     pub(crate) fn take_back_surplus(&self, spare: &mut u64) {
         let allowance = self.allowance();
         if *spare > allowance {
@@ -165,7 +175,7 @@ impl Budget {
     }
 
     /// Leases out `need` and perhaps some more, or else whatever is left.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&self, need: u64) -> u64 {
         if self.free.load(Relaxed) <= 0 {
             return 0;
@@ -203,32 +213,6 @@ impl Budget {
         if free > (self.limit() / 32) as i64 + 1 && self.is_dry() {
             self.dry.store(false, Relaxed);
         }
-    }
-}
-
-/// Room that a writer has gathered and carries between locks, so that others cannot take it.
-#[derive(Debug)]
-pub(crate) struct Purse<'b> {
-    budget: &'b Budget,
-    pub(crate) amount: u64,
-}
-
-impl<'b> Purse<'b> {
-    #[inline]
-    pub(crate) fn new(budget: &'b Budget) -> Self {
-        Self { budget, amount: 0 }
-    }
-
-    #[inline]
-    pub(crate) fn give_back(&mut self) {
-        self.budget.give(mem::take(&mut self.amount));
-    }
-}
-
-impl Drop for Purse<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.give_back();
     }
 }
 

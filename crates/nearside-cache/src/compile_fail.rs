@@ -20,6 +20,12 @@ nearside_sync::compile_fail_tests! {
     accepts {} refuses { drop(cache); }
     { drop(held); }
 
+    a_guard_borrows_its_cache: E0505
+    { let cache = nearside_cache::Cache::<u8, u8>::builder().max_entries(1).build().unwrap();
+      let held = cache.withhold(&1); }
+    accepts {} refuses { drop(cache); }
+    { drop(held); }
+
     a_value_borrows_its_ref: E0505
     { let cache = nearside_cache::Cache::<u8, u8>::builder().max_entries(1).build().unwrap();
       let found = cache.get(&1).found(); let held = found.as_deref(); }
@@ -45,17 +51,17 @@ nearside_sync::compile_fail_tests! {
     values_are_sync: E0277
     { type T = }
     accepts { u8 } refuses { std::cell::Cell<u8> }
-    { ; let _: Option<nearside_cache::Cache<u8, T>> = None; }
+    { ; _ = nearside_cache::Cache::<u8, T>::builder().max_entries(1).build(); }
 
     keys_are_send: E0277
     { type T = }
-    accepts { u8 } refuses { std::sync::MutexGuard<'static, u8> }
-    { ; let _: Option<nearside_cache::Cache<T, u8>> = None; }
+    accepts { u8 } refuses { std::marker::PhantomData<std::sync::MutexGuard<'static, u8>> }
+    { ; _ = nearside_cache::Cache::<T, u8>::builder().max_entries(1).build(); }
 
     a_cache_stores_nothing_borrowed: E0597
     { let text = String::new(); let lent: &str = }
     accepts { "" } refuses { &text }
-    { ; nearside_cache::Cache::builder().max_entries(1).build().unwrap().insert(1, lent); }
+    { ; _ = nearside_cache::Cache::builder().max_entries(1).build().unwrap().insert(1, lent); }
 
     a_cache_is_invariant: E0308
     { type T = }

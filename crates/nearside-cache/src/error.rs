@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use std::any::Any;
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use nearside_numa::PlacementError;
 #[non_exhaustive]
 pub enum BuildError {
     /// The cache was given no budget.
-    #[error("a cache needs `max_entries` or `max_bytes`")]
+    #[error("a cache needs `max_entries`, `max_bytes` or `max_weight`")]
     NoBudget,
     /// Two settings exclude each other.
     #[error("`{setting}` contradicts `{other}`: choose one")]
@@ -42,7 +44,7 @@ pub enum BuildError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BudgetError {
-    /// The budget counts entries and was given bytes, or the other way round.
+    /// The budget counts in another unit.
     #[error("`{setting}` cannot be set on a cache that was built with `{built_with}`")]
     #[non_exhaustive]
     WrongUnit {
@@ -98,5 +100,49 @@ impl<E: fmt::Display> fmt::Display for LoadError<E> {
     }
 }
 
-// `E` need not be an `Error`, so that `?` also works with `String` and with boxed errors.
-impl<E: fmt::Debug + fmt::Display> std::error::Error for LoadError<E> {}
+/// The source is the loader's error. For one that is not an `Error`, see [`LoadError::boxed`].
+impl<E: Error + 'static> Error for LoadError<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Failed(error) => Some(&**error),
+            Self::Recursive | Self::TimedOut | Self::KeyMismatch => None,
+        }
+    }
+}
+
+impl<E: fmt::Debug + fmt::Display + Send + Sync + 'static> LoadError<E> {
+    /// Makes an [`Error`] of a failure whose loader's error is not one, such as a `String` or a
+    /// `Box<dyn Error + Send + Sync>`. The causes of the latter are kept.
+    ///
+    /// ```
+    /// use nearside_cache::{Cache, LoadError};
+    ///
+    /// let ports = Cache::<String, u16>::builder().max_entries(100).build()?;
+    /// let look_up = || Ok::<_, String>(Some(5432));
+    /// let port = ports.get_or_load("postgres", look_up).map_err(LoadError::boxed)?;
+    /// assert_eq!(port.as_deref(), Some(&5432));
+    /// # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
+    /// ```
+    pub fn boxed(self) -> Box<dyn Error + Send + Sync> {
+        Box::new(Boxed(self))
+    }
+}
+
+#[derive(Debug)]
+struct Boxed<E>(LoadError<E>);
+
+impl<E: fmt::Display> fmt::Display for Boxed<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<E: fmt::Debug + fmt::Display + 'static> Error for Boxed<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        let LoadError::Failed(error) = &self.0 else {
+            return None;
+        };
+        let boxed = <dyn Any>::downcast_ref::<Box<dyn Error + Send + Sync>>(&**error)?;
+        Some(&**boxed)
+    }
+}

@@ -1,129 +1,203 @@
-//! When entries expire, and finding those that have.
+//! When an entry expires or is due for a refresh.
 //!
-//! A lookup checks the deadline itself, so an expired entry is never served. Removing it is left
-//! to the shard's later writes, which find it by an alarm.
+//! A lookup checks the deadline itself, so an expired entry is never served, whenever it is
+//! removed. The coarse clock decides every hit but those close to a deadline.
+//!
+//! Model: `loom_expiry_against_reload`.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use crate::clock::Clock;
-use crate::entry::{Entry, Kind, NEVER, Time};
+use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::unmodelled::{AtomicBool, AtomicU64};
 
-/// The latest deadline that still marks an entry as timed.
-const LATEST: Time = NEVER - 1;
-/// A hit rewrites an entry's time of last use at most this many times in its time to idle.
+use crate::clock::{Estimate, NEVER, Source, Time, nanos};
+use crate::entry::{Node, Pending, Word};
+
+/// A hit rewrites an entry's time of last use about this many times in its time to idle, at most.
 const IDLE_GRAINS: Time = 1024;
+/// How often lookups go round the shards for entries that have expired.
+const UPKEEP_PERIOD: Time = 20_000_000;
 
-fn nanos(duration: Duration) -> Time {
-    duration.as_nanos().min(LATEST.into()) as Time
+/// What a use of an entry finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Age {
+    Fresh,
+    /// It may be served, and should be loaded again.
+    Ripe,
+    Expired,
+}
+
+impl Age {
+    pub(crate) fn is_live(self) -> bool {
+        self != Self::Expired
+    }
 }
 
 pub(crate) struct Expiry {
-    clock: Box<dyn Clock>,
+    clock: Source,
     idle: Option<Time>,
+    refresh: Option<Time>,
+    /// Whether any entry has been timed. Until then, the clock is not read.
+    is_in_use: AtomicBool,
+    /// When a lookup is next to do upkeep.
+    next_upkeep: AtomicU64,
 }
 
 impl Expiry {
-    pub(crate) fn new(clock: Box<dyn Clock>, idle: Option<Duration>) -> Self {
-        let idle = idle.map(nanos);
-        Self { clock, idle }
+    pub(crate) fn new(clock: Source, idle: Option<Duration>, refresh: Option<Duration>) -> Self {
+        Self {
+            clock,
+            idle: idle.map(nanos),
+            refresh: refresh.map(nanos),
+            is_in_use: AtomicBool::new(false),
+            next_upkeep: AtomicU64::new(0),
+        }
     }
 
+    /// Whether time passes for this cache.
+    pub(crate) fn has_clock(&self) -> bool {
+        nearside_sync::time::HAS_CLOCK || matches!(self.clock, Source::Custom(_))
+    }
+
+    #[inline]
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.is_in_use.load(Relaxed)
+    }
+
+    /// The time, or zero if nothing can have expired. No lock may be held.
+    #[inline]
     pub(crate) fn now(&self) -> Time {
-        nanos(self.clock.now()).min(LATEST - 1)
+        if self.is_in_use() {
+            self.clock.now()
+        } else {
+            0
+        }
     }
 
-    /// The end of life and the time of last use of an entry that is stored now.
-    #[inline]
-    pub(crate) fn start(&self, time_to_live: Option<Duration>) -> (Time, Time) {
-        if time_to_live.is_none() && self.idle.is_none() {
-            return (NEVER, 0);
+    /// Starts the life of `entry`, and returns what `now` would.
+    pub(crate) fn start<K, V>(
+        &self,
+        entry: &mut Pending<K, V>,
+        time_to_live: Option<Duration>,
+    ) -> Time {
+        let is_timed = time_to_live.is_some() || self.idle.is_some() || self.refresh.is_some();
+        entry.set_timed(is_timed);
+        if is_timed && !self.is_in_use() {
+            self.is_in_use.store(true, Relaxed);
         }
         let now = self.now();
-        let expires = time_to_live.map_or(LATEST, |ttl| (now + nanos(ttl)).min(LATEST));
-        (expires, self.idle.map_or(0, |_| now))
+        let after = |time: Option<Time>| time.map_or(NEVER, |time| (now + time).min(NEVER));
+        entry.write(Word::Expires, after(time_to_live.map(nanos)));
+        entry.write(Word::LastUse, now);
+        entry.write(Word::Refresh, after(self.refresh));
+        now
     }
 
-    pub(crate) fn deadline<K, V>(&self, entry: &Entry<K, V>) -> Time {
-        let idle = self.idle.map_or(NEVER, |idle| entry.last_used() + idle);
-        entry.expires().min(idle)
-    }
-
+    /// When the entry expires, unless it is used before.
     #[inline]
-    pub(crate) fn is_live<K, V>(&self, entry: &Entry<K, V>) -> bool {
-        !entry.is_timed() || self.now() < self.deadline(entry)
-    }
-
-    /// Records a use of `entry` and returns its kind, unless it has expired.
-    #[inline(always)]
-    pub(crate) fn try_use<K, V>(&self, entry: &Entry<K, V>) -> Option<Kind> {
-        let Some(kind) = entry.kind_if_untimed() else {
-            return self.try_use_timed(entry).then(|| entry.kind());
+    pub(crate) fn deadline(&self, node: Node) -> Time {
+        let Some(expires) = node.read(Word::Expires).filter(|_| node.is_timed()) else {
+            return NEVER;
         };
-        entry.reference();
-        Some(kind)
-    }
-
-    #[cold]
-    fn try_use_timed<K, V>(&self, entry: &Entry<K, V>) -> bool {
-        let now = self.now();
-        if now >= self.deadline(entry) {
-            return false;
-        }
         match self.idle {
-            Some(idle) => entry.reference_at(now, idle / IDLE_GRAINS),
-            None => entry.reference(),
+            Some(idle) => expires.min(node.read(Word::LastUse).unwrap_or(NEVER) + idle),
+            None => expires,
         }
-        true
-    }
-}
-
-/// Times at which to look at the entries with a given hash.
-///
-/// Every timed entry has an alarm no later than its deadline. An alarm outlives an entry that is
-/// removed early, so removal costs nothing here; the heap is rebuilt when half of it is stale.
-#[derive(Debug, Default)]
-pub(crate) struct Alarms(BinaryHeap<Reverse<(Time, u64)>>);
-
-impl Alarms {
-    /// The most that the heap takes for each entry of a shard that has timed entries.
-    pub(crate) const BYTES_PER_ENTRY: usize = 3 * size_of::<(Time, u64)>();
-    const FEW: usize = 8;
-
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
-    pub(crate) fn set(&mut self, at: Time, hash: u64) {
-        if self.0.len() == self.0.capacity() {
-            self.0.reserve_exact(self.0.len() / 4 + Self::FEW);
+    /// Whether the entry may be served. This is not a use.
+    pub(crate) fn is_live(&self, node: Node) -> bool {
+        !node.is_timed() || {
+            let (estimate, deadline) = (self.clock.estimate(), self.deadline(node));
+            estimate.at_most < deadline || self.clock.refine(estimate) < deadline
         }
-        self.0.push(Reverse((at, hash)));
     }
 
-    /// The hash of the earliest alarm, if its time has come.
-    pub(crate) fn due(&self, now: Time) -> Option<u64> {
-        let &Reverse((at, hash)) = self.0.peek()?;
-        (at <= now).then_some(hash)
-    }
-
-    pub(crate) fn dismiss(&mut self) {
-        self.0.pop();
-    }
-
-    /// Whether the heap is too large for a shard of `entries`.
+    /// Records a use of a timed entry, if it is fresh and there is nothing else to do. Otherwise
+    /// the caller goes on to `use_entry`.
     #[inline]
-    pub(crate) fn is_bloated(&self, entries: usize) -> bool {
-        let (len, capacity) = (self.0.len(), self.0.capacity());
-        capacity > 0 && (len > 2 * entries + Self::FEW || capacity > 3 * (entries + Self::FEW))
+    pub(crate) fn try_use(&self, node: Node) -> bool {
+        let estimate = self.clock.estimate();
+        let is_plain = self.idle.is_none() && self.refresh.is_none();
+        let expires = node.read(Word::Expires).unwrap_or(0);
+        if estimate.about >= self.next_upkeep.load(Relaxed) {
+            false
+        } else if is_plain && estimate.at_most < expires {
+            true
+        } else {
+            self.try_use_at(node, estimate)
+        }
     }
 
-    /// Replaces all alarms.
-    #[cold]
-    pub(crate) fn reset(&mut self, alarms: impl Iterator<Item = (Time, u64)>) {
-        self.0 = alarms.map(Reverse).collect();
-        self.0.shrink_to_fit();
+    #[inline(never)]
+    fn try_use_at(&self, node: Node, estimate: Estimate) -> bool {
+        let refresh = node.read(Word::Refresh).unwrap_or(NEVER);
+        let is_noted = self.is_noted(node, estimate.about + Estimate::TICK);
+        if is_noted && estimate.at_most < self.deadline(node).min(refresh) {
+            return true;
+        }
+        let now = self.clock.refine(estimate);
+        // A copy's use has to be passed on to its original.
+        (!node.is_copy() || self.is_noted(node, now)) && self.use_at(node, now) == Age::Fresh
+    }
+
+    /// Whether a use at `now` need not be written down.
+    fn is_noted(&self, node: Node, now: Time) -> bool {
+        let last_use = node.read(Word::LastUse);
+        (self.idle.zip(last_use)).is_none_or(|(idle, last)| now <= last + idle / IDLE_GRAINS)
+    }
+
+    fn use_at(&self, node: Node, now: Time) -> Age {
+        if now >= self.deadline(node) {
+            return Age::Expired;
+        }
+        if let Some(last_use) = node
+            .word(Word::LastUse)
+            .filter(|_| !self.is_noted(node, now))
+        {
+            last_use.store(now, Relaxed);
+        }
+        match node.read(Word::Refresh) {
+            Some(refresh) if now >= refresh => Age::Ripe,
+            _ => Age::Fresh,
+        }
+    }
+
+    /// Records a use of the entry, unless it has expired.
+    pub(crate) fn use_entry(&self, node: Node) -> Age {
+        let age = if node.is_timed() {
+            self.use_at(node, self.clock.now())
+        } else {
+            Age::Fresh
+        };
+        if age.is_live() {
+            node.reference();
+        }
+        age
+    }
+
+    /// Passes a use of `original` on to a copy.
+    pub(crate) fn copy_use(&self, original: Node, copy: Node) {
+        let last_use = original.read(Word::LastUse).zip(copy.word(Word::LastUse));
+        if let Some((time, word)) = last_use.filter(|&(time, word)| word.load(Relaxed) < time) {
+            word.store(time, Relaxed);
+        }
+    }
+
+    /// Whether the caller should do a round of upkeep. Few of those who ask at once are told to.
+    pub(crate) fn claim_upkeep(&self) -> bool {
+        self.is_in_use() && {
+            let now = self.clock.estimate().about;
+            let is_due = now >= self.next_upkeep.load(Relaxed);
+            if is_due {
+                self.next_upkeep.store(now + UPKEEP_PERIOD, Relaxed);
+            }
+            is_due
+        }
+    }
+
+    /// Leaves the rest of a round to the next lookup.
+    pub(crate) fn hurry_upkeep(&self) {
+        self.next_upkeep.store(0, Relaxed);
     }
 }

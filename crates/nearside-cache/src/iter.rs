@@ -4,8 +4,9 @@ use std::iter::FusedIterator;
 use std::ops::Range;
 use std::{fmt, vec};
 
-use crate::shard::Core;
-use crate::store::Held;
+use crate::cache::Cache;
+use crate::entry::{Held, Node};
+use crate::store::Store;
 
 /// One entry of a cache, kept alive as a [`Ref`](crate::Ref) keeps a value.
 pub struct EntryRef<'a, K, V>(Held<'a, K, V>);
@@ -13,7 +14,7 @@ pub struct EntryRef<'a, K, V>(Held<'a, K, V>);
 impl<K, V> EntryRef<'_, K, V> {
     /// The key.
     pub fn key(&self) -> &K {
-        &self.0.key
+        self.0.key()
     }
 
     /// The value, or `None` for a negative entry.
@@ -29,49 +30,88 @@ impl<K: fmt::Debug, V: fmt::Debug> fmt::Debug for EntryRef<'_, K, V> {
     }
 }
 
-/// The iterator of [`Cache::iter`](crate::Cache::iter).
-pub struct Iter<'a, K: Send + Sync + 'static, V: Send + Sync + 'static> {
-    core: &'a Core<K, V>,
+/// The iterator of [`Cache::iter`].
+pub struct Iter<'a, K, V> {
+    store: &'a Store,
+    /// The shards that are still to come, after the current one.
     shards: Range<usize>,
-    /// What is left of the current shard.
-    hashes: vec::IntoIter<u64>,
+    /// What is left of the current shard. Unlike entries, hashes can be kept without holding them.
+    hashes: vec::IntoIter<u32>,
     /// What is left of the current hash.
     entries: Vec<Held<'a, K, V>>,
 }
 
-impl<'a, K: Send + Sync + 'static, V: Send + Sync + 'static> Iter<'a, K, V> {
-    pub(crate) fn new(core: &'a Core<K, V>) -> Self {
-        Self {
-            core,
-            shards: 0..core.shards.len(),
+impl<K, V, S> Cache<K, V, S> {
+    /// Visits the entries that have not expired, negative ones included, in no set order.
+    ///
+    /// A key that has an entry all the while is visited exactly once, and no key twice. A visit is
+    /// not a use. The iterator holds no lock, so the cache may be written meanwhile.
+    pub fn iter(&self) -> Iter<'_, K, V> {
+        Iter {
+            store: &self.store,
+            shards: 0..self.store.shards.len(),
             hashes: vec::IntoIter::default(),
             entries: Vec::new(),
         }
     }
 }
 
-impl<'a, K: Eq + Send + Sync + 'static, V: Send + Sync + 'static> Iterator for Iter<'a, K, V> {
+impl<'a, K: Eq, V, S> IntoIterator for &'a Cache<K, V, S> {
+    type Item = EntryRef<'a, K, V>;
+    type IntoIter = Iter<'a, K, V>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<K: Eq, V> Iter<'_, K, V> {
+    /// Holds one entry for each key of the current shard that has this hash.
+    fn hold_all(&mut self, hash: u32) {
+        let (store, entries) = (self.store, &mut self.entries);
+        let root = store.directory.of_shard(self.shards.start - 1);
+        loop {
+            let is_seen = |node: Node, seen: &Held<'_, K, V>| {
+                seen.node() == node || Cache::<K, V>::has_key(seen.key())(node)
+            };
+            let is_new = &mut |node: Node| {
+                node.hash == hash && !entries.iter().any(|seen| is_seen(node, seen))
+            };
+            let Some((node, hazard)) = root.find(&store.domain, hash, is_new) else {
+                return;
+            };
+            // SAFETY: the hazard holds this entry, which has the cache's types (TYPED).
+            entries.push(unsafe { Held::new(node, hazard) });
+        }
+    }
+}
+
+impl<'a, K: Eq, V> Iterator for Iter<'a, K, V> {
     type Item = EntryRef<'a, K, V>;
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if let Some(entry) = self.entries.pop() {
-                let comes_again = self.entries.iter().any(|other| other.key == entry.key);
-                if !comes_again && self.core.expiry.is_live(&entry) {
+                if self.store.expiry.is_live(entry.node()) {
                     return Some(EntryRef(entry));
                 }
             } else if let Some(hash) = self.hashes.next() {
-                self.core.hold_all(hash, &mut self.entries);
+                self.hold_all(hash);
             } else {
-                self.hashes = self.core.hashes_in(self.shards.next()?).into_iter();
+                let state = self.store.shards[self.shards.next()?].state.lock();
+                let mut hashes = Vec::from_iter(state.table.nodes().map(|node| node.hash));
+                drop(state);
+                hashes.sort_unstable();
+                hashes.dedup();
+                self.hashes = hashes.into_iter();
             }
         }
     }
 }
 
-impl<K: Eq + Send + Sync + 'static, V: Send + Sync + 'static> FusedIterator for Iter<'_, K, V> {}
+impl<K: Eq, V> FusedIterator for Iter<'_, K, V> {}
 
-impl<K: Send + Sync + 'static, V: Send + Sync + 'static> fmt::Debug for Iter<'_, K, V> {
+impl<K, V> fmt::Debug for Iter<'_, K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Iter").finish_non_exhaustive()
     }

@@ -21,8 +21,8 @@ impl Stats {
             };
         }
         report! {
-            counters: hits negative_hits misses loads failed_loads superseded_loads
-                refused_too_large refused_stalled evictions negative_evictions expirations;
+            counters: hits negative_hits misses loads refreshes failed_loads superseded_loads
+                refused_too_large refused_withheld evictions negative_evictions expirations;
             gauges: entries negative_entries used negative_used;
         }
     }

@@ -1,103 +1,190 @@
 //! Lookups.
 //!
-//! Progress: wait-free. A hit takes no lock and performs no atomic read-modify-write. It writes
-//! the thread's own guard, counter and hazard slot, and the entry only if that is not warm.
+//! A hit takes no lock and performs no atomic read-modify-write. It writes the thread's own hazard
+//! slot and counter, and the entry only if that is not warm.
 //!
-//! Model: `loom_hit_against_evict`.
+//! Progress: wait-free. A lookup that removes expired entries, or copies one to its node, only tries
+//! the shard's lock. Model: `loom_hit_against_evict`.
+
+use std::hash::{BuildHasher, Hash};
 
 use equivalent::Equivalent;
+use nearside_rcu::Ref;
 
-use crate::counters::Outcome;
-use crate::entry::{Entry, Kind};
+use crate::cache::Cache;
+use crate::entry::{Held, Kind};
+use crate::expiry::Age;
 use crate::lookup::Lookup;
-use crate::reference::Ref;
-use crate::shard::Core;
-use crate::store::{Held, Shared};
+use crate::store::{Directory, Outcome, Replica};
+use crate::table::Probe;
+use crate::write::Deferred;
 
-impl<K: Shared, V: Shared> Core<K, V> {
+/// The outcome of the part of a lookup that is inlined. Hits have been counted.
+pub(crate) enum Glance<'c, V> {
+    Found(Ref<'c, V>),
+    Absent,
+    Missing,
+    /// It takes `look_up` to tell.
+    Unsure,
+}
+
+/// Reading.
+impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
+    /// What the cache knows about `key`. It does not wait for a load of that key.
+    ///
+    /// ```
+    /// use nearside_cache::{Cache, Lookup};
+    ///
+    /// let oids = Cache::<String, u32>::builder().max_entries(100).build()?;
+    /// _ = oids.insert("pg_class".to_owned(), 1259);
+    /// _ = oids.insert_absent("dropped".to_owned());
+    /// assert_eq!(oids.get("pg_class").map(|oid| *oid), Lookup::Found(1259));
+    /// assert_eq!(oids.get("dropped"), Lookup::Absent);
+    /// assert_eq!(oids.get("other"), Lookup::Unknown);
+    /// # Ok::<(), nearside_cache::BuildError>(())
+    /// ```
     #[inline(always)]
-    pub(crate) fn get<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {
-        let guard = nearside_rcu::pin();
-        let entry = self
-            .store
-            .find_plain(hash, |entry| key.equivalent(&entry.key), &guard);
-        let kind = entry.and_then(|entry| self.expiry.try_use(entry));
-        match entry.zip(kind) {
-            Some((entry, Kind::Found)) => {
-                self.lookups.count(Outcome::Hit, &guard);
-                // SAFETY: it was found under this guard, and has a value.
-                Lookup::Found(unsafe { Ref::to_value_unchecked(self.store.hold(entry, &guard)) })
-            }
-            Some((_, Kind::Absent)) => {
-                self.lookups.count(Outcome::NegativeHit, &guard);
-                Lookup::Absent
-            }
-            None if self.store.replicas.is_none() => {
-                self.lookups.count(Outcome::Miss, &guard);
+    pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Lookup<Ref<'_, V>> {
+        let hash = self.hash(key);
+        match self.glance::<true, Q>(hash, key) {
+            Glance::Found(value) => Lookup::Found(value),
+            Glance::Absent => Lookup::Absent,
+            Glance::Missing => {
+                self.store.count(Outcome::Miss);
                 Lookup::Unknown
             }
-            None => {
-                drop(guard);
-                self.counted(self.use_entry_out_of_line(hash, key))
-            }
+            Glance::Unsure => lookup_of(self.get_slowly(hash, key)),
         }
     }
 
-    /// Counts a lookup that has found `entry`.
+    /// Like [`get`](Self::get), but it is not a use: it changes neither the entry's chance of
+    /// eviction, nor its time to idle, nor the statistics, and it removes nothing.
+    pub fn peek<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Lookup<Ref<'_, V>> {
+        let entry = self.find(&self.store.directory, self.hash(key), key);
+        lookup_of(entry.filter(|entry| self.store.expiry.is_live(entry.node())))
+    }
+
+    /// Whether the cache has a value for `key`. Like [`peek`](Self::peek), it is not a use.
+    pub fn contains_key<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
+        self.peek(key).is_found()
+    }
+
+    /// A negative entry is a hit only if `ACCEPTS_ABSENT`.
     #[inline(always)]
-    pub(crate) fn counted<'c>(&self, entry: Option<Held<'c, K, V>>) -> Lookup<Ref<'c, V>> {
-        self.count(entry.as_deref().map(Entry::kind));
-        lookup_of(entry)
-    }
-
-    fn count(&self, found: Option<Kind>) {
-        self.lookups.count(Outcome::of(found), &nearside_rcu::pin());
-    }
-
-    #[inline]
-    fn hold_if<Q: Equivalent<K> + ?Sized>(
+    pub(crate) fn glance<const ACCEPTS_ABSENT: bool, Q: Equivalent<K> + ?Sized>(
         &self,
         hash: u64,
         key: &Q,
-        is_good: impl FnOnce(&Entry<K, V>) -> bool,
-    ) -> Option<Held<'_, K, V>> {
-        let guard = nearside_rcu::pin();
-        let entry = self
-            .store
-            .find(hash, |entry| key.equivalent(&entry.key), &guard)
-            .filter(|entry| is_good(entry))?;
-        // SAFETY: it was found under this guard.
-        Some(unsafe { self.store.hold(entry, &guard) })
-    }
-
-    /// The key's entry, with its use recorded but not counted.
-    #[inline]
-    pub(crate) fn use_entry<Q>(&self, hash: u64, key: &Q) -> Option<Held<'_, K, V>>
-    where
-        Q: Equivalent<K> + ?Sized,
-    {
-        match &self.store.replicas {
-            Some(replicas) => self.use_replica(replicas, hash, key),
-            None => self.hold_if(hash, key, |entry| self.expiry.try_use(entry).is_some()),
+    ) -> Glance<'_, V> {
+        let store = &self.store;
+        let root = store.nearest().of_hash(hash);
+        let mut hazard = store.domain.hazard();
+        let node = match root.probe(hash as u32, &mut hazard, Self::has_key(key)) {
+            Probe::Found(node) => node,
+            Probe::Missing if store.replicas.is_none() && !store.expiry.is_in_use() => {
+                return Glance::Missing;
+            }
+            Probe::Missing | Probe::Disturbed => return Glance::Unsure,
+        };
+        if !node.is_plain() {
+            let is_rejected = !ACCEPTS_ABSENT && node.kind() == Kind::Absent;
+            if is_rejected || node.is_timed() && !store.expiry.try_use(node) {
+                return Glance::Unsure;
+            }
+            if node.kind() == Kind::Absent {
+                node.reference();
+                store.count(Outcome::NegativeHit);
+                return Glance::Absent;
+            }
         }
+        node.reference();
+        store.count(Outcome::Hit);
+        // SAFETY: the hazard protects this entry, which has our types (TYPED) and a value.
+        Glance::Found(unsafe {
+            Ref::map(hazard.into_ref(node.as_ptr()), |_| {
+                &*std::ptr::from_ref(node.value_unchecked::<K, V>())
+            })
+        })
     }
 
     #[cold]
-    fn use_entry_out_of_line<Q>(&self, hash: u64, key: &Q) -> Option<Held<'_, K, V>>
-    where
-        Q: Equivalent<K> + ?Sized,
-    {
-        self.use_entry(hash, key)
+    fn get_slowly<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<Held<'_, K, V>> {
+        let entry = self.look_up(hash, key).map(|(entry, _)| entry);
+        self.store
+            .count(Outcome::of(entry.as_ref().map(Held::node)));
+        entry
     }
 
-    pub(crate) fn peek<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {
-        lookup_of(self.hold_if(hash, key, |entry| self.expiry.is_live(entry)))
+    pub(crate) fn find<Q: Equivalent<K> + ?Sized>(
+        &self,
+        tables: &Directory,
+        hash: u64,
+        key: &Q,
+    ) -> Option<Held<'_, K, V>> {
+        let found =
+            (tables.of_hash(hash)).find(&self.store.domain, hash as u32, &mut Self::has_key(key));
+        found.map(|found| self.typed(found))
+    }
+
+    /// The key's entry, unless it has expired, with the use recorded but not counted. It is never a
+    /// copy, so it can be compared with what a writer finds.
+    pub(crate) fn look_up<Q: Equivalent<K> + ?Sized>(
+        &self,
+        hash: u64,
+        key: &Q,
+    ) -> Option<(Held<'_, K, V>, Age)> {
+        let store = &self.store;
+        if store.expiry.claim_upkeep() {
+            store.tend(store.shard_of(hash));
+        }
+        let entry = self.find(&store.directory, hash, key)?;
+        let age = store.expiry.use_entry(entry.node());
+        if age == Age::Expired {
+            let mut deferred = Deferred::hurried(store);
+            if let Some(mut writer) = deferred.try_lock(store.shard_of(hash), store.expiry.now()) {
+                writer.remove_if_expired(entry.node());
+            }
+            drop(entry);
+            return None;
+        }
+        if let Some(replicas) = &store.replicas {
+            self.replicate(replicas.local(), hash, key, &entry);
+        }
+        Some((entry, age))
+    }
+
+    /// Brings the node's copy of `original` up to date, or makes one if the shard is not locked.
+    fn replicate<Q: Equivalent<K> + ?Sized>(
+        &self,
+        replica: &Replica,
+        hash: u64,
+        key: &Q,
+        original: &Held<'_, K, V>,
+    ) {
+        let (store, node) = (&self.store, original.node());
+        if let Some(local) = self.find(&replica.directory, hash, key) {
+            return store.expiry.copy_use(node, local.node());
+        }
+        // The node that has the entry needs no copy. One that is not added is dropped last.
+        let copier = self
+            .copier
+            .filter(|_| store.homes.of_hash(hash) != replica.home);
+        let mut copy = copier.map(|copy| copy(original, replica.home));
+        let mut deferred = Deferred::hurried(store);
+        if let Some(mut writer) = deferred.try_lock(store.shard_of(hash), 0)
+            && writer.state.table.contains(node)
+            && writer.state.replicas[replica.position]
+                .find(node.hash, Self::has_key(key))
+                .is_none()
+        {
+            writer.add_to_replica(replica, copy.take().map_or(node, |copy| copy.into_node()));
+        }
     }
 }
 
 #[inline(always)]
 fn lookup_of<K, V>(entry: Option<Held<'_, K, V>>) -> Lookup<Ref<'_, V>> {
-    match entry.map(Ref::to_value) {
+    match entry.map(Held::into_value) {
         Some(Some(value)) => Lookup::Found(value),
         Some(None) => Lookup::Absent,
         None => Lookup::Unknown,

@@ -1,159 +1,152 @@
-//! The cache without its hasher, and the shards that its writers lock.
-//!
-//! Hits use only the store. All else about a key (its standing with the policy, its load, the
-//! room that it takes) is in one shard, chosen by the top bits of its hash. A thread holds one
-//! shard's lock, or else takes them all, in order, with `Core::lock_all`.
+//! All that writers know about the keys of one range of hashes.
 
-use std::ptr;
+use std::collections::BTreeSet;
+use std::{mem, ptr};
 
-use nearside_numa::raw::prefetch_to_write;
+use nearside_numa::raw::{Home, prefetch_to_write};
+use nearside_sync::Mutex;
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::unmodelled::AtomicU32;
-use nearside_sync::{CachePadded, Mutex, MutexGuard};
+use nearside_sync::unmodelled::{AtomicU32, AtomicU64};
 
-use crate::budget::Budget;
-use crate::counters::{Lookups, Mishaps};
-use crate::entry::Kind;
-use crate::expiry::{Alarms, Expiry};
-use crate::load::Flights;
-use crate::policy::Policy;
-use crate::rules::Rules;
-use crate::slack::Tab;
+use crate::clock::{NEVER, Time};
+use crate::deadlines::Deadlines;
+use crate::entry::{Kind, Node};
+use crate::flights::Flights;
+use crate::holds::Holds;
+use crate::policy::{Eviction, Policy};
 use crate::stats::Stats;
-use crate::store::{Shared, Store};
-use crate::write::{Listener, Watches};
+use crate::table::Table;
 
-pub(crate) struct Core<K: Shared, V: Shared> {
-    pub(crate) store: Store<K, V>,
-    pub(crate) lookups: Lookups,
-    pub(crate) expiry: Expiry,
-    pub(crate) shards: Box<[Shard<K, V>]>,
-    pub(crate) budgets: [Budget; 2],
-    pub(crate) rules: Rules<K, V>,
-    pub(crate) listener: Option<Listener<K, V>>,
+/// What an evicting miss writes comes first, on as few cache lines as can be.
+#[repr(C)]
+pub(crate) struct Shard {
+    pub(crate) summary: Summary,
+    pub(crate) state: Mutex<State>,
 }
 
-pub(crate) struct Shard<K, V: 'static> {
-    pub(crate) state: CachePadded<Mutex<State<K, V>>>,
-    /// How many entries of each kind could be evicted: a hint for other shards' writers, on a
-    /// line that a full cache seldom writes.
-    evictable: CachePadded<[AtomicU32; 2]>,
+/// The shard as its last writer left it, for those who do not take the lock. These are hints.
+pub(crate) struct Summary {
+    earliest_deadline: AtomicU64,
+    values: AtomicU32,
+    evictable: [AtomicU32; 2],
 }
 
 #[repr(C)]
-pub(crate) struct State<K, V: 'static> {
-    pub(crate) flights: Flights<K, V>,
-    pub(crate) parts: [Part<K, V>; 2],
-    pub(crate) mishaps: Mishaps,
-    pub(crate) watches: Watches,
+pub(crate) struct State {
+    pub(crate) flights: Flights,
+    pub(crate) table: Table,
+    pub(crate) parts: [Part; 2],
+    pub(crate) deadlines: Deadlines,
+    pub(crate) holds: Holds,
+    /// In a replicated cache, the table that each node's readers use.
+    pub(crate) replicas: Box<[Table]>,
+    /// Where `table` goes.
+    pub(crate) home: Home,
+    /// Each tag of each entry.
+    pub(crate) tagged: BTreeSet<(u64, Option<Node>)>,
+    /// The rarer events. The other counts are zero.
+    pub(crate) events: Stats,
 }
 
 /// A shard's entries of one kind.
 #[repr(C)]
-pub(crate) struct Part<K, V> {
+pub(crate) struct Part {
     /// The weight of the entries.
     pub(crate) used: u64,
     /// What the shard has leased beyond that.
     pub(crate) spare: u64,
     pub(crate) evictions: u64,
-    pub(crate) tab: Tab,
-    pub(crate) policy: Policy<K, V>,
-    pub(crate) alarms: Alarms,
+    pub(crate) len: u32,
+    /// Whether the last comparison found a shard with clearly more entries.
+    pub(crate) is_short: bool,
+    /// The number of the next shard to compare with.
+    pub(crate) turn: u16,
+    pub(crate) policy: Policy,
 }
 
-impl<K, V> Shard<K, V> {
-    pub(crate) fn new() -> Self {
-        let state = State {
-            flights: Flights::new(),
-            parts: Kind::BOTH.map(|_| Part {
-                used: 0,
-                spare: 0,
-                evictions: 0,
-                tab: Tab::default(),
-                policy: Policy::new(),
-                alarms: Alarms::default(),
-            }),
-            mishaps: Mishaps::default(),
-            watches: Watches::default(),
+impl Shard {
+    pub(crate) fn new(home: Home, replicas: usize, eviction: Eviction) -> Self {
+        let part = |_| Part {
+            used: 0,
+            spare: 0,
+            evictions: 0,
+            len: 0,
+            is_short: false,
+            turn: 0,
+            policy: Policy::new(eviction),
         };
-        Self {
-            state: CachePadded::new(Mutex::new(state)),
-            evictable: CachePadded::default(),
-        }
+        let state = Mutex::new(State {
+            flights: Flights::default(),
+            table: Table::new(),
+            parts: Kind::BOTH.map(part),
+            deadlines: Deadlines::default(),
+            holds: Holds::default(),
+            replicas: (0..replicas).map(|_| Table::new()).collect(),
+            home,
+            tagged: BTreeSet::new(),
+            events: Stats::default(),
+        });
+        let summary = Summary {
+            earliest_deadline: AtomicU64::new(NEVER),
+            values: AtomicU32::new(0),
+            evictable: Default::default(),
+        };
+        Self { summary, state }
     }
 
-    /// Starts to fetch the lock and what a writer of values uses under it. Another core used most
-    /// of those lines last; asked for together, they cost little more than one.
+    /// Starts to fetch the lock and what a writer of values uses under it. Another core may have
+    /// used those lines last; asked for together, they cost little more than one.
     #[inline]
     pub(crate) fn prefetch(&self) {
         const LINE: usize = 64;
-        let bytes = std::mem::offset_of!(State<K, V>, parts) + size_of::<Part<K, V>>();
-        for offset in (0..bytes).step_by(LINE) {
-            prefetch_to_write(ptr::from_ref(&self.state).wrapping_byte_add(offset));
+        let lock = size_of::<Self>() - size_of::<State>();
+        for offset in (0..lock + mem::offset_of!(State, parts) + size_of::<Part>()).step_by(LINE) {
+            prefetch_to_write(ptr::from_ref(self).wrapping_byte_add(offset));
         }
+    }
+}
+
+impl Summary {
+    #[inline]
+    pub(crate) fn update(&self, state: &State) {
+        self.earliest_deadline
+            .store(state.deadlines.earliest(), Relaxed);
+        self.values
+            .store(state.parts[Kind::Found as usize].len, Relaxed);
+        for (evictable, part) in self.evictable.iter().zip(&state.parts) {
+            evictable.store(part.policy.evictable() as u32, Relaxed);
+        }
+    }
+
+    pub(crate) fn earliest_deadline(&self) -> Time {
+        self.earliest_deadline.load(Relaxed)
+    }
+
+    pub(crate) fn values(&self) -> usize {
+        self.values.load(Relaxed) as usize
     }
 
     #[inline]
     pub(crate) fn evictable(&self, kind: Kind) -> usize {
         self.evictable[kind as usize].load(Relaxed) as usize
     }
-
-    #[inline]
-    pub(crate) fn advertise(&self, kind: Kind, evictable: usize) {
-        if self.evictable(kind) != evictable {
-            self.evictable[kind as usize].store(evictable as u32, Relaxed);
-        }
-    }
 }
 
-impl<K: Shared, V: Shared> Core<K, V> {
-    #[inline]
-    pub(crate) fn shard_of(&self, hash: u64) -> usize {
-        (((hash >> 32) * self.shards.len() as u64) >> 32) as usize
-    }
-
-    #[inline]
-    pub(crate) fn budget(&self, kind: Kind) -> &Budget {
-        &self.budgets[kind as usize]
-    }
-
-    /// The shard that advertises the most entries to evict.
-    #[cold]
-    pub(crate) fn fullest_shard(&self, kind: Kind) -> usize {
-        let indices = 0..self.shards.len();
-        indices
-            .max_by_key(|&index| self.shards[index].evictable(kind))
-            .unwrap_or(0)
-    }
-
-    /// Starts to fetch what storing a value for `hash` will touch, if it is likely to evict.
-    #[inline(always)]
-    pub(crate) fn prefetch_victim(&self, state: &State<K, V>, hash: u64) {
-        let policy = &state.parts[Kind::Found as usize].policy;
-        if self.budget(Kind::Found).is_dry() {
-            policy.prefetch(hash);
-        }
-    }
-
-    pub(crate) fn lock_all(&self) -> Vec<MutexGuard<'_, State<K, V>>> {
-        self.shards.iter().map(|it| it.state.lock()).collect()
-    }
-
-    pub(crate) fn stats(&self) -> Stats {
-        let mut stats = Stats::default();
-        self.lookups.add_to(&mut stats);
-        // Room moves between shards, so a sum of counts from different moments could be too high.
-        for state in &self.lock_all() {
-            let [found, absent] = &state.parts;
-            stats.loads += state.flights.started();
-            stats.evictions += found.evictions;
-            stats.negative_evictions += absent.evictions;
-            stats.entries += found.policy.len() as u64;
-            stats.negative_entries += absent.policy.len() as u64;
-            stats.used += found.used;
-            stats.negative_used += absent.used;
-            state.mishaps.add_to(&mut stats);
-        }
-        stats
+impl State {
+    pub(crate) fn add_to(&self, stats: &mut Stats) {
+        let ([found, absent], events) = (&self.parts, &self.events);
+        stats.loads += self.flights.started();
+        stats.refreshes += events.refreshes;
+        stats.failed_loads += events.failed_loads;
+        stats.superseded_loads += events.superseded_loads;
+        stats.refused_too_large += events.refused_too_large;
+        stats.refused_withheld += events.refused_withheld;
+        stats.expirations += events.expirations;
+        stats.evictions += found.evictions;
+        stats.negative_evictions += absent.evictions;
+        stats.entries += u64::from(found.len);
+        stats.negative_entries += u64::from(absent.len);
+        stats.used += found.used;
+        stats.negative_used += absent.used;
     }
 }

@@ -12,18 +12,21 @@ pub struct Stats {
     pub misses: u64,
     /// Loaders that were started.
     pub loads: u64,
+    /// Those of them that were to refresh an entry.
+    pub refreshes: u64,
     /// Loaders that returned an error, panicked or were cancelled.
     pub failed_loads: u64,
-    /// Loaded answers that were not stored because the key was written or invalidated meanwhile.
+    /// Loaded answers that were not stored because the key was written, invalidated or withheld
+    /// meanwhile.
     pub superseded_loads: u64,
     /// Answers, inserted or loaded, that were refused as [`Admission::TooLarge`].
     ///
     /// [`Admission::TooLarge`]: crate::Admission::TooLarge
     pub refused_too_large: u64,
-    /// Answers, inserted or loaded, that were refused as [`Admission::Stalled`].
+    /// Insertions that were refused as [`Admission::Withheld`].
     ///
-    /// [`Admission::Stalled`]: crate::Admission::Stalled
-    pub refused_stalled: u64,
+    /// [`Admission::Withheld`]: crate::Admission::Withheld
+    pub refused_withheld: u64,
     /// Values that were evicted for lack of room.
     pub evictions: u64,
     /// Negative entries that were evicted for lack of room.

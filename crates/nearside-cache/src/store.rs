@@ -1,240 +1,313 @@
-//! The entries, by key.
+//! The cache without its types: what readers share, the shards, and the budgets.
 //!
 //! # Invariants
-//! - T1: a key's entry is added, replaced or removed only under the lock of the key's shard. So a
-//!   write here can lose a race only to a write of another key, and simply tries again.
-//!
-//! Progress: lookups are wait-free.
+//! - ONE_LOCK: only the thread that has the turnstile waits for a shard's lock while it holds
+//!   another's. The rest may only try. So there is no deadlock.
 
-use std::alloc::Layout;
-use std::{iter, ptr};
+use std::convert::Infallible;
+use std::ptr::{self, NonNull};
 
-use nearside_map::raw::{RawTable, Spot};
-use nearside_numa::Homes;
-use nearside_rcu::Guard;
+use nearside_numa::raw::Home;
+use nearside_numa::{Homes, PerNode};
+use nearside_rcu::raw::{Destructor, Domain, PerThread};
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::unmodelled::AtomicUsize;
+use nearside_sync::unmodelled::{AtomicU64, AtomicUsize};
+use nearside_sync::{CachePadded, Mutex, MutexGuard, contain};
 
-use crate::entry::Entry;
-use crate::replicas::{Copier, Replicas};
+use crate::budget::{Budget, Unit};
+use crate::entry::{self, Kind, Node};
+use crate::expiry::Expiry;
+use crate::listener::{Callback, Listener, Removed};
+use crate::nesting::{self, Scope};
+use crate::policy::Eviction;
+use crate::shard::{Shard, State};
+use crate::stats::Stats;
+use crate::table::Root;
 
-/// What the cache's keys and values must be, because any thread may read or drop them.
-pub(crate) trait Shared: Send + Sync + 'static {}
-impl<T: Send + Sync + 'static> Shared for T {}
+/// The loss of fewer entries than this is not worth returning pages for.
+pub(crate) const NOTABLE_LOSS: usize = 128;
 
-pub(crate) type Table<K, V> = RawTable<Entry<K, V>>;
-
-/// An entry that is kept alive without a guard.
-pub(crate) type Held<'a, K, V> = nearside_rcu::Ref<'a, Entry<K, V>>;
-
-/// The most that the table takes for each entry. Under constant eviction as few as 15% of its
-/// slots are live, and a bucket of 64 bytes has seven.
-const TABLE_BYTES_PER_ENTRY: usize = 61;
-/// The loss of fewer entries than this is not worth shrinking for.
-const NOTABLE_LOSS: usize = 128;
-/// Entries are freed some rounds after they go, and with many writers a round may be short.
-const TRIMS_AFTER_A_FALL: usize = 16;
-
-pub(crate) struct Store<K: Shared, V: Shared> {
-    /// Stays empty if there are replicas, so that only a miss here has to ask whether there are.
-    plain: Table<K, V>,
-    pub(crate) replicas: Option<Box<Replicas<K, V>>>,
-    since_compacting: HighWater,
-    since_trimming: HighWater,
-    /// How many more calls of `trim` are to return memory.
-    trims_owed: AtomicUsize,
+/// Which of `shards` has the keys with this hash.
+#[inline(always)]
+fn shard_of(hash: u64, shards: usize) -> usize {
+    (((hash >> 32) * shards as u64) >> 32) as usize
 }
 
-/// The most entries seen since the last notable fall.
-#[derive(Default)]
-struct HighWater(AtomicUsize);
+/// The roots of one table for each shard.
+pub(crate) struct Directory {
+    /// With unused ones at both ends, so that the rest share no cache line with other data.
+    roots: Box<[Root]>,
+    shards: usize,
+}
 
-impl HighWater {
-    /// Whether `len` is an eighth less. Of callers who race, one is told so.
-    fn has_fallen_to(&self, len: usize) -> bool {
-        // Every writer reads the line, so it is written only for a new record.
-        let most = self.0.load(Relaxed);
-        if len > most {
-            self.0.fetch_max(len, Relaxed);
+impl Directory {
+    const MARGIN: usize = if cfg!(loom) {
+        0
+    } else {
+        64 / size_of::<Root>()
+    };
+
+    fn new(shards: usize) -> Self {
+        assert!(shards > 0);
+        let roots = (0..shards + 2 * Self::MARGIN)
+            .map(|_| Root::default())
+            .collect();
+        Self { roots, shards }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_hash(&self, hash: u64) -> &Root {
+        // SAFETY: `shard_of` is less than `shards`, which is not zero.
+        unsafe {
+            self.roots
+                .get_unchecked(Self::MARGIN + shard_of(hash, self.shards))
         }
-        len + NOTABLE_LOSS < most / 8 * 7 && self.0.swap(len, Relaxed) == most
+    }
+
+    #[inline]
+    pub(crate) fn of_shard(&self, shard: usize) -> &Root {
+        &self.roots[Self::MARGIN + shard]
     }
 }
 
-impl<K: Shared, V: Shared> Store<K, V> {
-    /// With a `copier`, `homes` are the default ones, and each gets a replica if there are several.
-    pub(crate) fn new(homes: Homes, copier: Option<Copier<K, V>>) -> Self {
-        let copier = copier.filter(|_| homes.nodes().len() > 1);
+/// One node's tables in a replicated cache.
+pub(crate) struct Replica {
+    pub(crate) directory: Directory,
+    pub(crate) home: Home,
+    /// Its place among a shard's `replicas`.
+    pub(crate) position: usize,
+}
+
+/// How a lookup ended.
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Hit,
+    NegativeHit,
+    Miss,
+}
+
+impl Outcome {
+    pub(crate) fn of(node: Option<Node>) -> Self {
+        match node.map(|node| node.kind()) {
+            Some(Kind::Found) => Self::Hit,
+            Some(Kind::Absent) => Self::NegativeHit,
+            None => Self::Miss,
+        }
+    }
+}
+
+/// The settings that do not depend on the types.
+pub(crate) struct Plan {
+    pub(crate) limits: [(Unit, usize); 2],
+    pub(crate) shards: usize,
+    pub(crate) homes: Homes,
+    pub(crate) is_replicated: bool,
+    pub(crate) eviction: Eviction,
+    pub(crate) expiry: Expiry,
+    pub(crate) listener: Option<Callback>,
+}
+
+/// What a hit reads comes first.
+#[repr(C)]
+pub(crate) struct Store {
+    pub(crate) domain: Domain,
+    pub(crate) directory: Directory,
+    pub(crate) replicas: Option<Box<PerNode<Replica>>>,
+    /// Each thread's count of each `Outcome`.
+    lookups: PerThread<[AtomicU64; 3]>,
+    pub(crate) expiry: Expiry,
+    pub(crate) shards: Box<[CachePadded<Shard>]>,
+    pub(crate) homes: Homes,
+    pub(crate) listener: Option<Listener>,
+    destructor: Destructor,
+    pub(crate) budgets: [Budget; 2],
+    turnstile: Mutex<()>,
+    /// The most entries that have been seen since pages were last returned.
+    high_water: AtomicUsize,
+}
+
+impl Store {
+    /// Makes a store for entries of these types.
+    pub(crate) fn new<K: Send + Sync + 'static, V: Send + Sync + 'static>(plan: Plan) -> Self {
+        Self::with(Domain::for_values::<(K, V)>(), entry::destroy::<K, V>, plan)
+    }
+
+    fn with(domain: Domain, destructor: Destructor, plan: Plan) -> Self {
+        let Plan { shards, homes, .. } = plan;
+        let replicas = plan.is_replicated.then(|| {
+            let replica = |home| {
+                let position = homes.iter().take_while(|&other| other != home).count();
+                let directory = Directory::new(shards);
+                Ok::<_, Infallible>(Replica {
+                    directory,
+                    home,
+                    position,
+                })
+            };
+            let Ok(replicas) = PerNode::on(homes, replica);
+            Box::new(replicas)
+        });
+        let tables = if plan.is_replicated {
+            homes.iter().len()
+        } else {
+            0
+        };
+        let shard = |index: usize| {
+            let middle = u64::MAX / (2 * shards as u64) * (2 * index as u64 + 1);
+            CachePadded::new(Shard::new(homes.of_hash(middle), tables, plan.eviction))
+        };
         Self {
-            plain: RawTable::new(homes),
-            replicas: copier.map(|copier| Box::new(Replicas::new(copier))),
-            since_compacting: HighWater::default(),
-            since_trimming: HighWater::default(),
-            trims_owed: AtomicUsize::new(0),
+            domain,
+            directory: Directory::new(shards),
+            replicas,
+            lookups: PerThread::new(),
+            expiry: plan.expiry,
+            shards: (0..shards).map(shard).collect(),
+            homes,
+            listener: plan
+                .listener
+                .map(|callback| Listener::new(callback, shards)),
+            destructor,
+            budgets: plan
+                .limits
+                .map(|(unit, limit)| Budget::new(unit, limit, shards)),
+            turnstile: Mutex::new(()),
+            high_water: AtomicUsize::new(0),
         }
     }
 
-    /// The most memory that an entry takes here, besides what its key and value own.
-    pub(crate) fn bytes_per_entry() -> usize {
-        nearside_numa::raw::usable_size(Layout::new::<Entry<K, V>>()) + TABLE_BYTES_PER_ENTRY
+    #[inline]
+    pub(crate) fn shard_of(&self, hash: u64) -> usize {
+        shard_of(hash, self.shards.len())
     }
 
-    pub(crate) fn homes(&self) -> Homes {
-        self.plain.homes()
+    #[inline]
+    pub(crate) fn budget(&self, kind: Kind) -> &Budget {
+        &self.budgets[kind as usize]
     }
 
-    /// How many entries a key may have.
-    pub(crate) fn copies(&self) -> usize {
-        self.replicas.as_ref().map_or(1, |it| it.tables().count())
+    /// The tables that the calling thread's hits use.
+    #[inline(always)]
+    pub(crate) fn nearest(&self) -> &Directory {
+        #[cold]
+        fn local(replicas: &PerNode<Replica>) -> &Directory {
+            &replicas.local().directory
+        }
+        self.replicas.as_deref().map_or(&self.directory, local)
     }
 
-    /// The node on which this thread would find the entry for `hash`.
-    pub(crate) fn node_of(&self, hash: u64) -> u32 {
-        let table = self.replicas.as_ref().map_or(&self.plain, |it| it.local());
-        table.homes().of_hash(hash).node()
+    #[inline(always)]
+    pub(crate) fn count(&self, outcome: Outcome) {
+        self.lookups.with(
+            #[inline(always)]
+            |counts| {
+                let count = &counts[outcome as usize];
+                count.store(count.load(Relaxed) + 1, Relaxed);
+            },
+        );
     }
 
-    fn tables(&self) -> impl Iterator<Item = &Table<K, V>> {
-        iter::once(&self.plain).chain(self.replicas.iter().flat_map(|it| it.tables()))
+    /// Starts to fetch what storing a value for `hash` in a shard will touch.
+    #[inline]
+    pub(crate) fn prefetch_for(&self, state: &State, index: usize, hash: u32) {
+        let root = self.directory.of_shard(index);
+        root.prefetch(hash);
+        if self.budget(Kind::Found).is_dry()
+            && let Some(victim) = state.parts[Kind::Found as usize].policy.prefetch(hash)
+        {
+            root.prefetch(victim);
+        }
     }
 
-    fn len(&self) -> usize {
-        self.tables().map(Table::len).sum()
+    /// The shard with the most entries to evict, and their number.
+    #[cold]
+    pub(crate) fn fullest_shard(&self, kind: Kind, except: Option<usize>) -> (usize, usize) {
+        let counts = self
+            .shards
+            .iter()
+            .map(|shard| shard.summary.evictable(kind))
+            .enumerate();
+        let others = counts.filter(|&(index, _)| Some(index) != except);
+        others
+            .max_by_key(|&(_, entries)| entries)
+            .unwrap_or_default()
     }
 
-    /// Returns the pages of entries that have just been freed, if the number of entries is falling.
-    /// Otherwise new entries are about to use them. `compact` cannot do this alone: it may come
-    /// while a reader is still holding that garbage up.
+    /// The scope of a sweep that has the turnstile.
+    pub(crate) fn sweep_scope(&self) -> Scope {
+        Scope::Sweep(ptr::from_ref(&self.turnstile).addr())
+    }
+
+    /// Takes the turnstile, unless this thread has it. The caller holds no shard's lock.
+    #[cold]
+    pub(crate) fn turnstile(&self) -> Option<MutexGuard<'_, ()>> {
+        (!nesting::is_within(self.sweep_scope())).then(|| self.turnstile.lock())
+    }
+
+    /// Has the entry dropped once no reader holds it. No lock may be held.
+    ///
+    /// # Safety
+    /// No table and no flight lists it, and it is retired once.
+    #[inline]
+    pub(crate) unsafe fn retire(&self, Removed { node, heft }: Removed) {
+        // SAFETY: the caller's promise. All our entries have the destructor's types.
+        unsafe {
+            self.domain
+                .retire(node.as_ptr().cast(), self.destructor, heft)
+        };
+    }
+
+    /// Gives back the pages of entries that have gone, if there are an eighth fewer than there were.
+    /// A byte budget needs this when small values give way to large ones.
     #[cold]
     pub(crate) fn trim(&self) {
-        if self.since_trimming.has_fallen_to(self.len()) {
-            self.trims_owed.store(TRIMS_AFTER_A_FALL, Relaxed);
-        }
-        let pay = |owed: usize| owed.checked_sub(1);
-        if self.trims_owed.fetch_update(Relaxed, Relaxed, pay).is_ok() {
+        let len = self.domain.len();
+        let most = self.high_water.fetch_max(len, Relaxed);
+        if len + NOTABLE_LOSS < most / 8 * 7 && self.high_water.swap(len, Relaxed) == most {
+            self.domain.collect();
             nearside_numa::raw::trim();
         }
     }
 
-    /// Gives back the memory of entries that have gone, if there are an eighth fewer than there
-    /// were. A byte budget needs this when small values give way to large ones. The caller holds
-    /// no lock and no guard.
-    #[cold]
-    pub(crate) fn compact(&self) {
-        if self.since_compacting.has_fallen_to(self.len()) {
-            (self.tables()).for_each(|table| table.shrink_to_fit(&|it| it.hash));
-            nearside_rcu::reclaim();
-            nearside_numa::raw::trim();
+    pub(crate) fn len(&self) -> usize {
+        let sum = self
+            .shards
+            .iter()
+            .map(|shard| shard.summary.values())
+            .sum::<usize>();
+        // Room moves between shards, so counts from different moments could add up to too many.
+        (sum as u64).min(self.budget(Kind::Found).ceiling()) as usize
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = Stats::default();
+        for [hits, negative_hits, misses] in self.lookups.iter() {
+            stats.hits += hits.load(Relaxed);
+            stats.negative_hits += negative_hits.load(Relaxed);
+            stats.misses += misses.load(Relaxed);
         }
-    }
-
-    /// Like `find`, but finds nothing if there are replicas.
-    #[inline(always)]
-    pub(crate) fn find_plain<'g>(
-        &'g self,
-        hash: u64,
-        is_it: impl FnMut(&Entry<K, V>) -> bool,
-        guard: &'g Guard,
-    ) -> Option<&'g Entry<K, V>> {
-        self.plain.find(hash, is_it, guard)
-    }
-
-    /// Finds an entry that is not a copy.
-    #[inline(always)]
-    pub(crate) fn find<'g>(
-        &'g self,
-        hash: u64,
-        is_it: impl FnMut(&Entry<K, V>) -> bool,
-        guard: &'g Guard,
-    ) -> Option<&'g Entry<K, V>> {
-        let table = self
-            .replicas
-            .as_ref()
-            .map_or(&self.plain, |it| it.masters(hash));
-        table.find(hash, is_it, guard)
-    }
-
-    /// # Safety
-    /// `entry` was in one of this store's tables at some time since `guard` was opened.
-    #[inline(always)]
-    pub(crate) unsafe fn hold(&self, entry: &Entry<K, V>, guard: &Guard) -> Held<'_, K, V> {
-        // SAFETY: the caller's promise. While the store is borrowed, its tables free an entry only
-        // by retiring its address.
-        unsafe { nearside_rcu::raw::hold(guard, entry.into()) }
-    }
-
-    /// Whether `entry` has had a hit, on any node, since the last call.
-    #[inline(always)]
-    pub(crate) fn take_reference(&self, entry: &Entry<K, V>, guard: &Guard) -> bool {
-        let elsewhere = |replicas: &Replicas<K, V>| replicas.take_references(entry.hash, guard);
-        entry.take_reference() | self.replicas.as_deref().is_some_and(elsewhere)
-    }
-
-    /// The table in which to write `hash`, once any copies are out of the way.
-    #[inline(always)]
-    fn prepare(&self, hash: u64, guard: &Guard) -> &Table<K, V> {
-        self.replicas.as_ref().map_or(&self.plain, |replicas| {
-            replicas.remove_copies(hash, guard);
-            replicas.masters(hash)
-        })
-    }
-
-    /// Publishes `entry`, in the place of `old` if the key has an entry, which is then retired
-    /// as `bytes` of garbage.
-    #[inline(always)]
-    pub(crate) fn put<'g>(
-        &'g self,
-        entry: Entry<K, V>,
-        old: Option<&Entry<K, V>>,
-        bytes: usize,
-        guard: &'g Guard,
-    ) -> &'g Entry<K, V> {
-        link(self.prepare(entry.hash, guard), entry, old, bytes, guard)
-    }
-
-    /// Unlinks `entry` and retires it as `bytes` of garbage.
-    #[inline(always)]
-    pub(crate) fn remove(&self, entry: &Entry<K, V>, bytes: usize, guard: &Guard) {
-        unlink(self.prepare(entry.hash, guard), entry, bytes, guard);
+        let _turnstile = self.turnstile();
+        let states = Vec::from_iter(self.shards.iter().map(|shard| shard.state.lock()));
+        states.iter().for_each(|state| state.add_to(&mut stats));
+        stats
     }
 }
 
-/// `Store::put`, for one table.
-#[inline(always)]
-pub(crate) fn link<'g, K: Shared, V: Shared>(
-    table: &'g Table<K, V>,
-    entry: Entry<K, V>,
-    old: Option<&Entry<K, V>>,
-    bytes: usize,
-    guard: &'g Guard,
-) -> &'g Entry<K, V> {
-    let hash = entry.hash;
-    let is_old = |entry: &Entry<K, V>| old.is_some_and(|old| ptr::eq(old, entry));
-    let mut fresh = table.allocate(hash, entry);
-    loop {
-        let attempt = match table.locate(hash, is_old, &|it| it.hash, guard) {
-            Spot::Occupied(spot) => spot.replace(fresh, bytes),
-            Spot::Vacant(spot) => spot.insert(fresh),
+impl Drop for Store {
+    fn drop(&mut self) {
+        let destructor = self.destructor;
+        let destroy = |node: Node| {
+            let entry: NonNull<()> = node.as_ptr().cast();
+            // SAFETY: nothing borrows the cache, and each entry is reached once below.
+            contain(|| unsafe { destructor(entry.as_ptr()) });
         };
-        match attempt {
-            Ok(entry) => return entry,
-            Err(unused) => fresh = unused,
-        }
-    }
-}
-
-/// `Store::remove`, for one table.
-#[inline(always)]
-pub(crate) fn unlink<K: Shared, V: Shared>(
-    table: &Table<K, V>,
-    entry: &Entry<K, V>,
-    bytes: usize,
-    guard: &Guard,
-) {
-    let is_it = |other: &Entry<K, V>| ptr::eq(entry, other);
-    while let Spot::Occupied(spot) = table.locate(entry.hash, is_it, &|it| it.hash, guard) {
-        if spot.remove(bytes) {
-            return;
+        for shard in &mut self.shards {
+            let state = shard.state.get_mut();
+            let replicated = state.replicas.iter().flat_map(|table| table.nodes());
+            replicated.filter(|node| node.is_copy()).for_each(destroy);
+            state.table.nodes().for_each(destroy);
+            // These are loads whose futures were forgotten.
+            state.flights.iter().for_each(|flight| destroy(flight.node));
         }
     }
 }

@@ -1,159 +1,171 @@
 //! The caller who runs a key's loader.
 //!
 //! # Invariants
-//! - D1: a flight is ended exactly once, and its waiters then get a verdict, whether the loader
+//! - ENDED: a flight is ended exactly once, and its waiters then get a verdict, whether the loader
 //!   returns, panics or is dropped.
+//! - STILL_WANTED: an answer is stored in the same hold of the lock that finds its flight wanted.
 //!
 //! Model: `loom_waiter_takes_over`.
 
-use std::sync::Arc;
-use std::{mem, ptr};
+use std::mem::ManuallyDrop;
 
-use super::Loaded;
-use super::flights::{FlightId, Landing};
-use super::waiters::Verdict;
-use crate::error::LoadError;
-use crate::nesting::{self, Name};
-use crate::reference::Ref;
-use crate::rules::Wishes;
-use crate::shard::Core;
-use crate::store::{Held, Shared};
-use crate::write::{Aftermath, Newcomer, Origin};
+use nearside_sync::Arc;
+use nearside_sync::atomic::Ordering::Relaxed;
 
-pub(super) struct Leader<'c, K: Shared, V: Shared> {
-    pub(super) core: &'c Core<K, V>,
+use crate::cache::Cache;
+use crate::entry::{Held, Node, Pending};
+use crate::flights::{Verdict, Waiters};
+use crate::listener::Removed;
+use crate::nesting::{self, Scope};
+use crate::rules::{Options, Terms};
+use crate::write::{Blocked, Deferred, Writer};
+
+pub(super) fn scope_of(flight: Node) -> Scope {
+    Scope::Load(flight.as_ptr().addr().get())
+}
+
+/// Dropping it abandons the flight.
+pub(super) struct Leader<'c, K, V, S> {
+    pub(super) cache: &'c Cache<K, V, S>,
     pub(super) hash: u64,
-    pub(super) id: FlightId,
-    /// The flight's key, if the settings need to see it.
-    pub(super) key: Option<Arc<K>>,
+    /// The flight lists it, and others may read its key. So it is never dropped, but stored or retired.
+    pub(super) entry: ManuallyDrop<Pending<K, V>>,
 }
 
-pub(super) fn name_of<K: Shared, V: Shared>(core: &Core<K, V>, hash: u64, id: FlightId) -> Name {
-    Name(ptr::from_ref(&core.shards[core.shard_of(hash)]).addr(), id)
-}
-
-impl<K, V> Landing<K, V> {
+impl<'c, K, V, S> Leader<'c, K, V, S> {
     #[inline]
-    fn announce(&self, verdict: impl FnOnce() -> Verdict<V>) {
-        if let Some(waiters) = &self.waiters {
-            waiters.announce(verdict());
-        }
+    pub(super) fn scope(&self) -> Scope {
+        scope_of(self.entry.node())
     }
-}
 
-impl<'c, K: Shared, V: Shared> Leader<'c, K, V> {
+    /// Ends the flight with the loader's answer, which is stored if it is still wanted.
     #[inline]
-    pub(super) fn name(&self) -> Name {
-        name_of(self.core, self.hash, self.id)
+    pub(super) fn finish(mut self, answer: Option<V>, is_pinned: bool) -> Held<'c, K, V>
+    where
+        K: Eq,
+    {
+        let (cache, hash, node) = (self.cache, self.hash, self.entry.node());
+        let options = Options {
+            time_to_live: None,
+            is_pinned: is_pinned && answer.is_some(),
+        };
+        self.entry.set_answer(answer);
+        // The weigher and the like must not wait for us either.
+        let apply = || {
+            cache
+                .rules
+                .apply(&mut self.entry, options, &cache.store.expiry)
+        };
+        let terms = nesting::within(scope_of(node), apply);
+        // SAFETY: it has its answer, and nobody else may retire it before it is stored.
+        let held = unsafe { cache.hold(node) };
+
+        let mut deferred = Deferred::new(&cache.store);
+        let index = cache.store.shard_of(hash);
+        let (waiters, is_stale) = land(
+            &mut deferred,
+            index,
+            hash,
+            node,
+            terms,
+            &mut Cache::<K, V, S>::has_key(held.key()),
+        );
+        std::mem::forget(self);
+        if let Some(waiters) = waiters {
+            // SAFETY: only callers that borrow this cache have the `Waiters`, now that the shard has
+            // given it up. They cast the entry back.
+            waiters.announce(Verdict::Answer {
+                entry: unsafe { held.clone().cast() },
+                is_stale,
+            });
+        }
+        drop(deferred);
+        held
     }
 
     /// Ends the flight without an answer.
     #[cold]
-    fn give_up(&mut self, verdict: Verdict<V>) {
-        self.key = None;
-        let mut state = self.core.shards[self.core.shard_of(self.hash)].state.lock();
-        let mut landing = Landing::default();
-        state.flights.end(self.hash, self.id, &mut landing);
-        state.mishaps.failed_loads += 1;
+    pub(super) fn fail(self, verdict: Verdict) {
+        ManuallyDrop::new(self).give_up(verdict);
+    }
+
+    #[cold]
+    fn give_up(&self, verdict: Verdict) {
+        let (store, node) = (&self.cache.store, self.entry.node());
+        let mut state = store.shards[store.shard_of(self.hash)].state.lock();
+        let waiters = state.flights.end(node);
+        state.events.failed_loads += 1;
         drop(state);
-        landing.announce(|| verdict);
-    }
-
-    /// Hands the loader's answer or error to the waiters, and returns it.
-    #[inline(always)]
-    pub(super) fn finish<E: Shared>(self, loaded: Result<Option<V>, E>) -> Loaded<'c, V, E>
-    where
-        K: Eq,
-    {
-        match loaded {
-            Ok(answer) => {
-                // Words in registers: copying a whole `Leader` or `Ref` that was just written stalls.
-                let mut this = mem::ManuallyDrop::new(self);
-                let mut uncached = None;
-                let stored = Self::deliver(
-                    this.core,
-                    this.hash,
-                    this.id,
-                    this.key.take(),
-                    answer,
-                    &mut uncached,
-                );
-                Ok(match stored {
-                    Some(entry) => Ref::to_value(entry),
-                    None => uncached,
-                })
-            }
-            Err(error) => {
-                let error = Arc::new(error);
-                mem::ManuallyDrop::new(self).give_up(Verdict::Failed(error.clone()));
-                Err(LoadError::Failed(error))
-            }
+        if let Some(waiters) = waiters {
+            waiters.announce(verdict);
         }
-    }
-
-    /// Stores `answer` if it is still wanted. A value that is not stored goes in `uncached`.
-    #[inline(never)]
-    fn deliver(
-        core: &'c Core<K, V>,
-        hash: u64,
-        id: FlightId,
-        key: Option<Arc<K>>,
-        answer: Option<V>,
-        uncached: &mut Option<Ref<'c, V>>,
-    ) -> Option<Held<'c, K, V>>
-    where
-        K: Eq,
-    {
-        let mut leader = Self {
-            core,
-            hash,
-            id,
-            key,
-        };
-        // The weigher, and destructors that run while room is made, must not wait for us either.
-        let name = leader.name();
-        let rules = |key| {
-            core.rules
-                .terms(key, &answer, Wishes::default(), &core.expiry)
-        };
-        let terms = match &leader.key {
-            Some(key) => nesting::within(name, || rules(Some(key))),
-            None => rules(None),
-        };
-        leader.key = None;
-        let mut new = Newcomer::new(hash, Origin::Load(id), terms, answer);
-        let mut aftermath = Aftermath::new(core);
-        // A panic must end the flight before it drops the answer, whose destructor may ask for it.
-        let leader = leader;
-        nesting::within(
-            name,
-            #[inline(always)]
-            || aftermath.admit(&mut new),
-        );
-        mem::forget(leader);
-
-        if let Some(value) = new.answer {
-            *uncached = Some(Ref::uncached(value));
-        }
-        new.landing.announce(|| {
-            let answer = new
-                .stored
-                .clone()
-                .map_or_else(|| uncached.clone(), Ref::to_value);
-            // SAFETY: only the lifetime changes. The verdict is reached through the `Waiters`
-            // alone, which the shard has given up, so that only calls that borrow the cache hold
-            // it. They shorten the lifetime to their own borrow before a reference leaves.
-            Verdict::Answer(unsafe {
-                mem::transmute::<Option<Ref<'c, V>>, Option<Ref<'static, V>>>(answer)
-            })
-        });
-        aftermath.conclude();
-        new.stored
+        // SAFETY: only the flight listed it, and a leader gives up once.
+        unsafe { store.retire(Removed { node, heft: 1 }) };
     }
 }
 
-impl<K: Shared, V: Shared> Drop for Leader<'_, K, V> {
+impl<K, V, S> Drop for Leader<'_, K, V, S> {
     fn drop(&mut self) {
         self.give_up(Verdict::Abandoned);
+    }
+}
+
+/// Stores `node` or has it retired, and ends its flight. Returns the waiters, and whether one of its
+/// tags has made it stale.
+fn land(
+    deferred: &mut Deferred<'_>,
+    index: usize,
+    hash: u64,
+    node: Node,
+    terms: Terms,
+    is_it: &mut dyn FnMut(Node) -> bool,
+) -> (Option<Arc<Waiters>>, bool) {
+    deferred.write(
+        index,
+        terms.now,
+        |writer: &mut Writer<'_, '_>| -> Result<_, Blocked> {
+            let is_open = writer.is_open()?;
+            let state = &mut *writer.state;
+            let is_stale = !node.tags().is_empty()
+                && (state.holds.withholds_a_tag_of(node)
+                    || state.flights.has_invalidated_tag(node));
+            let flight = state.flights.of(node);
+            let is_kept = if flight.is_wanted && is_open && !is_stale {
+                let old = flight
+                    .found_an_entry
+                    .then(|| state.table.find(node.hash, &mut *is_it));
+                writer
+                    .insert(hash, node, old.flatten(), terms.is_pinned)?
+                    .is_kept()
+            } else {
+                state.events.superseded_loads += 1;
+                false
+            };
+            if is_kept {
+                writer.state.holds.note_load(node.hash);
+            } else {
+                let entry = writer.removed(node);
+                // SAFETY: only the flight lists it, which ends next.
+                unsafe { writer.deferred.retire(entry) };
+            }
+            Ok((writer.state.flights.end(node), is_stale))
+        },
+    )
+}
+
+/// Marks an entry as being refreshed while this lives, so that other callers do not lock the shard
+/// to find that out.
+pub(super) struct Refreshing<'c, K, V>(pub(super) Held<'c, K, V>);
+
+impl<'c, K, V> Refreshing<'c, K, V> {
+    pub(super) fn new(entry: Held<'c, K, V>) -> Self {
+        entry.node().is_refreshing.store(true, Relaxed);
+        Self(entry)
+    }
+}
+
+impl<K, V> Drop for Refreshing<'_, K, V> {
+    fn drop(&mut self) {
+        self.0.node().is_refreshing.store(false, Relaxed);
     }
 }

@@ -1,184 +1,268 @@
-//! What follows a miss: one caller loads the key, and the others wait for it.
-//!
-//! Under the shard's lock a caller finds an entry after all, or joins the key's flight, or starts
-//! one. Invalidations take the same lock, so whoever begins after one has returned can neither
-//! find the old entry nor join the old flight. No lock and no guard is held while a loader runs.
-//!
-//! Models: `loom_one_load_for_two_callers`, `loom_load_against_invalidate`.
+//! Lookups that load on a miss.
 
-mod flights;
 mod leader;
+mod miss;
 mod request;
-mod waiters;
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::ptr;
-use std::task::Poll;
-use std::time::Instant;
+use std::convert::Infallible;
+use std::future::pending;
+use std::hash::{BuildHasher, Hash};
+use std::ops::ControlFlow::{self, Break, Continue};
 
-use nearside_sync::Arc;
+use equivalent::Equivalent;
+use nearside_rcu::Ref;
+use nearside_sync::time::Deadline;
 
-use self::flights::FlightKey;
-pub(crate) use self::flights::{FlightId, Flights, Landing};
-use self::leader::{Leader, name_of};
+use self::miss::Loaded;
 pub use self::request::Request;
-use self::waiters::{Verdict, Waiters};
-use crate::entry::Entry;
+use crate::cache::Cache;
+use crate::entry::Held;
 use crate::error::LoadError;
-use crate::nesting::{self, Nested};
-use crate::reference::Ref;
-use crate::shard::Core;
-use crate::store::{Held, Shared};
+use crate::read::Glance;
 
-pub(crate) type Loaded<'c, V, E> = Result<Option<Ref<'c, V>>, LoadError<E>>;
-
-/// A call that has missed.
-pub(crate) struct Miss<'c, K: Shared, V: Shared, R> {
-    pub(crate) core: &'c Core<K, V>,
-    pub(crate) hash: u64,
-    /// Given to the flight, if this call starts one.
-    pub(crate) key: Option<K>,
-    /// Whether an answer that this call did not load is no good to it.
-    pub(crate) rejects: R,
-    /// The entry that it last rejected.
-    pub(crate) rejected: Option<Held<'c, K, V>>,
-}
-
-enum Turn<'c, K: Shared, V: Shared> {
-    Found(Held<'c, K, V>),
-    Wait(FlightId, Arc<Waiters<V>>),
-    Lead(Leader<'c, K, V>),
-}
-
-impl<K: Shared + Eq, V: Shared> Core<K, V> {
-    /// Takes `owned` if the turn is to lead.
+/// Loading.
+impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
+    /// Returns the cached answer for `key`, or else loads it. `None` means that the key has no
+    /// value, and is cached as a negative entry.
+    ///
+    /// One caller runs its loader and the others wait for its answer. If that loader panics, the
+    /// panic reaches its own caller only, and a waiter takes over. An answer that cannot be kept,
+    /// or whose key is written or invalidated during the load, is returned but not cached.
+    ///
+    /// The loader runs with no lock held, and may use the cache.
+    ///
+    /// # Errors
+    /// [`LoadError::Failed`] if the loader fails, be it this one or the one that was waited for.
+    /// [`LoadError::Recursive`] if this is called from the loader of the same key.
+    ///
+    /// # Examples
+    /// ```
+    /// let oids = nearside_cache::Cache::<String, u32>::builder().max_entries(100).build()?;
+    /// let find = |name: &str| Ok::<_, std::io::Error>((name == "users").then_some(16384));
+    /// assert_eq!(oids.get_or_load("users", || find("users"))?.as_deref(), Some(&16384));
+    /// assert!(oids.get_or_load("orders", || find("orders"))?.is_none());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline(always)]
-    fn take_turn(
+    pub fn get_or_load<Q, E>(
+        &self,
+        key: &Q,
+        loader: impl FnOnce() -> Result<Option<V>, E>,
+    ) -> Result<Option<Ref<'_, V>>, LoadError<E>>
+    where
+        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        E: Send + Sync + 'static,
+    {
+        self.get_or_load_with(key, || key.to_owned(), loader)
+    }
+
+    /// Like [`get_or_load`](Self::get_or_load), for a key such as [`Parts`](crate::Parts) that
+    /// cannot make its owned form. `make_key` runs only on a miss.
+    ///
+    /// # Errors
+    /// Also [`LoadError::KeyMismatch`], if `make_key` makes some other key.
+    #[inline(always)]
+    pub fn get_or_load_with<Q, E>(
+        &self,
+        key: &Q,
+        make_key: impl FnOnce() -> K,
+        loader: impl FnOnce() -> Result<Option<V>, E>,
+    ) -> Result<Option<Ref<'_, V>>, LoadError<E>>
+    where
+        Q: Hash + Equivalent<K> + ?Sized,
+        E: Send + Sync + 'static,
+    {
+        let hash = self.hash(key);
+        let is_missing = match self.glance::<true, Q>(hash, key) {
+            Glance::Found(value) => return Ok(Some(value)),
+            Glance::Absent => return Ok(None),
+            Glance::Missing => true,
+            Glance::Unsure => false,
+        };
+        Ok(self
+            .load(hash, key, is_missing, make_key, loader)?
+            .into_value())
+    }
+
+    #[inline(never)]
+    fn load<Q: Equivalent<K> + ?Sized, E: Send + Sync + 'static>(
         &self,
         hash: u64,
-        owned: &mut Option<K>,
-        rejected: Option<&Entry<K, V>>,
-    ) -> Turn<'_, K, V> {
-        let shard = &self.shards[self.shard_of(hash)];
-        shard.prefetch();
-        let guard = nearside_rcu::pin();
-        let mut state = shard.state.lock();
-        self.prefetch_victim(&state, hash);
+        key: &Q,
+        is_missing: bool,
+        make_key: impl FnOnce() -> K,
+        loader: impl FnOnce() -> Result<Option<V>, E>,
+    ) -> Loaded<'_, K, V, E> {
+        match self.begin(hash, key, is_missing, make_key, |_| false) {
+            Break(entry) => Ok(entry),
+            Continue(miss) => miss.load(Deadline::NEVER, loader),
+        }
+    }
 
-        let key = owned.as_ref().expect("a call leads once");
-        let entry = self.store.find(hash, |entry| entry.key == *key, &guard);
-        if let Some(entry) = entry
-            && !rejected.is_some_and(|rejected| ptr::eq(rejected, entry))
-            && self.expiry.try_use(entry).is_some()
-        {
-            // SAFETY: it was found under this guard.
-            return Turn::Found(unsafe { self.store.hold(entry, &guard) });
-        }
-        if let Some((id, waiters)) = state.flights.join(hash, key) {
-            return Turn::Wait(id, waiters);
-        }
-        let key = owned.take().expect("a call leads once");
-        let (recorded, key) = if self.rules.look_at_keys() {
-            let key = std::sync::Arc::new(key);
-            (FlightKey::Lent(key.clone()), Some(key))
-        } else {
-            (FlightKey::Own(key), None)
+    /// Returns the value of `key`, or else stores what `make` returns, in the place of a negative
+    /// entry too. It shares loads as [`get_or_load`](Self::get_or_load) does.
+    ///
+    /// If it is called from the loader of the same key, it returns its own value without storing it.
+    ///
+    /// ```
+    /// let lengths = nearside_cache::Cache::<String, usize>::builder().max_entries(100).build()?;
+    /// assert_eq!(*lengths.get_or_insert_with("pg_class", || 8), 8);
+    /// assert_eq!(*lengths.get_or_insert_with("pg_class", || unreachable!()), 8);
+    /// # Ok::<(), nearside_cache::BuildError>(())
+    /// ```
+    #[inline(always)]
+    pub fn get_or_insert_with<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> Ref<'_, V>
+    where
+        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+    {
+        let hash = self.hash(key);
+        let is_missing = match self.begin_insertion(hash, key) {
+            Break(value) => return value,
+            Continue(is_missing) => is_missing,
         };
-        let id = state.flights.start(hash, recorded, entry.is_some());
-        Turn::Lead(Leader {
-            core: self,
+        value_of(self.load_value(hash, key, is_missing, make))
+    }
+
+    /// A hit, or else whether the key is known to be missing.
+    #[inline(always)]
+    fn begin_insertion<Q: Equivalent<K> + ?Sized>(
+        &self,
+        hash: u64,
+        key: &Q,
+    ) -> ControlFlow<Ref<'_, V>, bool> {
+        match self.glance::<false, Q>(hash, key) {
+            Glance::Found(value) => Break(value),
+            glance => Continue(matches!(glance, Glance::Missing)),
+        }
+    }
+
+    #[inline(never)]
+    fn load_value<Q>(
+        &self,
+        hash: u64,
+        key: &Q,
+        is_missing: bool,
+        make: impl FnOnce() -> V,
+    ) -> Loaded<'_, K, V, Infallible>
+    where
+        Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+    {
+        match self.begin(
             hash,
-            id,
             key,
-        })
+            is_missing,
+            || key.to_owned(),
+            |value| value.is_none(),
+        ) {
+            Break(entry) => Ok(entry),
+            Continue(miss) => miss
+                .never_failing()
+                .load(Deadline::NEVER, || Ok(Some(make()))),
+        }
+    }
+
+    /// The async form of [`get_or_insert_with`](Self::get_or_insert_with).
+    pub async fn get_or_insert_with_async<Q, F>(
+        &self,
+        key: &Q,
+        make: impl FnOnce() -> F,
+    ) -> Ref<'_, V>
+    where
+        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        F: Future<Output = V>,
+    {
+        let hash = self.hash(key);
+        let is_missing = match self.begin_insertion(hash, key) {
+            Break(value) => return value,
+            Continue(is_missing) => is_missing,
+        };
+        let loader = || async move { Ok(Some(make().await)) };
+        value_of(
+            match self.begin(
+                hash,
+                key,
+                is_missing,
+                || key.to_owned(),
+                |value| value.is_none(),
+            ) {
+                Break(entry) => Ok(entry),
+                Continue(miss) => {
+                    miss.never_failing()
+                        .load_async(pending::<()>(), loader)
+                        .await
+                }
+            },
+        )
+    }
+
+    /// The async form of [`get_or_load`](Self::get_or_load), for any runtime. It shares loads
+    /// with blocking callers.
+    ///
+    /// The future is `Send` if the loader is. If it is dropped while it is loading, a waiter takes
+    /// over. If it is kept but no longer polled, its waiters wait: see [`Request`] for deadlines.
+    ///
+    /// # Errors
+    /// As for [`get_or_load`](Self::get_or_load).
+    ///
+    /// # Examples
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let tables = nearside_cache::Cache::<String, u32>::builder().max_entries(100).build()?;
+    /// let find = || async { Ok::<_, std::io::Error>(Some(16384)) };
+    /// assert_eq!(tables.get_or_load_async("users", find).await?.as_deref(), Some(&16384));
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn get_or_load_async<Q, E, F>(
+        &self,
+        key: &Q,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Option<Ref<'_, V>>, LoadError<E>>
+    where
+        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        E: Send + Sync + 'static,
+        F: Future<Output = Result<Option<V>, E>>,
+    {
+        let make_key = || key.to_owned();
+        self.get_or_load_with_async(key, make_key, loader).await
+    }
+
+    /// The async form of [`get_or_load_with`](Self::get_or_load_with).
+    ///
+    /// # Errors
+    /// As for [`get_or_load_with`](Self::get_or_load_with).
+    pub async fn get_or_load_with_async<Q, E, F>(
+        &self,
+        key: &Q,
+        make_key: impl FnOnce() -> K,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Option<Ref<'_, V>>, LoadError<E>>
+    where
+        Q: Hash + Equivalent<K> + ?Sized,
+        E: Send + Sync + 'static,
+        F: Future<Output = Result<Option<V>, E>>,
+    {
+        let hash = self.hash(key);
+        let is_missing = match self.glance::<true, Q>(hash, key) {
+            Glance::Found(value) => return Ok(Some(value)),
+            Glance::Absent => return Ok(None),
+            Glance::Missing => true,
+            Glance::Unsure => false,
+        };
+        let entry = match self.begin(hash, key, is_missing, make_key, |_| false) {
+            Break(entry) => entry,
+            Continue(miss) => miss.load_async(pending::<()>(), loader).await?,
+        };
+        Ok(entry.into_value())
     }
 }
 
-impl<'c, K: Shared + Eq, V: Shared, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, R> {
-    #[inline(always)]
-    fn take_turn(&mut self) -> Turn<'c, K, V> {
-        self.core
-            .take_turn(self.hash, &mut self.key, self.rejected.as_deref())
-    }
-
-    /// The call's result, unless it rejects `entry`.
-    fn judge<E>(&mut self, entry: Held<'c, K, V>) -> Option<Loaded<'c, V, E>> {
-        if (self.rejects)(entry.value()) {
-            self.rejected = Some(entry);
-            return None;
-        }
-        Some(Ok(Ref::to_value(entry)))
-    }
-
-    /// The call's result after a wait, unless it has to ask again.
-    fn accept<E: Shared>(&mut self, verdict: Option<Verdict<V>>) -> Option<Loaded<'c, V, E>> {
-        match verdict {
-            None => Some(Err(LoadError::TimedOut)),
-            Some(Verdict::Answer(answer)) => {
-                (!(self.rejects)(answer.as_deref())).then_some(Ok(answer))
-            }
-            // An error of another type cannot be returned, so our own loader gets its turn.
-            Some(Verdict::Failed(error)) => Some(Err(LoadError::Failed(error.downcast().ok()?))),
-            Some(Verdict::Abandoned) => None,
-        }
-    }
-
-    fn is_inside(&self, flight: FlightId) -> bool {
-        nesting::is_within(name_of(self.core, self.hash, flight))
-    }
-
-    #[inline]
-    pub(crate) fn load<E: Shared>(
-        mut self,
-        deadline: Option<Instant>,
-        loader: impl FnOnce() -> Result<Option<V>, E>,
-    ) -> Loaded<'c, V, E> {
-        loop {
-            let result = match self.take_turn() {
-                Turn::Lead(leader) => {
-                    let loaded = nesting::within(leader.name(), loader);
-                    return leader.finish(loaded);
-                }
-                Turn::Found(entry) => self.judge(entry),
-                Turn::Wait(flight, _) if self.is_inside(flight) => Some(Err(LoadError::Recursive)),
-                Turn::Wait(_, waiters) => self.accept(waiters.wait(deadline)),
-            };
-            if let Some(result) = result {
-                return result;
-            }
-        }
-    }
-
-    pub(crate) async fn load_async<E: Shared, F: Future<Output = Result<Option<V>, E>>>(
-        mut self,
-        deadline: impl Future,
-        loader: impl FnOnce() -> F,
-    ) -> Loaded<'c, V, E> {
-        let mut deadline = pin!(deadline);
-        loop {
-            let result = match self.take_turn() {
-                Turn::Lead(leader) => {
-                    let name = leader.name();
-                    let future = pin!(Some(nesting::within(name, loader)));
-                    let loaded = Nested { name, future }.await;
-                    return leader.finish(loaded);
-                }
-                Turn::Found(entry) => self.judge(entry),
-                Turn::Wait(flight, _) if self.is_inside(flight) => Some(Err(LoadError::Recursive)),
-                Turn::Wait(_, waiters) => {
-                    let mut seat = waiters.seat();
-                    let verdict = poll_fn(|cx| match seat.poll(cx.waker()) {
-                        Poll::Ready(verdict) => Poll::Ready(Some(verdict)),
-                        Poll::Pending => deadline.as_mut().poll(cx).map(|_| None),
-                    });
-                    let verdict = verdict.await;
-                    self.accept(verdict)
-                }
-            };
-            if let Some(result) = result {
-                return result;
-            }
-        }
-    }
+/// The result of a load that rejects negative entries and never fails.
+#[inline(always)]
+fn value_of<K, V>(loaded: Loaded<'_, K, V, Infallible>) -> Ref<'_, V> {
+    loaded
+        .ok()
+        .and_then(Held::into_value)
+        .expect("the load has a value")
 }

@@ -4,35 +4,70 @@ use std::fmt;
 use std::future::pending;
 use std::hash::{BuildHasher, Hash};
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use equivalent::Equivalent;
+use nearside_rcu::Ref;
+use nearside_sync::time::Deadline;
 
-use super::{Loaded, Miss};
+use super::miss::Miss;
 use crate::cache::Cache;
+use crate::entry::Held;
 use crate::error::LoadError;
-use crate::reference::Ref;
 
 /// A lookup that loads on a miss, with a deadline or a test of the cached answer.
 ///
 /// [`Cache::request`] and [`Cache::request_with`] make one. Apart from the options it behaves as
 /// [`Cache::get_or_load`] does.
 #[must_use = "a request does nothing until it is given a loader"]
-pub struct Request<'c, 'k, K, V, S, Q: ?Sized, M, R = fn(Option<&V>) -> bool>
-where
-    K: Send + Sync + 'static,
-    V: Send + Sync + 'static,
-{
-    pub(crate) cache: &'c Cache<K, V, S>,
-    pub(crate) key: &'k Q,
-    pub(crate) make_key: M,
-    pub(crate) rejects: R,
+pub struct Request<'c, 'k, K, V, S, Q: ?Sized, M, R = fn(Option<&V>) -> bool> {
+    cache: &'c Cache<K, V, S>,
+    key: &'k Q,
+    make_key: M,
+    rejects: R,
+}
+
+impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
+    /// Starts a load that has a deadline, or that may reject the cached answer.
+    ///
+    /// ```
+    /// let cache = nearside_cache::Cache::<String, u32>::builder().max_entries(9).build()?;
+    /// _ = cache.insert("schema".to_owned(), 1);
+    /// let version = cache
+    ///     .request("schema")
+    ///     .reject_if(|version| version < Some(&2))
+    ///     .load_timeout(std::time::Duration::from_secs(1), || Ok::<_, std::io::Error>(Some(2)))?;
+    /// assert_eq!(version.as_deref(), Some(&2));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn request<'k, Q>(
+        &self,
+        key: &'k Q,
+    ) -> Request<'_, 'k, K, V, S, Q, impl FnOnce() -> K + use<'k, K, V, S, Q>>
+    where
+        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+    {
+        self.request_with(key, || key.to_owned())
+    }
+
+    /// Like [`request`](Self::request), with a function that makes the owned key on a miss.
+    pub fn request_with<'k, Q, M>(&self, key: &'k Q, make_key: M) -> Request<'_, 'k, K, V, S, Q, M>
+    where
+        Q: Hash + Equivalent<K> + ?Sized,
+        M: FnOnce() -> K,
+    {
+        Request {
+            cache: self,
+            key,
+            make_key,
+            rejects: |_| false,
+        }
+    }
 }
 
 impl<'c, 'k, K, V, S, Q, M, R> Request<'c, 'k, K, V, S, Q, M, R>
 where
-    K: Hash + Eq + Send + Sync + 'static,
-    V: Send + Sync + 'static,
+    K: Hash + Eq,
     S: BuildHasher,
     Q: Hash + Equivalent<K> + ?Sized,
     M: FnOnce() -> K,
@@ -56,22 +91,9 @@ where
     }
 
     #[inline]
-    fn look<E>(mut self) -> ControlFlow<Loaded<'c, V, E>, Miss<'c, K, V, R>> {
-        let (core, hash) = (&self.cache.core, self.cache.hash(self.key));
-        let rejected = match core.use_entry(hash, self.key) {
-            Some(entry) if !(self.rejects)(entry.value()) => {
-                return Break(Ok(core.counted(Some(entry)).found()));
-            }
-            rejected => rejected,
-        };
-        core.counted(None);
-        match self
-            .cache
-            .miss(hash, self.key, (self.make_key)(), self.rejects)
-        {
-            Ok(miss) => Continue(Miss { rejected, ..miss }),
-            Err(error) => Break(Err(error)),
-        }
+    fn begin(self) -> ControlFlow<Held<'c, K, V>, Miss<'c, K, V, S, R>> {
+        let hash = self.cache.hash(self.key);
+        (self.cache).begin(hash, self.key, false, self.make_key, self.rejects)
     }
 
     /// Returns the cached answer, or waits for the key's load, or runs `loader`.
@@ -95,10 +117,11 @@ where
         limit: Duration,
         loader: impl FnOnce() -> Result<Option<V>, E>,
     ) -> Result<Option<Ref<'c, V>>, LoadError<E>> {
-        match self.look() {
-            Break(result) => result,
-            Continue(miss) => miss.load(Instant::now().checked_add(limit), loader),
-        }
+        let entry = match self.begin() {
+            Break(entry) => entry,
+            Continue(miss) => miss.load(Deadline::after(limit), loader)?,
+        };
+        Ok(entry.into_value())
     }
 
     /// The async form of [`load`](Self::load).
@@ -130,19 +153,15 @@ where
         E: Send + Sync + 'static,
         F: Future<Output = Result<Option<V>, E>>,
     {
-        let miss = match self.look() {
-            Break(result) => return result,
-            Continue(miss) => miss,
+        let entry = match self.begin() {
+            Break(entry) => entry,
+            Continue(miss) => miss.load_async(deadline, loader).await?,
         };
-        miss.load_async(deadline, loader).await
+        Ok(entry.into_value())
     }
 }
 
-impl<K, V, S, Q: ?Sized, M, R> fmt::Debug for Request<'_, '_, K, V, S, Q, M, R>
-where
-    K: Send + Sync + 'static,
-    V: Send + Sync + 'static,
-{
+impl<K, V, S, Q: ?Sized, M, R> fmt::Debug for Request<'_, '_, K, V, S, Q, M, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").finish_non_exhaustive()
     }

@@ -5,8 +5,6 @@
 
 use nearside_numa::raw::prefetch_to_write;
 
-use super::slot::Address;
-
 const WAYS: usize = 4;
 /// A table sized for `n` entries has `n * SLOTS_PER_ENTRY` slots.
 const SLOTS_PER_ENTRY: usize = 3;
@@ -16,9 +14,9 @@ const PRINT_SHIFT: u32 = 17;
 /// An evicted key that has come back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ghost {
-    /// It failed its probation, which began this many admissions ago.
-    Probation { age: u32 },
-    /// The clock evicted it, this many of the clock's evictions ago.
+    /// It had no hit in the small queue, which it joined this many admissions ago.
+    Small { age: u32 },
+    /// The main queue evicted it, this many of its evictions ago.
     Main { depth: u32 },
 }
 
@@ -26,7 +24,7 @@ pub(super) enum Ghost {
 #[derive(Debug, Default)]
 pub(super) struct Ghosts {
     buckets: Box<[[u32; WAYS]]>,
-    sized_for: usize,
+    sized_for: u32,
     /// Stamps drop this many low bits, so that 16 bits span many lifetimes of a ghost.
     shift: u32,
 }
@@ -36,9 +34,9 @@ impl Ghosts {
     pub(super) const BYTES_PER_ENTRY: usize = SLOTS_PER_ENTRY * size_of::<u32>() * 3 / 2;
 
     /// Forgets everything if the shard has far fewer entries than the table was made for.
-    #[inline(always)]
+    #[inline]
     pub(super) fn shrink_to(&mut self, entries: usize) {
-        if self.sized_for > entries + entries / 2 + WAYS {
+        if self.sized_for as usize > entries + entries / 2 + WAYS {
             *self = Self::default();
         }
     }
@@ -48,32 +46,29 @@ impl Ghosts {
         let buckets = (entries * SLOTS_PER_ENTRY).div_ceil(WAYS);
         *self = Self {
             buckets: vec![[0; WAYS]; buckets].into(),
-            sized_for: entries,
+            sized_for: entries as u32,
             shift: entries.ilog2().saturating_sub(10).min(16),
         };
     }
 
-    #[inline(always)]
-    fn bucket_of(&self, address: Address) -> usize {
-        ((u64::from(address.bits()) * self.buckets.len() as u64) >> 32) as usize
-    }
-
     /// The bucket of `hash`, and its fingerprint, which is made of other bits.
-    #[inline(always)]
-    fn locate(&self, hash: u64) -> (usize, u32) {
-        let print = u32::from(hash as u16 >> 1).max(1);
-        (self.bucket_of(Address::of(hash)), print)
+    #[inline]
+    fn locate(&self, hash: u32) -> (usize, u32) {
+        let bucket = (u64::from(hash) * self.buckets.len() as u64) >> 32;
+        (bucket as usize, (hash & u32::MAX >> PRINT_SHIFT).max(1))
     }
 
-    #[inline(always)]
-    pub(super) fn prefetch(&self, address: Address) {
-        prefetch_to_write(self.buckets.as_ptr().wrapping_add(self.bucket_of(address)));
+    #[inline]
+    pub(super) fn prefetch(&self, hash: u32) {
+        if !self.buckets.is_empty() {
+            prefetch_to_write(self.buckets.as_ptr().wrapping_add(self.locate(hash).0));
+        }
     }
 
     /// Remembers `hash`, which a shard of `entries` has evicted.
-    #[inline(always)]
-    pub(super) fn add(&mut self, hash: u64, from_main: bool, stamp: u32, entries: usize) {
-        if entries > self.sized_for + self.sized_for / 2 {
+    #[inline]
+    pub(super) fn add(&mut self, hash: u32, from_main: bool, stamp: u32, entries: usize) {
+        if entries as u32 > self.sized_for + self.sized_for / 2 {
             self.resize(entries);
         }
         let (bucket, print) = self.locate(hash);
@@ -84,10 +79,10 @@ impl Ghosts {
     }
 
     /// Removes the ghost of `hash`, and dates it by the two counters that stamps come from.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take(
         &mut self,
-        hash: u64,
+        hash: u32,
         admissions: u32,
         main_evictions: u32,
     ) -> Option<Ghost> {
@@ -104,7 +99,7 @@ impl Ghosts {
             now.wrapping_sub(stamp) & u32::MAX >> (16 - self.shift)
         };
         Some(match slot & FROM_MAIN {
-            0 => Ghost::Probation {
+            0 => Ghost::Small {
                 age: since(admissions),
             },
             _ => Ghost::Main {
@@ -124,7 +119,7 @@ mod tests {
         assert_eq!(ghosts.take(10, 0, 0), None);
         ghosts.add(10, false, u32::MAX - 2, 100);
         ghosts.add(20, true, 40, 100);
-        assert_eq!(ghosts.take(10, 7, 45), Some(Ghost::Probation { age: 10 }));
+        assert_eq!(ghosts.take(10, 7, 45), Some(Ghost::Small { age: 10 }));
         assert_eq!(ghosts.take(20, 7, 45), Some(Ghost::Main { depth: 5 }));
         assert_eq!(ghosts.take(10, 7, 45), None);
     }
@@ -134,6 +129,6 @@ mod tests {
         let mut ghosts = Ghosts::default();
         ghosts.add(10, false, 1_000_003, 1 << 14);
         let ghost = ghosts.take(10, 1_100_003, 0);
-        assert_eq!(ghost, Some(Ghost::Probation { age: 100_003 }));
+        assert_eq!(ghost, Some(Ghost::Small { age: 100_003 }));
     }
 }

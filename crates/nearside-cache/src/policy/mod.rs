@@ -1,274 +1,297 @@
-//! Which of a shard's entries to evict.
+//! Which of a shard's entries to evict: S3-FIFO, with an adaptive split and a test from LIRS.
 //!
-//! A new key waits in a FIFO, on *probation*. A hit there earns it a place in the *main* list,
-//! a CLOCK; otherwise it is evicted and leaves a stamped ghost. So a scan displaces nothing.
+//! A new key waits in the *small* queue. A hit there earns it a place in the *main* queue, a CLOCK
+//! with credits; otherwise it is evicted and leaves a stamped ghost. So a scan displaces nothing.
 //!
-//! A key that returns to its ghost skips probation only if it came back sooner than the entry at
-//! the clock's hand has been left alone (the test that LIRS makes). In a loop larger than the
-//! cache no ghost passes, so the main list keeps its part of the loop.
+//! A key that returns to its ghost skips the small queue only if it came back sooner than the main
+//! queue's next victim has been left alone, as in LIRS (Jiang and Zhang, 2002). In a loop larger than
+//! the cache no ghost passes, so the main queue keeps its part of the loop.
 //!
-//! Probation's share adapts. It grows when a slightly longer probation would have turned a miss
-//! into a hit, and shrinks when a slightly larger main list would have.
+//! The small queue's share grows when a longer one would have turned a miss into a hit, and shrinks
+//! when a longer main queue would have. The more room that would have taken, the less it counts.
 //!
-//! Everything is counted in entries, and time in admissions; weights decide only how many
-//! victims the caller asks for. Each step of the hand spends a hit or a credit that a hit
-//! earned, so eviction is amortised O(1).
+//! Everything is counted in entries, and time in admissions; weights decide only how many victims
+//! the caller asks for. Each turn of the main queue spends a hit or a credit that a hit earned, so
+//! eviction is amortised O(1).
 
-mod dial;
 mod ghosts;
 mod queue;
-mod slot;
 
-use nearside_rcu::Guard;
+use nearside_numa::raw::prefetch_to_write;
+use nearside_sync::atomic::Ordering::Relaxed;
 
-use self::dial::Dial;
 use self::ghosts::{Ghost, Ghosts};
 use self::queue::Queue;
-use self::slot::{Address, Note, Slot};
-use crate::entry::Entry;
+use crate::entry::Node;
 
-const PROBATION: u32 = 0;
-const MAIN: u32 = 1;
-const PINNED: u32 = 2;
+/// How a full cache chooses what to evict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Eviction {
+    /// Keeps what is used repeatedly, so that scans and loops do not flush it, and leans towards
+    /// recency when that gives more hits.
+    #[default]
+    Adaptive,
+    /// Evicts what has not been used for longest, as closely as CLOCK approximates LRU. It suits
+    /// entries that are stored now and used once, later.
+    Recency,
+}
+
+/// An entry's standing is one of these, above three bits of credit.
+const SMALL: u8 = 0;
+const MAIN: u8 = 1 << 3;
+const PINNED: u8 = 2 << 3;
+/// In no queue, because it is about to be replaced.
+const ASIDE: u8 = 3 << 3;
+/// How many turns of the main queue an entry survives without a hit, at most.
+const MOST_CREDIT: u8 = 7;
 
 /// Shares are fractions of this.
 const WHOLE: u64 = 1 << 32;
 const FIRST_SHARE: u64 = WHOLE / 50;
-const LEAST_SHARE: u64 = WHOLE / 100;
+const LEAST_SHARE: u64 = WHOLE / 500;
 const GREATEST_SHARE: u64 = WHOLE / 4 * 3;
-/// A ghost was a near miss if a list longer by one part in this many of the shard had kept it.
-const NEAR: usize = 10;
-/// How many entries ahead of the hand are being fetched.
+/// A ghost moves the split by a whole entry if a queue longer by one part in this many of the shard
+/// had kept it.
+const NEAR: u64 = 32;
+/// How many entries ahead of the main queue's front are being fetched.
 const LOOKAHEAD: usize = 4;
 
-#[repr(C)]
-pub(crate) struct Policy<K, V> {
-    admissions: u32,
-    main_evictions: u32,
-    /// Probation's share of the entries.
-    share: u64,
-    ghosts: Ghosts,
-    probation: Queue<K, V, PROBATION>,
-    main: Dial<K, V, MAIN>,
-    pinned: Dial<K, V, PINNED>,
+#[inline]
+fn list_of(node: Node) -> u8 {
+    node.standing.load(Relaxed) & !MOST_CREDIT
 }
 
-impl<K, V> Policy<K, V> {
-    /// The most memory that the policy takes for each entry.
-    pub(crate) const BYTES_PER_ENTRY: usize =
-        Slot::<K, V>::BYTES_PER_ENTRY + Ghosts::BYTES_PER_ENTRY;
+#[repr(C)]
+pub(crate) struct Policy {
+    admissions: u32,
+    main_evictions: u32,
+    small: Queue,
+    main: Queue,
+    /// The small queue's share of the entries.
+    share: u64,
+    ghosts: Ghosts,
+    eviction: Eviction,
+}
 
-    pub(crate) fn new() -> Self {
+impl Policy {
+    /// The most memory that the policy takes for each entry.
+    pub(crate) const BYTES_PER_ENTRY: usize = Queue::BYTES_PER_ENTRY + Ghosts::BYTES_PER_ENTRY;
+
+    pub(crate) fn new(eviction: Eviction) -> Self {
         Self {
             admissions: 0,
             main_evictions: 0,
+            small: Queue::default(),
+            main: Queue::default(),
             share: FIRST_SHARE,
             ghosts: Ghosts::default(),
-            probation: Queue::new(),
-            main: Dial::new(),
-            pinned: Dial::new(),
+            eviction,
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn is_pinned(entry: &Entry<K, V>) -> bool {
-        slot::tag_of(entry) == PINNED
+    #[inline]
+    pub(crate) fn is_pinned(node: Node) -> bool {
+        list_of(node) == PINNED
     }
 
     /// How many entries could be evicted.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn evictable(&self) -> usize {
-        self.probation.len() + self.main.len()
+        self.small.len() + self.main.len()
     }
 
-    #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
-        self.evictable() + self.pinned.len()
-    }
-
-    /// Whether the lists could not number another entry.
-    #[inline(always)]
-    pub(crate) fn is_exhausted(&self) -> bool {
-        self.len() >= slot::LONGEST
-    }
-
-    pub(crate) fn iter<'g>(&self, guard: &'g Guard) -> impl Iterator<Item = &'g Entry<K, V>>
-    where
-        K: 'g,
-        V: 'g,
-    {
-        let slots = self
-            .probation
-            .slots()
-            .chain(self.main.slots())
-            .chain(self.pinned.slots());
-        slots.filter_map(|slot| slot.entry(guard))
-    }
-
-    #[inline(always)]
-    fn probation_target(&self) -> usize {
+    #[inline]
+    fn small_target(&self) -> usize {
         (self.evictable() as u64 * self.share / WHOLE) as usize
     }
 
-    /// The first entry on probation, if that is where the next victim should come from.
-    #[inline(always)]
-    fn overdue(&self) -> Option<&Slot<K, V>> {
-        self.probation
-            .first()
-            .filter(|_| self.probation.len() >= self.probation_target())
+    /// Whether the next victim should come from the small queue.
+    #[inline]
+    fn is_small_overdue(&self) -> bool {
+        self.small.len() >= self.small_target().max(1)
     }
 
-    /// Starts to fetch what admitting `hash` and evicting will touch.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: u64) {
-        self.ghosts.prefetch(Address::of(hash));
-        if let Some(victim) = self.overdue().or_else(|| self.main.current()) {
-            self.ghosts.prefetch(victim.prefetch());
-        }
+    /// Whether the small queue's first entry has had its time, as returning keys pass it by.
+    #[inline]
+    fn is_small_stagnant(&self) -> bool {
+        (self.small.first())
+            .is_some_and(|node| self.age(node) as usize > self.evictable() / 4 * 3 + 2)
     }
 
-    /// Learns from the ghost of a new entry, and says whether the entry skips probation.
+    /// Starts to fetch what admitting `hash` and evicting will touch, and returns the hash of the
+    /// likely victim.
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: u32) -> Option<u32> {
+        self.ghosts.prefetch(hash);
+        let queue = if self.is_small_overdue() {
+            &self.small
+        } else {
+            &self.main
+        };
+        let (victim, hash) = queue.peek(0)?;
+        prefetch_to_write(victim.as_ptr().as_ptr());
+        self.ghosts.prefetch(hash);
+        Some(hash)
+    }
+
+    #[inline]
+    fn age(&self, node: Node) -> u32 {
+        self.admissions.wrapping_sub(node.stamp.load(Relaxed))
+    }
+
+    /// Learns from the ghost of a new entry, and says whether the entry skips the small queue.
     fn has_proved_itself(&mut self, ghost: Ghost) -> bool {
-        let entries = self.evictable().max(1);
-        let is_near = |distance: u32| distance as usize * NEAR < entries;
-        let one_entry = || u64::from(u32::MAX / entries as u32);
-        let age_of = |slot: &Slot<K, V>| slot.note.age(self.admissions);
+        let entries = self.evictable().max(1) as u64;
+        let step = |distance: u32| match u64::from(distance) {
+            distance if distance < entries => WHOLE / entries.max(distance * NEAR),
+            _ => 0,
+        };
         match ghost {
-            Ghost::Probation { age } => {
-                let proved = self.main.current().is_none_or(|next| age < age_of(next));
-                let probation = self.probation.first().map_or(0, age_of);
-                if proved && is_near(age.saturating_sub(probation)) {
-                    self.share = (self.share + one_entry()).min(GREATEST_SHARE);
+            Ghost::Small { age } => {
+                let proved = self.main.first().is_none_or(|next| age < self.age(next));
+                let stay = self.small.first().map_or(0, |node| self.age(node));
+                if proved {
+                    self.share = (self.share + step(age.saturating_sub(stay))).min(GREATEST_SHARE);
                 }
                 proved
             }
             Ghost::Main { depth } => {
-                if is_near(depth) {
-                    self.share = self.share.saturating_sub(one_entry()).max(LEAST_SHARE);
-                }
+                self.share = self.share.saturating_sub(step(depth)).max(LEAST_SHARE);
                 false
             }
         }
     }
 
-    /// Takes in a new entry.
-    ///
-    /// # Safety
-    /// `entry` is freed only by retiring it, or once the policy is no longer used. Whoever retires
-    /// it passes it to `remove` or `evict`, or to `replace` as `old`, before any other call.
-    #[inline(always)]
-    pub(crate) unsafe fn admit(&mut self, entry: &Entry<K, V>, pinned: bool) {
+    #[inline]
+    fn enter_main(&mut self, node: Node, credit: u8) {
+        node.standing.store(MAIN | credit, Relaxed);
+        self.main.push(node);
+    }
+
+    /// Takes in a new entry. While the cache `has_room`, the small queue's surplus passes on to the
+    /// main one.
+    #[inline]
+    pub(crate) fn admit(&mut self, node: Node, is_pinned: bool, has_room: bool) {
         self.admissions = self.admissions.wrapping_add(1);
-        let now = self.admissions;
-        // SAFETY: the caller's promise.
-        let slot = |credit| unsafe { Slot::new(entry, Note::new(now, credit)) };
-        let ghost = self.ghosts.take(entry.hash, now, self.main_evictions);
-        if pinned {
-            self.pinned.add(slot(0));
+        node.stamp.store(self.admissions, Relaxed);
+        let ghost = self
+            .ghosts
+            .take(node.hash, self.admissions, self.main_evictions);
+        if is_pinned {
+            node.standing.store(PINNED, Relaxed);
+        } else if self.eviction == Eviction::Recency {
+            node.reference();
+            self.enter_main(node, 0);
         } else if ghost.is_some_and(|ghost| self.has_proved_itself(ghost)) {
-            self.main.add(slot(1));
+            self.enter_main(node, 1);
         } else {
-            self.probation.push(slot(0));
-        }
-    }
-
-    /// Gives `new` the standing of `old`.
-    ///
-    /// # Safety
-    /// As for `admit`, of `new`.
-    pub(crate) unsafe fn replace(&mut self, old: &Entry<K, V>, new: &Entry<K, V>) {
-        let slot = match slot::tag_of(old) {
-            PROBATION => self.probation.slot_of(old),
-            MAIN => self.main.slot_of(old),
-            _ => self.pinned.slot_of(old),
-        };
-        // SAFETY: the caller's promise.
-        *slot = unsafe { Slot::new(new, slot.note) };
-        slot.set_place(old.place());
-    }
-
-    /// Passes probation's surplus on to the main list, for use while there is room for all.
-    pub(crate) fn warm_up(&mut self) {
-        if self.probation.len() > self.probation_target().max(1)
-            && let Some(slot) = self.probation.pop()
-        {
-            self.main.add(slot);
-        }
-    }
-
-    /// Advances to the next entry that should go, and leaves it listed. `was_hit` says whether
-    /// an entry has had a hit since it was last asked.
-    #[inline(always)]
-    pub(crate) fn victim<'g>(
-        &mut self,
-        guard: &'g Guard,
-        was_hit: impl Fn(&Entry<K, V>) -> bool,
-    ) -> Option<&'g Entry<K, V>> {
-        while let Some(slot) = self.overdue() {
-            let entry = slot.entry(guard)?;
-            if !was_hit(entry) {
-                return Some(entry);
+            node.standing.store(SMALL, Relaxed);
+            self.small.push(node);
+            if has_room
+                && self.small.len() > self.small_target().max(1)
+                && let Some(oldest) = self.small.pop()
+            {
+                self.enter_main(oldest, 0);
             }
-            self.promote();
-        }
-        self.turn_hand(guard, was_hit)
-    }
-
-    fn promote(&mut self) {
-        if let Some(mut slot) = self.probation.pop() {
-            slot.note = Note::new(self.admissions, 0);
-            self.main.add(slot);
         }
     }
 
-    fn turn_hand<'g>(
-        &mut self,
-        guard: &'g Guard,
-        was_hit: impl Fn(&Entry<K, V>) -> bool,
-    ) -> Option<&'g Entry<K, V>> {
-        for steps in 1..LOOKAHEAD {
-            self.main.ahead(steps).map(Slot::prefetch);
+    /// Gives `new` the standing of `old`, and counts that as a hit.
+    #[inline]
+    pub(crate) fn replace(&mut self, old: Node, new: Node) {
+        new.standing.store(old.standing.load(Relaxed), Relaxed);
+        new.stamp.store(old.stamp.load(Relaxed), Relaxed);
+        new.reference();
+        match list_of(old) {
+            SMALL => self.small.replace(old, new),
+            MAIN => self.main.replace(old, new),
+            _ => self.take_back(new),
         }
+    }
+
+    /// Keeps an entry from being the victim, until it is replaced, removed or taken back.
+    pub(crate) fn set_aside(&mut self, node: Node) {
+        self.remove(node);
+        node.standing.store(ASIDE, Relaxed);
+    }
+
+    pub(crate) fn take_back(&mut self, node: Node) {
+        if list_of(node) == ASIDE {
+            self.enter_main(node, 0);
+        }
+    }
+
+    /// Advances to the next entry that should go, and leaves it listed. `was_hit` says whether an
+    /// entry has had a hit since it was last asked.
+    #[inline]
+    pub(crate) fn victim(&mut self, was_hit: impl Fn(Node) -> bool) -> Option<Node> {
+        while self.is_small_overdue() || self.is_small_stagnant() {
+            let node = self.small.first()?;
+            if !was_hit(node) {
+                return Some(node);
+            }
+            self.small.pop();
+            node.stamp.store(self.admissions, Relaxed);
+            self.enter_main(node, 0);
+        }
+        self.turn_main(was_hit)
+    }
+
+    fn turn_main(&mut self, was_hit: impl Fn(Node) -> bool) -> Option<Node> {
+        let prefetch = |(node, _): (Node, u32)| prefetch_to_write(node.as_ptr().as_ptr());
+        (1..LOOKAHEAD)
+            .filter_map(|ahead| self.main.peek(ahead))
+            .for_each(prefetch);
+        let most_credit = if self.eviction == Eviction::Recency {
+            0
+        } else {
+            MOST_CREDIT
+        };
         // Without new hits no entry is passed more often than this. With them, one must go anyway.
-        for _ in 0..self.main.len() * (Note::MOST_CREDIT as usize + 1) {
-            self.main.ahead(LOOKAHEAD).map(Slot::prefetch);
-            let slot = self.main.current_mut();
-            if was_hit(slot.entry(guard)?) {
-                slot.note = Note::new(self.admissions, slot.note.credit() + 1);
-            } else if let Some(note) = slot.note.spend_credit() {
-                slot.note = note;
+        for _ in 0..self.main.len() * (usize::from(most_credit) + 1) {
+            self.main.peek(LOOKAHEAD).map(prefetch);
+            let node = self.main.first()?;
+            let credit = node.standing.load(Relaxed) & MOST_CREDIT;
+            let credit = if was_hit(node) {
+                node.stamp.store(self.admissions, Relaxed);
+                (credit + 1).min(most_credit)
+            } else if credit > 0 {
+                credit - 1
             } else {
                 break;
-            }
-            self.main.advance();
+            };
+            node.standing.store(MAIN | credit, Relaxed);
+            self.main.rotate();
         }
-        self.main.current()?.entry(guard)
+        self.main.first()
     }
 
     /// Removes the entry that `victim` has just returned, and keeps its ghost.
-    #[inline(always)]
-    pub(crate) fn evict(&mut self, entry: &Entry<K, V>) {
+    #[inline]
+    pub(crate) fn evict(&mut self, node: Node) {
         let entries = self.evictable();
-        let from_main = slot::tag_of(entry) == MAIN;
-        let stamp = if from_main {
-            self.main.remove(entry);
+        let from_main = list_of(node) == MAIN;
+        let (first, stamp) = if from_main {
             self.main_evictions = self.main_evictions.wrapping_add(1);
-            self.main_evictions
+            (self.main.pop(), self.main_evictions)
         } else {
-            let slot = self.probation.pop().filter(|slot| slot.holds(entry));
-            let age = slot.expect("the victim is first").note.age(self.admissions);
-            self.admissions.wrapping_sub(age)
+            (self.small.pop(), node.stamp.load(Relaxed))
         };
-        self.ghosts.shrink_to(entries);
-        self.ghosts.add(entry.hash, from_main, stamp, entries);
+        assert!(first == Some(node), "the victim is first in its queue");
+        if self.eviction == Eviction::Adaptive {
+            self.ghosts.shrink_to(entries);
+            self.ghosts.add(node.hash, from_main, stamp, entries);
+        }
     }
 
     /// Removes an entry that goes for some other reason than lack of room.
-    pub(crate) fn remove(&mut self, entry: &Entry<K, V>) {
-        match slot::tag_of(entry) {
-            PROBATION => self.probation.remove(entry),
-            MAIN => self.main.remove(entry),
-            _ => self.pinned.remove(entry),
+    #[inline]
+    pub(crate) fn remove(&mut self, node: Node) {
+        match list_of(node) {
+            SMALL => self.small.remove(node),
+            MAIN => self.main.remove(node),
+            _ => {}
         }
         self.ghosts.shrink_to(self.evictable());
     }

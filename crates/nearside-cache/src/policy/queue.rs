@@ -1,97 +1,133 @@
 //! A first-in, first-out list that can also lose any one entry in O(1).
 //!
+//! Slots lie side by side, so moving an entry never writes to other entries, which readers may be
+//! using. A removal leaves a gap, and the gaps are squeezed out once they are a quarter of the list.
+//!
 //! # Invariants
-//! - Q3: the first slot is never a gap.
+//! - NUMBERED: a listed entry's `position` is that of its slot.
+//! - NO_LEADING_GAP: the first slot is never a gap.
 
 use std::collections::VecDeque;
 
-use super::slot::{self, POSITION, Slot};
-use crate::entry::Entry;
+use nearside_sync::atomic::Ordering::Relaxed;
 
-pub(super) struct Queue<K, V, const TAG: u32> {
-    slots: VecDeque<Slot<K, V>>,
+use crate::entry::Node;
+
+/// Lists this short are not worth tidying.
+const SHORT: usize = 8;
+
+/// With the hash at hand, an entry's bucket can be fetched while the entry is still on its way.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Slot {
+    node: Option<Node>,
+    hash: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    slots: VecDeque<Slot>,
     /// The position of the first slot.
     first: u32,
     len: u32,
 }
 
-impl<K, V, const TAG: u32> Queue<K, V, TAG> {
-    pub(super) fn new() -> Self {
-        Self {
-            slots: VecDeque::new(),
-            first: 0,
-            len: 0,
-        }
-    }
+impl Queue {
+    /// The most that a list takes for each entry, with its gaps and its spare capacity.
+    pub(super) const BYTES_PER_ENTRY: usize = 24;
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.len as usize
     }
 
-    pub(super) fn slots(&self) -> impl Iterator<Item = &Slot<K, V>> {
-        self.slots.iter()
+    /// The entry in the slot `index` from the front, with its hash.
+    #[inline]
+    pub(super) fn peek(&self, index: usize) -> Option<(Node, u32)> {
+        let Slot { node, hash } = *self.slots.get(index)?;
+        Some((node?, hash))
     }
 
-    #[inline(always)]
-    pub(super) fn first(&self) -> Option<&Slot<K, V>> {
-        self.slots.front()
+    #[inline]
+    pub(super) fn first(&self) -> Option<Node> {
+        self.slots.front()?.node
     }
 
-    #[inline(always)]
-    fn place_at(&self, index: usize) -> u32 {
-        slot::place(TAG, self.first.wrapping_add(index as u32))
-    }
-
-    #[inline(always)]
-    pub(super) fn push(&mut self, slot: Slot<K, V>) {
-        if self.slots.len() == self.slots.capacity() {
-            self.slots.reserve_exact(slot::growth(self.slots.len()));
+    #[inline]
+    pub(super) fn push(&mut self, node: Node) {
+        let index = self.slots.len();
+        if index == self.slots.capacity() {
+            self.slots.reserve_exact(index / 8 + SHORT / 2);
         }
-        slot.set_place(self.place_at(self.slots.len()));
-        self.slots.push_back(slot);
+        (node.position).store(self.first.wrapping_add(index as u32), Relaxed);
+        self.slots.push_back(Slot {
+            node: Some(node),
+            hash: node.hash,
+        });
         self.len += 1;
     }
 
-    #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<Slot<K, V>> {
+    /// Moves the first entry to the back.
+    #[inline]
+    pub(super) fn rotate(&mut self) {
+        if let Some(node) = self.pop() {
+            self.push(node);
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<Node> {
         let slot = self.slots.pop_front()?;
         self.first = self.first.wrapping_add(1);
         self.note_removal();
-        Some(slot)
+        slot.node
     }
 
-    pub(super) fn slot_of(&mut self, entry: &Entry<K, V>) -> &mut Slot<K, V> {
-        let index = entry.place().wrapping_sub(self.first) & POSITION;
-        let slot = &mut self.slots[index as usize];
-        assert!(slot.holds(entry), "the entry is not in this list");
+    #[inline]
+    fn slot_of(&mut self, node: Node) -> &mut Slot {
+        let slot = &mut self.slots[node.position.load(Relaxed).wrapping_sub(self.first) as usize];
+        assert!({ slot.node } == Some(node), "the entry is not in this list");
         slot
     }
 
-    pub(super) fn remove(&mut self, entry: &Entry<K, V>) {
-        *self.slot_of(entry) = Slot::gap(0);
+    /// Gives `new`, which has the same hash, the slot of `old`.
+    #[inline]
+    pub(super) fn replace(&mut self, old: Node, new: Node) {
+        self.slot_of(old).node = Some(new);
+        new.position.store(old.position.load(Relaxed), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, node: Node) {
+        self.slot_of(node).node = None;
         self.note_removal();
     }
 
-    #[inline(always)]
+    #[inline]
     fn note_removal(&mut self) {
         self.len -= 1;
-        while self.len() < self.slots.len() && self.slots[0].is_gap() {
+        let len = self.len();
+        while len < self.slots.len() && self.first().is_none() {
             self.slots.pop_front();
             self.first = self.first.wrapping_add(1);
         }
-        if slot::is_untidy(self.len(), self.slots.len(), self.slots.capacity()) {
+        if self.slots.capacity() > 2 * len + 2 * SHORT || 3 * self.slots.len() > 4 * len + 3 * SHORT
+        {
             self.tidy();
         }
     }
 
     #[cold]
     fn tidy(&mut self) {
-        let unmoved = self.slots().take_while(|slot| !slot.is_gap()).count();
-        self.slots.retain(|slot| !slot.is_gap());
-        for (index, slot) in self.slots().enumerate().skip(unmoved) {
-            slot.set_place(self.place_at(index));
+        let is_full = |slot: &Slot| { slot.node }.is_some();
+        let unmoved = self.slots.iter().take_while(|slot| is_full(slot)).count();
+        self.slots.retain(is_full);
+        for (index, slot) in self.slots.iter().enumerate().skip(unmoved) {
+            if let Some(node) = slot.node {
+                (node.position).store(self.first.wrapping_add(index as u32), Relaxed);
+            }
         }
-        self.slots.shrink_to(slot::tidy_capacity(self.len()));
+        self.slots
+            .shrink_to(self.len() + self.len() / 2 + SHORT / 2);
     }
 }

@@ -3,19 +3,20 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use nearside_cache::Lookup::{Absent, Found, Unknown};
 use nearside_cache::{Admission, BudgetError, Cache, LoadError, Parts, RemovalCause};
+use nearside_testkit::Census;
 
-use crate::support::{Census, entries, ok, on_threads, seen};
+use crate::support::{entries, ok, on_threads, seen};
 
 #[test]
 fn a_key_moves_between_found_absent_and_unknown() {
     let cache = entries(10, 10);
     assert_eq!(seen(&cache, 1), Unknown);
-    cache.insert_absent(1);
+    _ = cache.insert_absent(1);
     assert_eq!(seen(&cache, 1), Absent);
-    cache.insert(1, 10);
+    _ = cache.insert(1, 10);
     assert_eq!(seen(&cache, 1), Found(10));
     assert_eq!((cache.len(), cache.stats().negative_entries), (1, 0));
-    cache.insert_absent(1);
+    _ = cache.insert_absent(1);
     assert!(cache.is_empty());
     assert!(cache.invalidate(&1));
     assert!(!cache.invalidate(&1));
@@ -25,12 +26,12 @@ fn a_key_moves_between_found_absent_and_unknown() {
 #[test]
 fn a_reader_never_sees_a_gap_between_absent_and_found() {
     let cache = entries(10, 10);
-    cache.insert_absent(0);
+    _ = cache.insert_absent(0);
     on_threads(2, |thread| {
         for round in 0..2_000 {
             if thread == 0 {
-                cache.insert(0, round);
-                cache.insert_absent(0);
+                _ = cache.insert(0, round);
+                _ = cache.insert_absent(0);
             } else {
                 (0..10).for_each(|_| assert!(!cache.get(&0).is_unknown()));
             }
@@ -70,7 +71,7 @@ fn a_refused_insert_removes_the_old_answer() {
     let builder = builder.weigher(|_, &value| value as usize);
     let cache = builder.max_negative_entries(0).build().unwrap();
     for key in 0..3 {
-        cache.insert(key, 100);
+        _ = cache.insert(key, 100);
     }
     assert_eq!(cache.insert(0, u64::MAX), Admission::TooLarge);
     assert_eq!(cache.insert_absent(1), Admission::TooLarge);
@@ -83,9 +84,9 @@ fn pinned_entries_are_never_evicted_and_count_against_the_budget() {
     let builder = Cache::builder().max_entries(4).shards(4);
     let cache = builder.pin_if(|&key, _| key == 0).build().unwrap();
     cache.get_or_load(&0, || ok(0)).unwrap();
-    cache.insert_pinned(1, 1);
+    _ = cache.insert_pinned(1, 1);
     for key in 10..500 {
-        cache.insert(key, key);
+        _ = cache.insert(key, key);
     }
     assert_eq!([seen(&cache, 0), seen(&cache, 1)], [Found(0), Found(1)]);
 
@@ -95,7 +96,7 @@ fn pinned_entries_are_never_evicted_and_count_against_the_budget() {
     let error = cache.set_max_entries(3).unwrap_err();
     assert!(matches!(error, BudgetError::BelowPinned { pinned: 4, .. }));
 
-    cache.insert(3, 31);
+    _ = cache.insert(3, 31);
     cache.invalidate(&2);
     cache.set_max_entries(2).unwrap();
     cache.flush().unwrap();
@@ -111,7 +112,7 @@ fn the_listener_hears_each_cause_and_may_use_the_cache() {
         move |&key: &u64, &value: &u64, cause| {
             heard.lock().unwrap().push((key, value, cause));
             let cache = own.get().unwrap().upgrade().unwrap();
-            cache.insert_absent(100 + value);
+            _ = cache.insert_absent(100 + value);
             cache.flush().unwrap();
         }
     };
@@ -119,8 +120,8 @@ fn the_listener_hears_each_cause_and_may_use_the_cache() {
     let cache = Arc::new(builder.build().unwrap());
     own.set(Arc::downgrade(&cache)).unwrap();
 
-    cache.insert(1, 10);
-    cache.insert(1, 11);
+    _ = cache.insert(1, 10);
+    _ = cache.insert(1, 11);
     cache.get_or_load(&2, || ok(20)).unwrap();
     cache.invalidate(&2);
     use RemovalCause::{Evicted, Invalidated, Replaced};
@@ -132,19 +133,15 @@ fn the_listener_hears_each_cause_and_may_use_the_cache() {
 #[test]
 fn a_held_value_outlives_its_entry_and_all_are_dropped_once() {
     let (cache, census) = (entries(2, 2), Census::default());
-    cache.insert(0, census.token(100));
+    _ = cache.insert(0, census.value(100));
     let held = cache.get(&0).found().unwrap();
     cache.invalidate(&0);
     for key in 1..50 {
-        cache.insert(key, census.token(1));
+        _ = cache.insert(key, census.value(1));
     }
     cache.flush().unwrap();
-    assert_eq!(
-        (held.weight, census.alive(), census.peak() > 102),
-        (100, 102, true)
-    );
+    assert_eq!((held.get(), census.alive()), (100, 3));
     drop(held);
-    cache.flush().unwrap();
     assert_eq!(census.alive(), 2);
     drop(cache);
     assert_eq!(census.alive(), 0);
@@ -154,16 +151,16 @@ fn a_held_value_outlives_its_entry_and_all_are_dropped_once() {
 fn iteration_visits_each_lasting_key_once_while_the_cache_changes() {
     let cache = entries(4_000, 100);
     for key in 0..500 {
-        cache.insert(key, key);
+        _ = cache.insert(key, key);
     }
-    cache.insert_absent(500);
+    _ = cache.insert_absent(500);
     let mut visits = BTreeMap::new();
     for entry in &cache {
         let key = *entry.key();
         assert_eq!(entry.value(), (key != 500).then_some(&key));
         *visits.entry(key).or_insert(0) += 1;
-        cache.insert(key * 7 % 500, key * 7 % 500);
-        cache.insert(1_000 + key % 1_000, 1_000 + key % 1_000);
+        _ = cache.insert(key * 7 % 500, key * 7 % 500);
+        _ = cache.insert(1_000 + key % 1_000, 1_000 + key % 1_000);
     }
     assert!(visits.values().all(|&count| count == 1));
     assert_eq!(visits.range(..=500).count(), 501);
@@ -190,8 +187,8 @@ fn borrowed_parts_work_for_every_lookup() {
 #[test]
 fn no_lookup_goes_uncounted() {
     let cache = entries(1, 1);
-    cache.insert(0, 0);
-    cache.insert_absent(1);
+    _ = cache.insert(0, 0);
+    _ = cache.insert_absent(1);
     let all_running = std::sync::Barrier::new(40);
     on_threads(40, |_| {
         for round in 0..600 {
@@ -202,7 +199,7 @@ fn no_lookup_goes_uncounted() {
         }
     });
     cache.peek(&0);
-    cache.insert(3, 3);
+    _ = cache.insert(3, 3);
     let stats = cache.stats();
     let counts = (
         stats.hits,

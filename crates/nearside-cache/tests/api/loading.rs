@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::channel;
@@ -76,7 +77,7 @@ fn a_loader_may_use_the_cache_but_not_ask_for_its_own_key() {
         assert!(other.get_or_load(&1, || ok(0)).is_ok());
         let inner = cache.get_or_load(&2, || {
             assert_eq!(cache.get_or_load(&1, || ok(0)), Err(LoadError::Recursive));
-            cache.insert(3, 30);
+            _ = cache.insert(3, 30);
             cache.flush().unwrap();
             ok(20)
         });
@@ -108,7 +109,7 @@ fn a_waiter_gives_up_at_its_deadline() {
 #[test]
 fn callers_who_reject_an_entry_together_share_one_reload() {
     let cache = entries(10, 10);
-    cache.insert(1, 1);
+    _ = cache.insert(1, 1);
     let answers = on_threads(32, |_| {
         let request = cache
             .request(&1)
@@ -127,11 +128,39 @@ fn callers_who_reject_an_entry_together_share_one_reload() {
 #[test]
 fn a_request_does_not_test_its_own_answer() {
     let cache = entries(10, 10);
-    cache.insert_absent(1);
+    _ = cache.insert_absent(1);
     let answer = cache.request(&1).reject_if(|_| true).load(|| ok(2));
     assert_eq!(*answer.unwrap().unwrap(), 2);
     assert_eq!(
         (cache.stats().misses, cache.stats().negative_entries),
         (1, 0)
     );
+}
+
+#[test]
+fn a_failure_keeps_its_chain_of_causes() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("query failed")]
+    struct Query(#[source] std::io::Error);
+
+    fn chain(error: &(dyn Error + 'static)) -> Vec<String> {
+        let causes = std::iter::successors(Some(error), |&error| error.source());
+        causes.map(ToString::to_string).collect()
+    }
+    let (cache, query) = (entries::<u64>(1, 1), || {
+        Query(std::io::Error::other("disk full"))
+    });
+    let expected = [
+        "the loader failed: query failed",
+        "query failed",
+        "disk full",
+    ];
+    let error = cache.get_or_load(&1, || Err(query())).unwrap_err();
+    assert_eq!(chain(&error), expected);
+    assert!(error.source().unwrap().is::<Query>());
+
+    let error = cache.get_or_load(&1, || Err(Box::<dyn Error + Send + Sync>::from(query())));
+    assert_eq!(chain(&*error.unwrap_err().boxed()), expected);
+    let error = cache.get_or_load(&1, || Err("down")).unwrap_err();
+    assert_eq!(chain(&*error.boxed()), ["the loader failed: down"]);
 }

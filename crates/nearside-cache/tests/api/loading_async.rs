@@ -212,10 +212,10 @@ async fn futures_are_send_and_a_loader_cannot_wait_for_itself() {
 #[tokio::test]
 async fn a_value_held_across_an_await_does_not_block_a_writer_on_the_same_thread() {
     let cache = Arc::new(entries(1, 1));
-    cache.insert(1, 10);
+    _ = cache.insert(1, 10);
     let (held, writer) = (cache.get(&1).found().unwrap(), cache.clone());
     let write = async move {
-        writer.insert(1, 11);
+        _ = writer.insert(1, 11);
         writer.flush().unwrap();
     };
     tokio::spawn(write).await.unwrap();

@@ -1,17 +1,22 @@
-//! The cache's behaviour, in tests that retire too little to depend on the slack.
+//! The cache's behaviour.
 
 mod basics;
+mod changes;
 mod expiry;
+mod listener;
 mod loading;
 mod loading_async;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod model;
+mod refresh;
 mod replicas;
 mod settings;
 mod staleness;
 #[path = "../support/mod.rs"]
 mod support;
+mod tags;
+mod withholding;
 
 use std::time::{Duration, Instant};
 

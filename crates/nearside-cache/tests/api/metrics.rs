@@ -33,7 +33,7 @@ impl Recorder for Cells {
 #[test]
 fn reporting_twice_does_not_count_twice() {
     let (cache, cells) = (crate::support::entries(10, 10), Cells::default());
-    cache.insert(1, 1);
+    _ = cache.insert(1, 1);
     for _ in 0..3 {
         cache.get(&1);
         metrics::with_local_recorder(&cells, || cache.stats().record_metrics("rows"));

@@ -77,7 +77,7 @@ fn every_write_reaches_every_node() {
     let cache = &machine.1;
     for key in 0..30 {
         for version in 0..2 {
-            cache.insert(key, row(version));
+            _ = cache.insert(key, row(version));
             assert_eq!(machine.versions(key), [Some(version); 3]);
         }
         match key % 3 {
@@ -93,10 +93,10 @@ fn every_write_reaches_every_node() {
 fn hits_on_any_one_node_keep_an_entry_and_eviction_takes_all_copies() {
     for node in NODES {
         let machine = Machine::new(Cache::builder().max_entries(12));
-        machine.1.insert(0, row(0));
+        _ = machine.1.insert(0, row(0));
         for key in 1..200 {
             assert!(machine.on(node, |cache| cache.get(&0).is_found()));
-            machine.1.insert(key, row(key));
+            _ = machine.1.insert(key, row(key));
             machine.versions(key);
         }
         let cached = (0..200).filter(|&key| machine.versions(key) != [None; 3]);
@@ -110,7 +110,7 @@ fn use_on_any_one_node_puts_off_the_time_to_idle_on_all() {
         let (clock, idle) = (ManualClock::new(), Duration::from_secs(2));
         let builder = Cache::builder().max_entries(9).clock(clock.clone());
         let machine = Machine::new(builder.time_to_idle(idle));
-        machine.1.insert(0, row(7));
+        _ = machine.1.insert(0, row(7));
         machine.versions(0);
         for _ in 0..5 {
             clock.advance(idle / 2);

@@ -9,11 +9,13 @@ use crate::support::{entries, ok};
 fn a_bad_configuration_names_the_setting() {
     let new = Cache::<String, String>::builder;
     let fine = || new().max_entries(1);
-    let cases: [(Builder<_, _>, &[&str]); 10] = [
+    let cases: [(Builder<_, _>, &[&str]); 12] = [
         (new(), &["`max_entries`", "`max_bytes`"]),
         (fine().max_bytes(1), &["`max_entries`", "`max_bytes`"]),
         (fine().weigher(|_, _| 1), &["`weigher`", "`max_bytes`"]),
         (new().max_bytes(1), &["`weigher`", "`max_bytes`"]),
+        (new().max_weight(1), &["`weigher`", "`max_weight`"]),
+        (fine().max_weight(1), &["`max_entries`", "`max_weight`"]),
         (fine().negative_weigher(|_| 1), &["`negative_weigher`"]),
         (
             fine().max_negative_bytes(1).max_negative_entries(1),
@@ -49,8 +51,8 @@ fn byte_budgets_count_overhead_and_the_keys_of_negative_entries() {
     let builder = Cache::<String, u64>::builder().max_bytes(usize::MAX);
     let builder = builder.weigher(|_, _| 0).max_negative_bytes(1 << 20);
     let cache = builder.build().unwrap();
-    cache.insert(String::new(), 0);
-    cache.insert_absent("x".repeat(5_000));
+    _ = cache.insert(String::new(), 0);
+    _ = cache.insert_absent("x".repeat(5_000));
     let stats = cache.stats();
     assert!((64..200).contains(&stats.used), "{stats:?}");
     assert!((5_064..5_200).contains(&stats.negative_used), "{stats:?}");
@@ -68,7 +70,7 @@ fn the_clock_is_not_read_unless_an_entry_can_expire() {
     let cache = cache.build().unwrap();
     for key in [1, 1, 2, 3, 4] {
         cache.get_or_load(&key, || ok(key)).unwrap();
-        cache.insert(key, key);
+        _ = cache.insert(key, key);
     }
     assert_eq!(cache.iter().count(), 2);
     cache.invalidate_all();
@@ -98,11 +100,31 @@ fn a_lowered_budget_ends_growth_at_once() {
     let cache = Cache::<u64, usize>::builder().max_bytes(1 << 20).shards(1);
     let cache = cache.weigher(|_, &weight| weight).build().unwrap();
     (1..2_000).for_each(|key| _ = cache.insert(key, 500));
-    cache.insert(0, 3_000);
+    _ = cache.insert(0, 3_000);
     cache.invalidate(&0);
 
     cache.set_max_bytes(1 << 19).unwrap();
     let before = cache.stats().used;
     assert!(cache.insert(0, 2_500).is_kept());
     assert!(cache.stats().used <= before);
+}
+
+#[test]
+fn a_budget_of_weights_adds_nothing_to_them() {
+    for shards in [1, 8] {
+        let builder = Cache::<u64, usize>::builder()
+            .max_weight(1_000)
+            .shards(shards);
+        let cache = builder.weigher(|_, &weight| weight).build().unwrap();
+        (0..900).for_each(|key| assert!(cache.insert(key, 5).is_kept()));
+        assert_eq!((cache.len(), cache.stats().used), (200, 1_000));
+        assert!(cache.insert(0, 1_000).is_kept() && !cache.insert(1, 1_001).is_kept());
+        assert_eq!(cache.len(), 1);
+
+        cache.set_max_weight(10).unwrap();
+        cache.upkeep();
+        (0..900).for_each(|key| assert!(cache.insert(key, 0).is_kept()));
+        assert_eq!(cache.len(), 10);
+        assert!(cache.set_max_entries(5).is_err());
+    }
 }

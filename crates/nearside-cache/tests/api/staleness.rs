@@ -128,8 +128,8 @@ fn an_answer_made_from_entries_that_were_still_to_go_goes_too() {
             let builder = Cache::builder().max_entries(1_000).shards(shards);
             builder.removal_listener(load).build().unwrap()
         });
-        cache.insert(0, OLD);
-        cache.insert(2, OLD);
+        _ = cache.insert(0, OLD);
+        _ = cache.insert(2, OLD);
         assert!(cache.invalidate_if(|key| key % 2 == 0) >= 2);
         let count = |value| cache.iter().filter(|it| it.value() == Some(&value)).count();
         assert_eq!(count(OLD), 0);

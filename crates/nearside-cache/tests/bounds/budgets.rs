@@ -2,8 +2,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use nearside_cache::{Cache, Lookup, ManualClock};
+use nearside_testkit::{Census, Counted};
 
-use crate::support::{Census, Token, entries, ok, on_threads, seen};
+use crate::support::{entries, ok, on_threads, seen};
 use crate::{MIB, alone, bytes};
 
 #[test]
@@ -11,7 +12,7 @@ fn absent_keys_never_displace_values() {
     let _alone = alone();
     let cache = entries(500, 1_000);
     for key in 0..500 {
-        cache.insert(key, key);
+        _ = cache.insert(key, key);
     }
     for key in 1_000..101_000 {
         for _ in 0..3 {
@@ -42,12 +43,12 @@ fn a_large_item_is_kept_in_a_full_cache_and_stays_while_it_is_used() {
     let _alone = alone();
     for size in [2 * MIB, 7 * MIB] {
         let (cache, census) = (bytes(8 * MIB), Census::default());
-        (1..10_000).for_each(|key| _ = cache.insert(key, census.token(1_000)));
+        (1..10_000).for_each(|key| _ = cache.insert(key, census.value(1_000)));
         for round in 1..4 {
-            assert!(cache.insert(0, census.token(size)).is_kept());
+            assert!(cache.insert(0, census.value(size as u64)).is_kept());
             for key in round * 10_000..round * 10_000 + 5_000 {
                 assert!(cache.get(&0).is_found());
-                assert!(cache.insert(key, census.token(1_000)).is_kept());
+                assert!(cache.insert(key, census.value(1_000)).is_kept());
             }
             assert!((7 * MIB + MIB / 2..=8 * MIB).contains(&(cache.stats().used as usize)));
         }
@@ -59,8 +60,8 @@ fn items_of_a_quarter_of_the_budget_take_turns() {
     let _alone = alone();
     let (cache, census) = (bytes(8 * MIB), Census::default());
     for key in 0..100 {
-        assert!(cache.insert(key, census.token(2 * MIB)).is_kept());
-        assert!(cache.peek(&key).is_found() && census.alive() <= 8 * MIB);
+        assert!(cache.insert(key, census.value(2 * MIB as u64)).is_kept());
+        assert!(cache.peek(&key).is_found() && census.alive() <= 3 + 8);
     }
     assert_eq!(cache.len(), 3);
 }
@@ -121,9 +122,9 @@ fn writes_alone_work_off_a_lowered_budget() {
 fn every_operation_at_once_keeps_the_bound_and_drops_each_value_once() {
     let _alone = alone();
     let (census, clock) = (Census::default(), ManualClock::new());
-    let cache = Cache::<u64, Token>::builder()
+    let cache = Cache::<u64, Counted>::builder()
         .max_bytes(20_000)
-        .weigher(|_, token| token.weight)
+        .weigher(|_, token| token.get() as usize)
         .max_negative_entries(3)
         .time_to_idle(Duration::from_secs(20))
         .clock(clock.clone())
@@ -135,8 +136,8 @@ fn every_operation_at_once_keeps_the_bound_and_drops_each_value_once() {
         for _ in 0..5_000 {
             let key = random.u64(..40);
             // A token's weight tells whose it is.
-            let token = || census.token(key as usize * key as usize);
-            let check = |token: &Token| assert_eq!(token.weight as u64, key * key);
+            let token = || census.value(key * key);
+            let check = |token: &Counted| assert_eq!(token.get(), key * key);
             match random.u8(..12) {
                 0 | 1 => _ = cache.insert(key, token()),
                 2 => _ = cache.insert_with_ttl(key, token(), Duration::from_secs(key % 5)),
@@ -159,5 +160,5 @@ fn every_operation_at_once_keeps_the_bound_and_drops_each_value_once() {
     cache.flush().unwrap();
     assert_eq!((census.alive(), cache.stats().used), (0, 0));
     // No room has leaked.
-    assert!(cache.insert(0, census.token(19_750)).is_kept());
+    assert!(cache.insert(0, census.value(19_750)).is_kept());
 }

@@ -86,7 +86,7 @@ fn large_tiny_large(threads: u64) -> ([Usage; 3], Usage) {
         let peaks = on_threads(threads, |thread| {
             let insert = |nth| {
                 let key = phase << 48 | thread << 32 | nth;
-                cache.insert(key, Vec::with_capacity(size));
+                _ = cache.insert(key, Vec::with_capacity(size));
                 // With a hit, it displaces the values of the phase before.
                 cache.get(&key);
                 (size == LARGE || nth % 64 == 0).then(|| Usage::since(before))

@@ -1,18 +1,16 @@
-//! Memory and eviction. Any thread's guard holds up the whole process's garbage, and the
-//! allocator counts every thread, so these tests run one at a time.
+//! Memory and eviction. The allocator counts every thread, so these tests run one at a time.
 
 mod budgets;
+mod garbage;
 mod heap;
 mod policy;
-mod slack;
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nearside_cache::Cache;
-
-use self::support::Token;
+use nearside_testkit::Counted;
 
 const MIB: usize = 1 << 20;
 
@@ -21,10 +19,10 @@ fn alone() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn bytes(budget: usize) -> Cache<u64, Token> {
+fn bytes(budget: usize) -> Cache<u64, Counted> {
     let builder = Cache::builder().max_bytes(budget).shards(8);
     builder
-        .weigher(|_, token: &Token| token.weight)
+        .weigher(|_, token: &Counted| token.get() as usize)
         .build()
         .unwrap()
 }

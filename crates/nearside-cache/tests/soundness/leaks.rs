@@ -7,16 +7,16 @@ use std::task::Waker;
 use std::time::Duration;
 
 use nearside_cache::LoadError;
+use nearside_testkit::{Census, in_own_process};
 
 use crate::poll;
-use crate::support::{Census, entries, ok};
-use nearside_testkit::in_own_process;
+use crate::support::{entries, ok};
 
 #[test]
-fn forgotten_references_and_iterators_leak_only_their_values() {
+fn forgotten_references_and_iterators_keep_only_their_values_until_the_cache_goes() {
     in_own_process(&[], || {
         let (cache, census) = (entries(8, 8), Census::default());
-        (0..8).for_each(|key| _ = cache.insert(key, census.token(1)));
+        (0..8).for_each(|key| _ = cache.insert(key, census.value(1)));
         forget(cache.get(&0));
         forget(cache.iter().find(|entry| *entry.key() == 1));
         let mut iter = cache.iter();
@@ -28,11 +28,11 @@ fn forgotten_references_and_iterators_leak_only_their_values() {
         cache.flush().unwrap();
         assert_eq!(census.alive(), 2);
 
-        cache.insert(9, census.token(1));
+        _ = cache.insert(9, census.value(1));
         forget(cache.get(&9));
+        forget(cache.withhold(&8));
         drop(cache);
-        nearside_rcu::flush().unwrap();
-        assert_eq!(census.alive(), 2);
+        assert_eq!(census.alive(), 0);
     });
 }
 
@@ -62,7 +62,7 @@ fn a_forgotten_waiter_does_not_keep_the_answer_when_the_cache_goes() {
         let mut waiter = Box::pin(cache.get_or_load_async::<_, (), _>(&1, pending));
         assert!(poll(&mut leader, Waker::noop()).is_pending());
         assert!(poll(&mut waiter, Waker::noop()).is_pending());
-        answer.send(Some(census.token(1))).unwrap();
+        answer.send(Some(census.value(1))).unwrap();
         assert!(poll(&mut leader, Waker::noop()).is_ready());
         drop(leader);
         forget(waiter);

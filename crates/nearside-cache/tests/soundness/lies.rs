@@ -5,9 +5,10 @@ use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use nearside_cache::{Admission, Builder, Cache, Clock};
+use nearside_testkit::{Census, Counted};
 
 use crate::audit;
-use crate::support::{Census, Token, entries, ok, on_threads};
+use crate::support::{entries, ok, on_threads};
 
 /// It hashes in one of a few ways, and equals what it pleases.
 #[derive(Clone)]
@@ -27,7 +28,7 @@ impl PartialEq for Fickle {
 
 impl Eq for Fickle {}
 
-fn churn<K>(builder: Builder<K, Token>, key: impl Fn() -> K + Sync)
+fn churn<K>(builder: Builder<K, Counted>, key: impl Fn() -> K + Sync)
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
 {
@@ -38,10 +39,13 @@ where
             match fastrand::u8(..32) {
                 0 => _ = cache.invalidate_if(|_| fastrand::u8(..8) == 0),
                 1 => cache.iter().for_each(drop),
+                16 => _ = cache.invalidate_tag(fastrand::u64(..4)),
+                17 => drop(cache.withhold(&key())),
+                18 => drop(cache.upsert(key(), |_| census.value(1))),
                 2..4 => _ = cache.invalidate(&key()),
                 4..8 => _ = cache.insert_absent(key()),
-                8..16 => _ = cache.insert(key(), census.token(1)),
-                _ => drop(cache.get_or_load(&key(), || ok(census.token(1)))),
+                8..16 => _ = cache.insert(key(), census.value(1)),
+                _ => drop(cache.get_or_load(&key(), || ok(census.value(1)))),
             }
         }
     });
@@ -80,6 +84,7 @@ fn rules_that_answer_at_random() {
     let builder = (Cache::builder().max_bytes(5000))
         .weigher(move |_, _| weights[fastrand::usize(..weights.len())])
         .negative_weigher(move |_| weights[fastrand::usize(..weights.len())])
+        .tags(|_, _| [fastrand::u64(..4), fastrand::u64(..4)])
         .pin_if(|_, _| fastrand::u8(..8) == 0);
     churn(builder, || fastrand::u8(..64));
 }

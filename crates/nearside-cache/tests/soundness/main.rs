@@ -19,6 +19,7 @@ use std::thread;
 use std::time::Duration;
 
 use nearside_cache::Cache;
+use nearside_testkit::{OnDrop, on_drop};
 
 /// Unwinds without a message.
 fn blow_up() -> ! {
@@ -62,13 +63,4 @@ where
     assert_eq!([stats.entries, stats.negative_entries], [0, 0]);
     assert_eq!([stats.used, stats.negative_used], [0, 0]);
     assert_eq!(cache.iter().count(), 0);
-}
-
-/// Runs a function when it is dropped.
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
 }

@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use nearside_cache::{Cache, Clock, ManualClock};
 use nearside_numa::Topology;
+use nearside_testkit::{Census, Counted};
 
-use crate::support::{Census, Token, entries, ok};
-use crate::{OnDrop, audit, blow_up, blows_up, poll};
+use crate::support::{entries, ok};
+use crate::{audit, blow_up, blows_up, on_drop, poll};
 
 thread_local! {
     /// How many calls of `tick` return before one unwinds.
@@ -48,11 +49,14 @@ impl Clone for Key {
     }
 }
 
-struct Value(Census, #[expect(dead_code, reason = "it is counted")] Token);
+struct Value(
+    Census,
+    #[expect(dead_code, reason = "it is counted")] Counted,
+);
 
 impl Value {
     fn new(census: &Census) -> Self {
-        tick(Self(census.clone(), census.token(1)))
+        tick(Self(census.clone(), census.value(1)))
     }
 }
 
@@ -76,17 +80,23 @@ fn exercise(cache: &Cache<Key, Value>, clock: &ManualClock, census: &Census) {
     for key in [0, 1, 2, 1].map(Key) {
         cache.get_or_load(&key, load).unwrap();
         cache.get(&key);
-        cache.insert(Key(key.0 + 2), Value::new(census));
+        _ = cache.insert(Key(key.0 + 2), Value::new(census));
         clock.advance(Duration::from_secs(1));
     }
     let request = cache.request(&Key(1)).reject_if(|_| tick(true));
     request.load(load).unwrap();
     let mut task = Box::pin(cache.get_or_load_async(&Key(5), || async { load() }));
     assert!(poll(&mut task, Waker::noop()).is_ready());
-    cache.insert_absent(Key(3));
-    cache.insert(Key(TOO_LARGE), Value::new(census));
+    _ = cache.insert_absent(Key(3));
+    _ = cache.insert(Key(TOO_LARGE), Value::new(census));
     cache.get_or_load(&Key(TOO_LARGE), load).unwrap();
     cache.iter().for_each(drop);
+    cache.upsert(Key(1), |_| Value::new(census));
+    cache.get_or_insert_with(&Key(0), || Value::new(census));
+    cache.remove(&Key(0));
+    drop(cache.withhold(&Key(2)));
+    cache.invalidate_tag(1);
+    cache.upkeep();
     cache.invalidate(&Key(1));
     cache.invalidate_if(|key| tick(key.0 % 2 == 0));
 }
@@ -106,6 +116,8 @@ fn whichever_call_of_the_users_code_panics_the_cache_goes_on() {
                 .negative_weigher(|_| tick(0))
                 .pin_if(|key, _| tick(key.0 == 3))
                 .time_to_live_with(|_, _| tick(Some(Duration::from_secs(3))))
+                .refresh_after(Duration::from_secs(2))
+                .tags(|key, _| tick([u64::from(key.0 % 3)]))
                 .clock(Ticking(clock.clone()))
                 .removal_listener(|_, _, _| tick(()));
             let cache = match replicated {
@@ -121,6 +133,10 @@ fn whichever_call_of_the_users_code_panics_the_cache_goes_on() {
                 assert!(is_free.is_ok(), "a load is stranded after {calls} calls");
             }
             exercise(&cache, &clock, &census);
+            assert!(
+                (0..6).all(|key| cache.insert_absent(Key(key)).is_kept()),
+                "a hold is stranded"
+            );
             audit(&cache);
             panicked
         };
@@ -134,7 +150,7 @@ fn whichever_call_of_the_users_code_panics_the_cache_goes_on() {
 fn a_destructor_that_panics_runs_once_and_stops_no_other() {
     static DROPS: AtomicUsize = AtomicUsize::new(0);
     let value = |panics| {
-        OnDrop(move || {
+        on_drop(move || {
             DROPS.fetch_add(1, SeqCst);
             if panics {
                 blow_up();

@@ -1,6 +1,5 @@
 //! The user's code calling back into the cache that runs it.
 
-use std::cell::Cell;
 use std::future::pending;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
@@ -12,16 +11,17 @@ use nearside_cache::{Cache, Clock, LoadError};
 use nearside_numa::Topology;
 
 use crate::support::{entries, ok};
-use crate::{OnDrop, audit, blow_up, blows_up, finishes, poll};
+use crate::{OnDrop, audit, blow_up, blows_up, finishes, on_drop, poll};
 
-type Value = Option<OnDrop<fn()>>;
+type Value = Option<OnDrop>;
 
 #[test]
 fn a_cancelled_loader_cannot_wait_for_its_own_key() {
-    let (cache, outcome) = (entries::<u64>(8, 8), Cell::new(None));
-    let ask = OnDrop(|| {
-        let request = cache.request(&1);
-        outcome.set(request.load_timeout(Duration::ZERO, || ok(7)).err());
+    static CACHE: LazyLock<Cache<u64, u64>> = LazyLock::new(|| entries(8, 8));
+    let (cache, (report, outcome)) = (&*CACHE, std::sync::mpsc::channel());
+    let ask = on_drop(move || {
+        let asked = cache.request(&1).load_timeout(Duration::ZERO, || ok(7));
+        report.send(asked.err()).unwrap();
     });
     let mut load = Box::pin(cache.get_or_load_async::<_, (), _>(&1, || async move {
         let _ask = ask;
@@ -29,7 +29,7 @@ fn a_cancelled_loader_cannot_wait_for_its_own_key() {
     }));
     assert!(poll(&mut load, Waker::noop()).is_pending());
     drop(load);
-    assert_eq!(outcome.take(), Some(LoadError::Recursive));
+    assert_eq!(outcome.try_recv().unwrap(), Some(LoadError::Recursive));
     assert_eq!(*cache.get_or_load(&1, || ok(8)).unwrap().unwrap(), 8);
 }
 
@@ -56,11 +56,11 @@ fn an_answer_that_a_panic_drops_does_not_wait_for_its_own_load() {
         RELOADED.store(loaded.is_ok(), SeqCst);
     }
     // Replacing a timed entry reads the clock, with the answer in hand.
-    CACHE.insert_with_ttl(1, None, Duration::from_secs(1));
+    _ = CACHE.insert_with_ttl(1, None, Duration::from_secs(1));
     let request = CACHE.request(&1).reject_if(|_| true);
     assert!(blows_up(|| request.load(|| {
         FAILS.store(true, SeqCst);
-        ok(Some(OnDrop(reload as fn())))
+        ok(Some(on_drop(reload)))
     })));
     assert!(RELOADED.load(SeqCst));
 }
@@ -96,7 +96,7 @@ fn a_hit_inside_a_predicate_runs_no_clone_and_no_destructor_under_the_lock() {
         let builder = Cache::builder().max_entries(900).shards(1).replicated();
         let cache = Arc::new(builder.build().unwrap());
         (0..64).for_each(|key| _ = cache.insert(key, Row(Some(Arc::downgrade(&cache)), false)));
-        // The predicate sees the key of a load with the shard locked.
+        // The predicate sees the key of a load with the shards closed.
         let loaded = cache.get_or_load(&99, || {
             cache.invalidate_if(|key| *key == 99 && (0..64).any(|key| !cache.get(&key).is_found()));
             ok(Row(None, false))
@@ -115,13 +115,13 @@ fn rules_and_destructors_may_write_to_the_cache() {
     fn meddle(key: u64) {
         let cache = CACHE.get().unwrap();
         if key < 1000 {
-            cache.insert(key + 1000, None);
+            _ = cache.insert(key + 1000, None);
             _ = cache.request(&key).load_timeout(Duration::ZERO, || Err(()));
             cache.invalidate_if(|other| *other == key + 1001);
             _ = cache.flush();
         }
     }
-    fn on_drop() {
+    fn count_and_meddle() {
         meddle(DROPS.fetch_add(1, SeqCst) as u64);
     }
     finishes(|| {
@@ -130,9 +130,9 @@ fn rules_and_destructors_may_write_to_the_cache() {
             0
         });
         let cache = CACHE.get_or_init(|| builder.build().unwrap());
-        let value = || Some(OnDrop(on_drop as fn()));
+        let value = || Some(on_drop(count_and_meddle));
         for key in 0..25 {
-            cache.insert(2 * key, value());
+            _ = cache.insert(2 * key, value());
             cache.get_or_load(&(2 * key + 1), || ok(value())).unwrap();
         }
         cache.invalidate_all();
@@ -167,11 +167,11 @@ fn thread_local_destructors_may_use_the_cache() {
     static CACHE: LazyLock<Cache<u64, u64>> = LazyLock::new(|| entries(8, 8));
     fn count() {
         let seen = *CACHE.get_or_load(&1, || ok(0)).unwrap().unwrap();
-        CACHE.insert(1, seen + 1);
+        _ = CACHE.insert(1, seen + 1);
     }
     thread_local! {
-        static EARLY: OnDrop<fn()> = const { OnDrop(count) };
-        static LATE: OnDrop<fn()> = const { OnDrop(count) };
+        static EARLY: OnDrop = on_drop(count);
+        static LATE: OnDrop = on_drop(count);
     }
     // One of the two runs after the library's own thread-locals are gone.
     let worker = thread::spawn(|| {
@@ -180,4 +180,24 @@ fn thread_local_destructors_may_use_the_cache() {
     });
     worker.join().unwrap();
     assert_eq!(CACHE.get(&1).found().as_deref(), Some(&3));
+}
+
+#[test]
+fn a_predicate_may_use_the_cache_in_any_way() {
+    finishes(|| {
+        let builder = Cache::<u64, u64>::builder().max_entries(2).shards(4);
+        let cache = builder.build().unwrap();
+        let meddle = |&key: &u64| {
+            if key == 0 {
+                assert_eq!(*cache.get_or_insert_with(&1, || 1), 1);
+                (2..9).for_each(|key| assert!(cache.insert(key, key).is_kept()));
+                assert_eq!(cache.stats().entries, 2);
+                cache.invalidate_if(|&key| key == 8);
+            }
+            false
+        };
+        cache.get_or_insert_with(&0, || cache.invalidate_if(meddle) as u64);
+        assert!(cache.contains_key(&0) && !cache.contains_key(&8));
+        audit(&cache);
+    });
 }

@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use nearside_cache::{
-    BudgetError, BuildError, Builder, Cache, EntryRef, Iter, LoadError, ManualClock, Ref,
+    BudgetError, BuildError, Builder, Cache, EntryRef, Iter, LoadError, ManualClock, Ref, Withheld,
 };
+use nearside_testkit::Census;
 
 use crate::audit;
-use crate::support::{Census, entries, ok};
+use crate::support::{entries, ok};
 
 /// Takes each pair through insertion, loading and eviction, and through a load that is not kept.
 fn round_trip<K, V>(pair: impl Fn(u8) -> (K, V))
@@ -24,7 +25,7 @@ where
         for nth in 0..12 {
             let (key, value) = pair(nth);
             if nth % 2 == 0 {
-                cache.insert(key.clone(), pair(nth).1);
+                _ = cache.insert(key.clone(), pair(nth).1);
             }
             let found = cache.get_or_load(&key, || ok(pair(nth).1));
             let found = found.unwrap().unwrap();
@@ -57,8 +58,8 @@ fn a_zero_sized_value_is_dropped_once_and_a_negative_entry_drops_none() {
     }
     let cache = entries(4, 4);
     for key in 0..20 {
-        cache.insert(key, Counted);
-        cache.insert_absent(key / 2);
+        _ = cache.insert(key, Counted);
+        _ = cache.insert_absent(key / 2);
     }
     drop(cache);
     nearside_rcu::flush().unwrap();
@@ -89,7 +90,7 @@ fn very_large_keys_and_values() {
 fn a_narrowed_reference_keeps_the_whole_value_whether_or_not_it_was_cached() {
     for room in [0, 1] {
         let (cache, census) = (entries(room, 0), Census::default());
-        let load = || ok((census.token(1), String::from("pg_class")));
+        let load = || ok((census.value(1), String::from("pg_class")));
         let whole = cache.get_or_load(&1, load).unwrap().unwrap();
         let whole = Ref::filter_map(whole, |_| None::<&u8>).unwrap_err();
         let name = Ref::map(whole.clone(), |row| row.1.as_str());
@@ -112,5 +113,15 @@ fn the_auto_traits_are_kept() {
     shared::<(Ref<'_, str>, EntryRef<'_, u8, u8>, Iter<'_, u8, u8>)>();
     shared::<(BuildError, BudgetError, LoadError<String>)>();
     unwind_safe::<(Cache<u8, u8>, Ref<'_, str>)>();
-    assert_eq!(size_of::<Ref<'_, u8>>(), 2 * size_of::<usize>());
+    shared::<Withheld<'_, u8, u8>>();
+}
+
+#[test]
+fn a_struct_that_has_a_cache_needs_no_bounds() {
+    #[derive(Debug)]
+    struct Layer<K, V>(Cache<K, V>);
+    fn size<K, V>(layer: &Layer<K, V>) -> usize {
+        layer.0.len()
+    }
+    assert_eq!(size(&Layer(entries::<u8>(1, 1))), 0);
 }

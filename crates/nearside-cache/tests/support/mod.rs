@@ -1,9 +1,7 @@
-//! What both test programs use.
+//! What the test programs use.
 
 use std::convert::Infallible;
 use std::hash::Hash;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use nearside_cache::{Cache, Lookup};
@@ -34,37 +32,4 @@ pub fn on_threads<R: Send>(threads: u64, work: impl Fn(u64) -> R + Sync) -> Vec<
         let handles: Vec<_> = (0..threads).map(spawn).collect();
         handles.into_iter().map(|it| it.join().unwrap()).collect()
     })
-}
-
-/// Counts the weight of the tokens that are alive.
-#[derive(Clone, Debug, Default)]
-pub struct Census(Arc<[AtomicUsize; 2]>);
-
-#[derive(Debug)]
-pub struct Token {
-    census: Census,
-    pub weight: usize,
-}
-
-impl Census {
-    pub fn token(&self, weight: usize) -> Token {
-        let alive = self.0[0].fetch_add(weight, SeqCst) + weight;
-        self.0[1].fetch_max(alive, SeqCst);
-        let census = self.clone();
-        Token { census, weight }
-    }
-
-    pub fn alive(&self) -> usize {
-        self.0[0].load(SeqCst)
-    }
-
-    pub fn peak(&self) -> usize {
-        self.0[1].load(SeqCst)
-    }
-}
-
-impl Drop for Token {
-    fn drop(&mut self) {
-        self.census.0[0].fetch_sub(self.weight, SeqCst);
-    }
 }

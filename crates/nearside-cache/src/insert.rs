@@ -1,0 +1,250 @@
+//! Writing one key: insertion, removal, and changes that depend on the old answer.
+//!
+//! Models: `loom_load_against_insert`, `loom_upserts_lose_no_update`.
+
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
+
+use equivalent::Equivalent;
+use nearside_rcu::Ref;
+
+use crate::cache::Cache;
+use crate::entry::{Held, Pending, Word};
+use crate::listener::RemovalCause;
+use crate::lookup::Lookup;
+use crate::policy::Policy;
+use crate::rules::Options;
+use crate::write::{Admission, Deferred};
+
+/// What [`Cache::compute`] is to do with a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Change<V> {
+    /// Leave it as it is.
+    Keep,
+    /// Give it this value.
+    Insert(V),
+    /// Record that it has no value.
+    InsertAbsent,
+    /// Forget it.
+    Invalidate,
+}
+
+/// Writing. Once one of these calls has returned, no load of the key that began before it is stored,
+/// or handed to a caller who begins after it. None of them waits for a loader.
+impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
+    /// Gives `key` a value, in one step with the removal of its old value or negative entry. That
+    /// is removed even if the new value is refused.
+    ///
+    /// ```
+    /// use nearside_cache::{Admission, Cache};
+    ///
+    /// let names = Cache::<u32, &str>::builder().max_entries(1).build()?;
+    /// assert_eq!(names.insert(1, "one"), Admission::Kept);
+    /// assert_eq!(names.insert_pinned(2, "two"), Admission::Kept);
+    /// assert_eq!(names.insert(3, "three"), Admission::TooLarge);
+    /// # Ok::<(), nearside_cache::BuildError>(())
+    /// ```
+    pub fn insert(&self, key: K, value: V) -> Admission {
+        self.put(key, Some(value), Options::default())
+    }
+
+    /// Records that `key` has no value. In all else it is like [`insert`](Self::insert).
+    pub fn insert_absent(&self, key: K) -> Admission {
+        self.put(key, None, Options::default())
+    }
+
+    /// Like [`insert`](Self::insert), with a time to live that overrides the cache's.
+    pub fn insert_with_ttl(&self, key: K, value: V, time_to_live: Duration) -> Admission {
+        if !self.store.expiry.has_clock() {
+            self.invalidate(&key);
+            return Admission::NoClock;
+        }
+        let time_to_live = Some(time_to_live);
+        self.put(
+            key,
+            Some(value),
+            Options {
+                time_to_live,
+                is_pinned: false,
+            },
+        )
+    }
+
+    /// Like [`insert`](Self::insert), for a value that is never evicted. It counts against the
+    /// budget, and can still expire, be invalidated, or be replaced by one that is not pinned.
+    pub fn insert_pinned(&self, key: K, value: V) -> Admission {
+        self.put(
+            key,
+            Some(value),
+            Options {
+                time_to_live: None,
+                is_pinned: true,
+            },
+        )
+    }
+
+    fn put(&self, key: K, answer: Option<V>, options: Options) -> Admission {
+        let (store, hash) = (&self.store, self.hash(&key));
+        let index = store.shard_of(hash);
+        store.domain.check_copy();
+        store.shards[index].prefetch();
+        let shape = (self.rules.shape).with(Word::Expires, options.time_to_live.is_some());
+        let mut entry = self.pending(hash, key, shape);
+        entry.set_answer(answer);
+        let terms = self.rules.apply(&mut entry, options, &store.expiry);
+        // One that is refused is dropped last, with no lock held.
+        let mut entry = Some(entry);
+        Deferred::new(store).write(index, terms.now, |writer| {
+            let new = entry.as_ref().expect("it is stored once");
+            store.prefetch_for(&writer.state, index, hash as u32);
+            let old = writer.claim(hash as u32, Self::has_key(new.key()));
+            let admission = writer.insert(hash, new.node(), old, terms.is_pinned)?;
+            entry
+                .take_if(|_| admission.is_kept())
+                .map(Pending::into_node);
+            Ok(admission)
+        })
+    }
+
+    /// Forgets `key`, and says whether the cache had an answer for it.
+    ///
+    /// Change the source first. If others must not see the old answer in between, see
+    /// [`withhold`](Self::withhold).
+    pub fn invalidate<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
+        let (store, hash) = (&self.store, self.hash(key));
+        store.domain.check_copy();
+        let mut deferred = Deferred::new(store);
+        let mut writer = deferred.lock(store.shard_of(hash), store.expiry.now());
+        let old = writer.claim(hash as u32, Self::has_key(key));
+        old.is_some_and(|old| writer.remove(old, RemovalCause::Invalidated))
+    }
+
+    /// Forgets `key` as [`invalidate`](Self::invalidate) does, and returns the value that it had.
+    ///
+    /// ```
+    /// let tickets = nearside_cache::Cache::<u32, &str>::builder().max_entries(9).build()?;
+    /// _ = tickets.insert(7, "admit one");
+    /// assert_eq!(tickets.remove(&7).as_deref(), Some(&"admit one"));
+    /// assert!(tickets.remove(&7).is_none());
+    /// # Ok::<(), nearside_cache::BuildError>(())
+    /// ```
+    pub fn remove<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<Ref<'_, V>> {
+        let (store, hash) = (&self.store, self.hash(key));
+        store.domain.check_copy();
+        let mut deferred = Deferred::new(store);
+        let mut writer = deferred.lock(store.shard_of(hash), store.expiry.now());
+        let old = writer.claim(hash as u32, Self::has_key(key))?;
+        // SAFETY: it is in the table, and we have the lock.
+        let held = unsafe { self.hold(old) };
+        let was_live = writer.remove(old, RemovalCause::Invalidated);
+        drop(writer);
+        held.into_value().filter(|_| was_live)
+    }
+
+    /// Changes `key` according to its current answer, in one atomic step, and returns the value that
+    /// it has then. A value that is refused is returned all the same.
+    ///
+    /// `decide` runs with no lock held, and again if another write to the key came first. A new value
+    /// starts a new life, as an inserted one does, and is pinned if the old one was.
+    ///
+    /// ```
+    /// use nearside_cache::{Cache, Change, Lookup};
+    ///
+    /// let versions = Cache::<&str, u64>::builder().max_entries(100).build()?;
+    /// let advance = |to| move |current: Lookup<&u64>| match current {
+    ///     Lookup::Found(&version) if version >= to => Change::Keep,
+    ///     _ => Change::Insert(to),
+    /// };
+    /// assert_eq!(versions.compute("schema", advance(2)).as_deref(), Some(&2));
+    /// assert_eq!(versions.compute("schema", advance(1)).as_deref(), Some(&2));
+    /// # Ok::<(), nearside_cache::BuildError>(())
+    /// ```
+    pub fn compute(
+        &self,
+        key: K,
+        mut decide: impl FnMut(Lookup<&V>) -> Change<V>,
+    ) -> Option<Ref<'_, V>> {
+        let (store, hash) = (&self.store, self.hash(&key));
+        let mut entry = Some(self.pending(hash, key, self.rules.shape));
+        loop {
+            let new = entry.as_mut().expect("it is stored once");
+            let seen = self.find(&store.directory, hash, new.key());
+            let expected = seen.as_ref().map(Held::node);
+            let live = seen
+                .as_ref()
+                .filter(|seen| store.expiry.use_entry(seen.node()).is_live());
+            let current = live.map_or(Lookup::Unknown, |it| {
+                it.value().map_or(Lookup::Absent, Lookup::Found)
+            });
+            let (answer, is_stored) = match decide(current) {
+                Change::Keep if live.is_some() => return seen?.into_value(),
+                Change::Keep => return None,
+                Change::Insert(value) => (Some(value), true),
+                Change::InsertAbsent => (None, true),
+                Change::Invalidate => (None, false),
+            };
+            let is_pinned = answer.is_some() && live.is_some_and(|it| Policy::is_pinned(it.node()));
+            new.set_answer(answer);
+            let options = Options {
+                time_to_live: None,
+                is_pinned,
+            };
+            let terms = is_stored.then(|| self.rules.apply(new, options, &store.expiry));
+            let now = terms.map_or_else(|| store.expiry.now(), |terms| terms.now);
+
+            let mut deferred = Deferred::new(store);
+            let mut stored = None;
+            let is_done = deferred.write(store.shard_of(hash), now, |writer| {
+                let new = entry.as_ref().expect("it is stored once");
+                // We hold the entry that we saw, so no other has its address.
+                if writer
+                    .state
+                    .table
+                    .find(hash as u32, Self::has_key(new.key()))
+                    != expected
+                {
+                    return Ok(false);
+                }
+                writer
+                    .state
+                    .flights
+                    .supersede(hash as u32, Self::has_key(new.key()));
+                let Some(terms) = terms else {
+                    expected.map(|old| writer.remove(old, RemovalCause::Invalidated));
+                    return Ok(true);
+                };
+                if writer
+                    .insert(hash, new.node(), expected, terms.is_pinned)?
+                    .is_kept()
+                {
+                    // SAFETY: it has just been stored, and we have the lock.
+                    stored = entry
+                        .take()
+                        .map(|new| unsafe { self.hold(new.into_node()) });
+                }
+                Ok(true)
+            });
+            drop(seen);
+            drop(deferred);
+            if is_done {
+                let refused = || Some(self.lend(entry.filter(|it| it.value().is_some())?));
+                return stored.or_else(refused)?.into_value();
+            }
+        }
+    }
+
+    /// Gives `key` the value that `make` makes of its current one, in one atomic step, and returns
+    /// it. See [`compute`](Self::compute).
+    ///
+    /// ```
+    /// let requests = nearside_cache::Cache::<&str, u32>::builder().max_entries(100).build()?;
+    /// let count = |client| *requests.upsert(client, |count| count.map_or(1, |count| count + 1));
+    /// assert_eq!([count("a"), count("a"), count("b")], [1, 2, 1]);
+    /// # Ok::<(), nearside_cache::BuildError>(())
+    /// ```
+    pub fn upsert(&self, key: K, mut make: impl FnMut(Option<&V>) -> V) -> Ref<'_, V> {
+        let value = self.compute(key, |current| Change::Insert(make(current.found())));
+        value.expect("it was given a value")
+    }
+}

@@ -1,0 +1,159 @@
+//! Finding room in the budget for a new entry.
+//!
+//! Keys hash evenly, so one policy for the whole cache would leave about as many entries in each
+//! shard, whatever they weigh. A writer therefore evicts from its own shard unless another has
+//! clearly more entries.
+//!
+//! Room is only ever in the pool or in a shard, never on its way between two locks. So a writer that
+//! has the turnstile, and may wait for every shard, always finds it: no insertion fails for a race.
+//!
+//! Model: `loom_budget_holds_across_shards`.
+
+use std::mem;
+
+use super::{Blocked, Writer};
+use crate::entry::Kind;
+
+/// How many buckets of expired entries, and how many entries over a lowered budget, an insertion
+/// removes beyond its need. More than one, so that both backlogs shrink.
+const CHORES: usize = 2;
+/// A shard compares itself with another once in this many evictions, while it finds none fuller.
+const COMPARE_EVERY: u64 = 16;
+
+impl Writer<'_, '_> {
+    /// Raises the spare lease to `weight - credit`. Returns false if the budget could not hold
+    /// `weight` even once `unpinned` is no longer pinned.
+    #[inline]
+    pub(super) fn make_room(
+        &mut self,
+        kind: Kind,
+        weight: u64,
+        credit: u64,
+        unpinned: u64,
+    ) -> Result<bool, Blocked> {
+        let budget = self.store.budget(kind);
+        if !budget.could_hold(weight, unpinned) || self.is_exhausted() {
+            return Ok(false);
+        }
+        if self.state.deadlines.earliest() <= self.now || budget.is_overdrawn() {
+            self.do_chores(kind);
+        }
+        let need = weight.saturating_sub(credit);
+        let mut evicted = 0;
+        while self.part(kind).spare < need {
+            let missing = need - self.part(kind).spare;
+            let leased = budget.take(missing);
+            if leased > 0 {
+                self.part(kind).spare += leased;
+            } else if !budget.is_dry() {
+                self.run_dry(kind);
+            } else if self.expire() {
+            } else if self.take_from_fuller(kind, missing, evicted > 1) || self.evict(kind) {
+                evicted += 1;
+            } else if budget.could_hold(weight, unpinned) {
+                self.take_from_any(kind, missing)?;
+            } else {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    #[cold]
+    fn do_chores(&mut self, kind: Kind) {
+        for _ in 0..CHORES {
+            self.expire();
+        }
+        let budget = self.store.budget(kind);
+        if budget.is_overdrawn() && !budget.is_dry() {
+            // Leases from before the limit was lowered may be all that is over it.
+            self.run_dry(kind);
+        }
+        self.pay_off(kind, CHORES);
+    }
+
+    /// Evicts up to `most` entries while a lowered budget is overdrawn. Says whether it evicted any.
+    pub(crate) fn pay_off(&mut self, kind: Kind, most: usize) -> bool {
+        let (budget, mut evicted) = (self.store.budget(kind), 0);
+        while budget.is_overdrawn() {
+            budget.give(mem::take(&mut self.part(kind).spare));
+            if evicted == most || !budget.is_overdrawn() || !self.evict(kind) {
+                break;
+            }
+            evicted += 1;
+        }
+        evicted > 0
+    }
+
+    /// Does `work` in another shard, unless that is locked and we may not wait (ONE_LOCK).
+    fn visit<R>(&mut self, index: usize, work: impl FnOnce(&mut Writer<'_, '_>) -> R) -> Option<R> {
+        match self.has_turnstile {
+            _ if index == self.index => None,
+            true => Some(work(&mut self.deferred.lock(index, self.now))),
+            false => Some(work(&mut self.deferred.try_lock(index, self.now)?)),
+        }
+    }
+
+    #[cold]
+    fn run_dry(&mut self, kind: Kind) {
+        self.store.budget(kind).declare_dry();
+        self.recall_leases(kind);
+    }
+
+    /// Moves the other shards' spare leases to the pool.
+    fn recall_leases(&mut self, kind: Kind) {
+        let budget = self.store.budget(kind);
+        for index in 0..self.store.shards.len() {
+            self.visit(index, |other| {
+                budget.give(mem::take(&mut other.part(kind).spare))
+            });
+        }
+    }
+
+    /// Takes up to `missing` from another shard, which may evict until it has `floor` entries.
+    fn take_from(&mut self, index: usize, kind: Kind, missing: u64, floor: usize) -> bool {
+        let taken = self.visit(index, |other| {
+            while other.part(kind).spare < missing
+                && other.part(kind).policy.evictable() > floor
+                && (other.expire() || other.evict(kind))
+            {}
+            let spare = &mut other.part(kind).spare;
+            let taken = missing.min(*spare);
+            *spare -= taken;
+            taken
+        });
+        self.part(kind).spare += taken.unwrap_or(0);
+        taken > Some(0)
+    }
+
+    /// Takes room from the next shard in turn, if that has clearly more entries.
+    #[inline]
+    fn take_from_fuller(&mut self, kind: Kind, missing: u64, is_large: bool) -> bool {
+        let shards = &self.store.shards;
+        let part = self.part(kind);
+        let own = part.policy.evictable();
+        let is_few = own < 2 * COMPARE_EVERY as usize;
+        if !(part.is_short || is_large || is_few || part.evictions.is_multiple_of(COMPARE_EVERY)) {
+            return false;
+        }
+        part.turn = part.turn.wrapping_add(1);
+        let (other, floor) = (
+            usize::from(part.turn) & (shards.len() - 1),
+            own + own / 8 + 2,
+        );
+        part.is_short = shards[other].summary.evictable(kind) > floor;
+        part.is_short && self.take_from(other, kind, missing, floor)
+    }
+
+    /// Takes a step towards `missing` for a shard that has nothing to evict.
+    #[cold]
+    fn take_from_any(&mut self, kind: Kind, missing: u64) -> Result<(), Blocked> {
+        let (fullest, entries) = self.store.fullest_shard(kind, Some(self.index));
+        if entries > 0 && self.take_from(fullest, kind, missing, entries - entries.div_ceil(16)) {
+            return Ok(());
+        }
+        self.recall_leases(kind);
+        let can_go_on = self.has_turnstile || self.store.budget(kind).has_room();
+        can_go_on.then_some(()).ok_or(Blocked)
+    }
+}
