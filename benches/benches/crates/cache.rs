@@ -11,8 +11,8 @@ pub fn run(group: &mut Group) {
     let builder = Nearside::builder().max_entries(room);
     let cache = builder.max_negative_entries(room).build().unwrap();
     for key in 0..ENTRIES {
-        cache.insert(key, key);
-        cache.insert_absent(key + ENTRIES);
+        _ = cache.insert(key, key);
+        _ = cache.insert_absent(key + ENTRIES);
     }
     time_keys(group, "get/found", ENTRIES, |key| cache.get(&key));
     time_keys(group, "get/absent", ENTRIES, |key| {

@@ -7,6 +7,7 @@
 //! the shard's lock. Model: `loom_hit_against_evict`.
 
 use std::hash::{BuildHasher, Hash};
+use std::ptr::NonNull;
 
 use equivalent::Equivalent;
 use nearside_rcu::Ref;
@@ -28,6 +29,19 @@ pub(crate) enum Glance<'c, V> {
     Unsure,
 }
 
+impl<'c, V> Glance<'c, V> {
+    /// The answer, or else whether the key is known to be missing.
+    #[inline(always)]
+    pub(crate) fn answer(self) -> Result<Option<Ref<'c, V>>, bool> {
+        match self {
+            Self::Found(value) => Ok(Some(value)),
+            Self::Absent => Ok(None),
+            Self::Missing => Err(true),
+            Self::Unsure => Err(false),
+        }
+    }
+}
+
 /// Reading.
 impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// What the cache knows about `key`. It does not wait for a load of that key.
@@ -46,7 +60,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     #[inline(always)]
     pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Lookup<Ref<'_, V>> {
         let hash = self.hash(key);
-        match self.glance::<true, Q>(hash, key) {
+        match self.glance(hash, key, |_| false) {
             Glance::Found(value) => Lookup::Found(value),
             Glance::Absent => Lookup::Absent,
             Glance::Missing => {
@@ -69,12 +83,13 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         self.peek(key).is_found()
     }
 
-    /// A negative entry is a hit only if `ACCEPTS_ABSENT`.
+    /// An answer that the caller `rejects` is left to `look_up`.
     #[inline(always)]
-    pub(crate) fn glance<const ACCEPTS_ABSENT: bool, Q: Equivalent<K> + ?Sized>(
+    pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(
         &self,
         hash: u64,
         key: &Q,
+        mut rejects: impl FnMut(Option<&V>) -> bool,
     ) -> Glance<'_, V> {
         let store = &self.store;
         let root = store.nearest().of_hash(hash);
@@ -87,24 +102,28 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             Probe::Missing | Probe::Disturbed => return Glance::Unsure,
         };
         if !node.is_plain() {
-            let is_rejected = !ACCEPTS_ABSENT && node.kind() == Kind::Absent;
-            if is_rejected || node.is_timed() && !store.expiry.try_use(node) {
+            if node.is_timed() && !store.expiry.try_use(node) {
                 return Glance::Unsure;
             }
             if node.kind() == Kind::Absent {
+                if rejects(None) {
+                    return Glance::Unsure;
+                }
                 node.reference();
                 store.count(Outcome::NegativeHit);
                 return Glance::Absent;
             }
         }
+        // SAFETY: the hazard protects this entry, which has our types (TYPED) and a value.
+        let value = unsafe { node.value_unchecked::<K, V>() };
+        if rejects(Some(value)) {
+            return Glance::Unsure;
+        }
         node.reference();
         store.count(Outcome::Hit);
-        // SAFETY: the hazard protects this entry, which has our types (TYPED) and a value.
-        Glance::Found(unsafe {
-            Ref::map(hazard.into_ref(node.as_ptr()), |_| {
-                &*std::ptr::from_ref(node.value_unchecked::<K, V>())
-            })
-        })
+        let value = NonNull::from(value);
+        // SAFETY: as above. The `Ref` takes the hazard over.
+        Glance::Found(unsafe { Ref::map(hazard.into_ref(node.as_ptr()), |_| value.as_ref()) })
     }
 
     #[cold]

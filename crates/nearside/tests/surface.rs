@@ -46,7 +46,7 @@ fn maps() -> Outcome {
     );
 
     let replicas = ReplicatedMap::<u8, u8>::new();
-    replicas.insert(1, 2);
+    _ = replicas.insert(1, 2);
     assert_eq!(replicas.pin().get(&1), Some(&2));
     replicas.remove(&1);
     assert_eq!(replicas.pin().get(&1), None);
@@ -60,8 +60,8 @@ fn caches() -> Outcome {
         .weigher(|key: &String, value: &Vec<u8>| -> usize { key.len() + value.len() })
         .max_negative_bytes(1 << 16)
         .build()?;
-    cache.insert("a".to_owned(), vec![1]);
-    cache.insert_absent("b".to_owned());
+    _ = cache.insert("a".to_owned(), vec![1]);
+    _ = cache.insert_absent("b".to_owned());
     assert!(matches!(cache.get("a"), Lookup::Found(value) if *value == [1]));
     assert!(matches!(cache.get("b"), Lookup::Absent));
 

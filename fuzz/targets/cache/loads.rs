@@ -104,7 +104,7 @@ impl<'a> Load<'a> {
     fn land(&self, before: Stats, answer: Option<u64>) {
         let (mut model, after) = (self.world.model(), self.world.cache.stats());
         let overtaken = self.number.get() < Some(model.freshest(self.key));
-        let refusals = |stats: Stats| stats.refused_too_large + stats.refused_stalled;
+        let refusals = |stats: Stats| stats.refused_too_large;
         assert_eq!(
             after.superseded_loads - before.superseded_loads,
             u64::from(overtaken)

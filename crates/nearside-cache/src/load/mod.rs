@@ -73,11 +73,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         E: Send + Sync + 'static,
     {
         let hash = self.hash(key);
-        let is_missing = match self.glance::<true, Q>(hash, key) {
-            Glance::Found(value) => return Ok(Some(value)),
-            Glance::Absent => return Ok(None),
-            Glance::Missing => true,
-            Glance::Unsure => false,
+        let is_missing = match self.glance(hash, key, |_| false).answer() {
+            Ok(answer) => return Ok(answer),
+            Err(is_missing) => is_missing,
         };
         Ok(self
             .load(hash, key, is_missing, make_key, loader)?
@@ -130,7 +128,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         hash: u64,
         key: &Q,
     ) -> ControlFlow<Ref<'_, V>, bool> {
-        match self.glance::<false, Q>(hash, key) {
+        match self.glance(hash, key, |value| value.is_none()) {
             Glance::Found(value) => Break(value),
             glance => Continue(matches!(glance, Glance::Missing)),
         }
@@ -244,11 +242,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         F: Future<Output = Result<Option<V>, E>>,
     {
         let hash = self.hash(key);
-        let is_missing = match self.glance::<true, Q>(hash, key) {
-            Glance::Found(value) => return Ok(Some(value)),
-            Glance::Absent => return Ok(None),
-            Glance::Missing => true,
-            Glance::Unsure => false,
+        let is_missing = match self.glance(hash, key, |_| false).answer() {
+            Ok(answer) => return Ok(answer),
+            Err(is_missing) => is_missing,
         };
         let entry = match self.begin(hash, key, is_missing, make_key, |_| false) {
             Break(entry) => entry,

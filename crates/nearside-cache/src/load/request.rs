@@ -91,9 +91,14 @@ where
     }
 
     #[inline]
-    fn begin(self) -> ControlFlow<Held<'c, K, V>, Miss<'c, K, V, S, R>> {
-        let hash = self.cache.hash(self.key);
-        (self.cache).begin(hash, self.key, false, self.make_key, self.rejects)
+    fn begin(mut self) -> ControlFlow<Option<Ref<'c, V>>, Miss<'c, K, V, S, R>> {
+        let (cache, hash) = (self.cache, self.cache.hash(self.key));
+        let is_missing = match cache.glance(hash, self.key, &mut self.rejects).answer() {
+            Ok(answer) => return Break(answer),
+            Err(is_missing) => is_missing,
+        };
+        (cache.begin(hash, self.key, is_missing, self.make_key, self.rejects))
+            .map_break(Held::into_value)
     }
 
     /// Returns the cached answer, or waits for the key's load, or runs `loader`.
@@ -117,11 +122,10 @@ where
         limit: Duration,
         loader: impl FnOnce() -> Result<Option<V>, E>,
     ) -> Result<Option<Ref<'c, V>>, LoadError<E>> {
-        let entry = match self.begin() {
-            Break(entry) => entry,
-            Continue(miss) => miss.load(Deadline::after(limit), loader)?,
-        };
-        Ok(entry.into_value())
+        match self.begin() {
+            Break(answer) => Ok(answer),
+            Continue(miss) => Ok(miss.load(Deadline::after(limit), loader)?.into_value()),
+        }
     }
 
     /// The async form of [`load`](Self::load).
@@ -153,11 +157,10 @@ where
         E: Send + Sync + 'static,
         F: Future<Output = Result<Option<V>, E>>,
     {
-        let entry = match self.begin() {
-            Break(entry) => entry,
-            Continue(miss) => miss.load_async(deadline, loader).await?,
-        };
-        Ok(entry.into_value())
+        match self.begin() {
+            Break(answer) => Ok(answer),
+            Continue(miss) => Ok(miss.load_async(deadline, loader).await?.into_value()),
+        }
     }
 }
 

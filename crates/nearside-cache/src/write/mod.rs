@@ -335,7 +335,10 @@ impl Writer<'_, '_> {
         let (part, weight) = (&self.state.parts[node.kind() as usize], node.weight());
         let heft = match weight {
             1 => 1,
-            _ => (weight.saturating_mul(part.len.into()) / part.used.max(1)).clamp(1, 1 << 24),
+            _ => (weight
+                .saturating_mul(part.len.into())
+                .div_ceil(part.used.max(1)))
+            .clamp(1, 1 << 24),
         };
         Removed {
             node,

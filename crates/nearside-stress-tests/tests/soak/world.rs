@@ -275,11 +275,10 @@ impl World {
         assert!(self.passing.is_empty());
         let caches = self.caches.each_ref().map(Cache::stats);
         println!(
-            "{} transactions, {} pages evicted, {} cache entries evicted and {} refused in a stall",
+            "{} transactions, {} pages evicted and {} cache entries evicted",
             self.txns.next_id(),
             self.pool.stats().evictions + self.word_pool.stats().evictions,
             caches[0].evictions + caches[1].evictions,
-            caches[0].refused_stalled + caches[1].refused_stalled,
         );
     }
 }
