@@ -11,9 +11,9 @@ use crate::raw as ours;
 
 #[test]
 fn one_copy_frees_what_the_other_allocated() {
-    let alloc: [fn(Layout) -> Option<NonNull<u8>>; 2] = [
-        |layout| ours::alloc(layout, ours::Home::current()),
-        |layout| theirs::alloc(layout, theirs::Home::current()),
+    let alloc: [fn(Layout) -> NonNull<u8>; 2] = [
+        |layout| ours::alloc(layout, ours::Home::current()).unwrap(),
+        |layout| theirs::alloc(layout, theirs::Home::current()).unwrap(),
     ];
     let free = [ours::free, theirs::free];
     fastrand::seed(5);
@@ -21,7 +21,7 @@ fn one_copy_frees_what_the_other_allocated() {
         let layout = Layout::from_size_align(size, 8).unwrap();
         for round in 0..6 {
             let new = |nth: usize| {
-                let object = alloc[fastrand::usize(..2)](layout).unwrap();
+                let object = alloc[fastrand::usize(..2)](layout);
                 // SAFETY: the object is ours, and has room for a word.
                 unsafe { object.cast().write(nth) };
                 object

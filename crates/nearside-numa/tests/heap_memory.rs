@@ -119,8 +119,10 @@ fn drained_segments_go_back_without_being_asked() {
     let turn = Turn::with_size(64);
     let objects = turn.fill(32 * MIB / 64);
     turn.free(&objects);
-    assert!(turn.held() < 6 * MIB, "{}", turn.held());
-    assert!(resident(&objects) < 6 * MIB);
+    // Each object that the thread still has at hand may keep a page.
+    let limit = 6 * MIB + 64 * (page_size() - 4096);
+    assert!(turn.held() < limit, "{}", turn.held());
+    assert!(resident(&objects) < limit);
 
     // And they are used again before any new ones.
     let again = turn.fill(objects.len() - 20_000);
@@ -174,7 +176,11 @@ fn large_objects_take_no_more_than_they_are_charged_and_go_back_at_once() {
             turn.held()
         );
         turn.free(&objects);
-        let kept = if size > 128 << 10 { 32 << 10 } else { 5 * MIB };
+        let kept = if size > 128 << 10 {
+            (28 << 10) + page_size()
+        } else {
+            5 * MIB
+        };
         assert!(turn.held() < kept, "{size}: {}", turn.held());
     }
 }
