@@ -46,6 +46,15 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     }
 }
 
+/// Checks `body` with containers whose readers fence, and again with ones that are biased.
+pub fn fenced_and_biased(preemptions: usize, body: impl Fn() + Clone + Send + Sync + 'static) {
+    model(preemptions, body.clone());
+    model(preemptions, move || {
+        nearside_rcu::raw::model::start_biased();
+        body();
+    });
+}
+
 /// Loom orders all that a thread has done before it makes a static with every later use of that
 /// static. Made during a race, one would hide a missing Release.
 fn make_statics() {
@@ -55,8 +64,8 @@ fn make_statics() {
 
 /// Has the threads of this execution take their records, one by one, before they begin to race.
 ///
-/// A thread's first guard links a record into a list that every pass walks. That race multiplies a
-/// model's executions, and `rcu_engine` covers it.
+/// A thread's first read takes a record from a table that every scan walks. That race multiplies a
+/// model's executions, and `a_record_passes_from_thread_to_thread` covers it.
 pub fn settle_threads_first() {
     SETTLES.set(true);
 }

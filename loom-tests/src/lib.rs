@@ -16,9 +16,9 @@ mod payload;
 
 #[cfg(loom)]
 pub use self::{
-    explore::{both, model, settle_threads_first, three},
+    explore::{both, fenced_and_biased, model, settle_threads_first, three},
     hashing::{Placed, PlacedHasher},
-    payload::{Payload, Plain, Witness},
+    payload::{Payload, Plain, Witness, one_value},
 };
 
 #[cfg(loom)]

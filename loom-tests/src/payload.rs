@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
+use nearside_testkit::Cells;
 
 std::thread_local! {
     /// Keeps every `Life` until the next execution, so that a stale reader finds the mark.
@@ -85,6 +86,14 @@ impl Witness {
     pub fn is_dropped(&self) -> bool {
         !self.0.get()
     }
+}
+
+/// A container whose only place has a payload of 0.
+pub fn one_value() -> (Cells<Payload>, Witness) {
+    let (cells, payload) = (Cells::new(1), Payload::new(0));
+    let witness = payload.witness();
+    cells.set(0, Some(payload));
+    (cells, witness)
 }
 
 /// Stands for data that is not atomic: a write that is not ordered with another access fails the

@@ -4,7 +4,7 @@
 //! announcing is a comparison, and releasing is a store and a test. All else is out of line.
 //!
 //! Progress: wait-free, given the allocator and, for a release, the destructors.
-//! Models: `rcu_refs`, `rcu_bias`.
+//! Models: `rcu_engine::refs`, `rcu_engine::bias`.
 
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};

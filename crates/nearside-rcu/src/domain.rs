@@ -15,7 +15,7 @@ use nearside_sync::const_unless_loom;
 
 use crate::delegation::is_delegated;
 use crate::fence::Bias;
-use crate::garbage::{self, Collector, Contents, Destructor, Registered, Retired, Store};
+use crate::garbage::{self, Collector, Contents, Destructor, Registered, Retired, Revisit, Store};
 use crate::lasting::is_failed_model;
 use crate::threads::{Current, current, this_copy};
 use crate::{pace, slot};
@@ -185,7 +185,9 @@ impl Domain {
                     store,
                 )
             {
-                self.collector(thread).collect_one(piece);
+                let collector = self.collector(thread);
+                collector.revisit_in_time(Revisit::Assured);
+                collector.collect_one(piece);
             } else {
                 // SAFETY: the scan followed the fence, and there are no views or guards to wait for.
                 unsafe { piece.destroy() };

@@ -8,7 +8,7 @@
 //!
 //! Flushes take no lock, and hold nobody up but the drop of a container whose destructor they are running.
 //!
-//! Models: `rcu_flush`.
+//! Models: `rcu_engine::flush`.
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 //! All that is unusual about closing a guard is folded into the record's `duties` word, so the usual
 //! case is one test and one store.
 //!
-//! Models: `rcu_guards`.
+//! Models: `rcu_engine::guards`.
 
 use std::fmt;
 use std::marker::PhantomData;

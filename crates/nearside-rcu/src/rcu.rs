@@ -5,7 +5,7 @@
 //! - Retired count: whoever replaces it retires that count, so it outlasts every guard and `Ref` that
 //!   saw it.
 //!
-//! Progress: loads are wait-free, and writes lock-free. Models: `rcu_value`.
+//! Progress: loads are wait-free, and writes lock-free. Models: `rcu_engine::value`.
 
 use std::convert::Infallible;
 use std::fmt;

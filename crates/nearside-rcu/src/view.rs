@@ -3,7 +3,7 @@
 //! A view shows its container's epoch. A collector advances that after unlinking, and keeps the garbage
 //! while a view shows the old epoch or an earlier one.
 //!
-//! Progress: wait-free, given the allocator. Models: `rcu_views`.
+//! Progress: wait-free, given the allocator. Models: `rcu_engine::views`.
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -7,9 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::{ptr, thread};
 
-use common::{alone, on_drop};
+use common::{OnDrop, alone, on_drop};
 use nearside_numa::{Entered, Topology};
-use nearside_rcu::{ReplicatedRcu, defer_drop, flush, pin};
+use nearside_rcu::{ReplicatedRcu, flush, pin};
 
 fn enter(nodes: u32, node: u32) -> Entered {
     let mut machine = Topology::builder();
@@ -152,18 +152,21 @@ fn a_clone_that_changes_the_topology_does_not_change_the_nodes() {
 }
 
 #[test]
-fn a_deferred_destructor_that_a_write_runs_may_write_too() {
+fn a_destructor_that_a_write_runs_may_write_too() {
+    type Value = (u32, Option<Arc<OnDrop>>);
+
     let (_alone, _entered) = (alone(), enter(2, 0));
-    let writes: [fn(&ReplicatedRcu<u32>); 3] = [
-        |rcu| rcu.store(1),
-        |rcu| drop(rcu.swap(1)),
-        |rcu| rcu.update(|_| 1),
+    let writes: [fn(&ReplicatedRcu<Value>); 3] = [
+        |rcu| rcu.store((1, None)),
+        |rcu| drop(rcu.swap((1, None))),
+        |rcu| rcu.update(|_| (1, None)),
     ];
     for write in writes {
-        let rcu = Arc::new(ReplicatedRcu::new(0));
+        let rcu = Arc::new(ReplicatedRcu::<Value>::new((0, None)));
         let shared = rcu.clone();
-        defer_drop(on_drop(move || shared.update(|old| old + 10)));
+        let add_ten = on_drop(move || shared.update(|old| (old.0 + 10, None)));
+        rcu.store((0, Some(Arc::new(add_ten))));
         write(&rcu);
-        assert_eq!(copies(&rcu, u32::clone), [11; 2]);
+        assert_eq!(copies(&rcu, |value| value.0), [11; 2]);
     }
 }

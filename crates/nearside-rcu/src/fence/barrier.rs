@@ -13,7 +13,7 @@
 //!   token is visible, and every slot that still shows the token is flagged as revoked.
 //!
 //! Progress: lock-free. Any thread can finish closing a generation.
-//! Models: `rcu_bias`.
+//! Models: `rcu_engine::bias`.
 
 use std::ptr;
 use std::time::Duration;

@@ -20,7 +20,7 @@
 //!   one cannot finish a later one.
 //!
 //! Progress: a reader is wait-free. A writer is lock-free: any can finish a revocation.
-//! Models: `rcu_bias`.
+//! Models: `rcu_engine::bias`.
 
 use std::ptr;
 

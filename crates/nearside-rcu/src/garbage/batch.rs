@@ -52,8 +52,6 @@ const SHORT_LIST: usize = 64;
 /// thread's time, work that could wait is charged at this multiple of what it takes.
 const OVERHEAD: u64 = 8;
 const LONGEST_PAUSE: u64 = 1000 * MS;
-/// About what one unit of a scan's cost takes, in nanoseconds.
-const SCAN_UNIT: u64 = 50;
 
 /// Destructors that retire values may nest this deeply. Beyond that, the stack is spared.
 const DEEPEST: usize = 8;
@@ -262,7 +260,7 @@ impl Collector<'_> {
             let ring = std::iter::once((bag, end));
             self.collect_rings(ring, stamp, plan.at_once(), Revisit::Likely);
         }
-        self.revisit_in_time();
+        self.revisit_in_time(Revisit::Likely);
         // SAFETY: the thread owns the record of its bag's index.
         unsafe { bag.ring.shrink(plan.share) };
     }
@@ -288,7 +286,7 @@ impl Collector<'_> {
             self.collect_sealed(&seal, plan.at_once(), revisit);
         }
         if revisit == Revisit::Likely {
-            self.revisit_in_time();
+            self.revisit_in_time(Revisit::Likely);
         }
     }
 
@@ -307,7 +305,7 @@ impl Collector<'_> {
     }
 
     fn cost_of_a_scan(&self) -> u64 {
-        OVERHEAD * SCAN_UNIT * self.store.schedule.scan_cost.load(Relaxed) as u64
+        LONGEST_PAUSE.min(OVERHEAD * self.store.schedule.long_scan.load(Relaxed))
     }
 
     fn sweep_then(&self, revisit: impl FnOnce(&Self)) {
@@ -324,10 +322,10 @@ impl Collector<'_> {
     }
 
     /// Revisits the waiting list once for as many calls as it has batches, or if a guard has gone.
-    fn revisit_in_time(&self) {
+    pub(crate) fn revisit_in_time(&self, revisit: Revisit) {
         let batches = self.store.waiting.batches();
         if batches != 0 && self.has_skipped_enough(1, batches) {
-            self.revisit(Revisit::Likely);
+            self.revisit(revisit);
         }
     }
 

@@ -8,7 +8,7 @@
 //! - Fence, then scan: a piece is dropped only by a scan that follows a writer's fence, which follows
 //!   its unlinking. For a piece on the waiting list, that fence has been run already.
 //!
-//! Progress: lock-free, given the allocator and the destructors. Models: `rcu_refs`, `rcu_batches`.
+//! Progress: lock-free, given the allocator and the destructors. Models: `rcu_engine::refs`, `rcu_engine::batches`.
 
 use std::cell::Cell;
 

@@ -6,7 +6,7 @@
 //! # Invariant
 //! - Blocks stay: a block is freed only with its container.
 //!
-//! Progress: wait-free, given the allocator. Models: `rcu_refs`.
+//! Progress: wait-free, given the allocator. Models: `rcu_engine::refs`.
 
 use std::iter;
 use std::ptr::{self, NonNull};

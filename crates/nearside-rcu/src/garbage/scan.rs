@@ -8,6 +8,7 @@
 //! Models: `a_ref_that_is_made_under_a_view_outlives_it`, `a_clone_outlives_its_original`.
 
 use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::time::Instant;
 
 use super::bag::Stamp;
 use super::retired::Retired;
@@ -69,7 +70,12 @@ pub(super) struct Scan {
     /// One bit for each hazard, which spares most pieces the search.
     filter: u64,
     container: usize,
+    /// When it became clear that the scan is long.
+    long_since: Option<Instant>,
 }
+
+/// The number of hazards from which a scan is timed.
+const LONG: usize = 1024;
 
 #[inline]
 fn filter_bit(shown: u64) -> u64 {
@@ -89,6 +95,7 @@ impl Scan {
             hazards: Vec::new(),
             filter: 0,
             container: store.container(),
+            long_since: None,
         };
         if store.is_viewed() {
             each_slot(
@@ -108,6 +115,10 @@ impl Scan {
         if cost.abs_diff(known.load(Relaxed)) > cost / 4 {
             known.store(cost, Relaxed);
         }
+        let took = (scan.long_since).map_or(0, |since| since.elapsed().as_nanos() as u64);
+        if store.schedule.long_scan.load(Relaxed) != took {
+            store.schedule.long_scan.store(took, Relaxed);
+        }
         scan
     }
 
@@ -125,6 +136,9 @@ impl Scan {
     fn note_hazard(&mut self, slot: &Slot, value: u64) {
         if Kind::of(value).is_some() {
             return;
+        }
+        if self.hazards.len() >= LONG {
+            self.long_since.get_or_insert_with(Instant::now);
         }
         let mut note = |shown, is_table| {
             self.filter |= filter_bit(shown);

@@ -51,6 +51,8 @@ pub(super) struct Schedule {
     pub(super) size: unmodelled::AtomicUsize,
     /// How many records, bags and slots the last scan visited.
     pub(super) scan_cost: unmodelled::AtomicUsize,
+    /// How many nanoseconds it took, if it found very many hazards. Otherwise 0.
+    pub(super) long_scan: unmodelled::AtomicU64,
     /// What each thread could keep at the time of the last sweep, and that time.
     pub(super) share_at_sweep: unmodelled::AtomicUsize,
     pub(super) swept_at: unmodelled::AtomicU64,
@@ -101,6 +103,7 @@ impl Store {
             schedule: Schedule {
                 size: 0.into(),
                 scan_cost: 0.into(),
+                long_scan: 0.into(),
                 share_at_sweep: 0.into(),
                 swept_at: 0.into(),
                 pool_limit: 0.into(),

@@ -3,7 +3,7 @@
 //! Each batch *marks* one slot that holds it. Releasing a marked slot takes the slow path, which
 //! revisits this list: the batch is dropped, or marks its next holder.
 //!
-//! Progress: lock-free. Models: `the_last_of_two_holders_drops_the_value`, `rcu_views`.
+//! Progress: lock-free. Models: `the_last_of_two_holders_drops_the_value`, `rcu_engine::views`.
 
 use std::ptr::{self, NonNull};
 

@@ -4,7 +4,7 @@
 //! than `p` saw the advance, and so the unlinking before it. So did a reader whose epoch is not visible
 //! after the fence. That leaves those who visibly show `p` or less, and the period ends with the last.
 //!
-//! Progress: entering and leaving are wait-free. Models: `rcu_guards`.
+//! Progress: entering and leaving are wait-free. Models: `rcu_engine::guards`.
 
 use nearside_sync::atomic::{AtomicU64, Ordering};
 use nearside_sync::{CachePadded, const_unless_loom};

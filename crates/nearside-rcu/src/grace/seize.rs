@@ -8,7 +8,7 @@
 //! and so destroyed before it, and from then on the thread's guards only raise a flag that
 //! keeps every period from ending.
 //!
-//! Models: `rcu_seize`, over a stand-in for seize, which does not run under loom.
+//! Models: `rcu_engine::seize`, over a stand-in for seize, which does not run under loom.
 
 #![allow(
     missing_docs,

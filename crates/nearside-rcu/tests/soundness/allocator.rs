@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use nearside_rcu::{Rcu, Reclaimer, Ref, defer_drop, flush, pending};
+use nearside_rcu::{Rcu, Reclaimer, Ref, defer_drop, flush, pending, pin};
 
 use crate::common::{Census, Counted, alone};
 
@@ -57,7 +57,10 @@ fn what_the_allocator_retires_is_dropped_once() {
     let _alone = alone();
     HOOK.set(Some(retire_one));
     // These take no allocation of their own, so all that are made are the engine's.
-    (0..100_000).for_each(|_| defer_drop(()));
+    for _ in 0..200 {
+        let _guard = pin();
+        (0..100).for_each(|_| defer_drop(()));
+    }
     HOOK.set(None);
     flush().unwrap();
     assert!(MADE.get() > 1000);

@@ -1,14 +1,12 @@
 //! `Rcu<T>`: readers against writers, and writers against each other.
 
-#![cfg(loom)]
-
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
+use nearside_loom_tests::{Payload, both, fenced_and_biased, model, settle_threads_first, three};
 use nearside_rcu::{Rcu, Reclaimer, flush, pin};
 
 /// Runs `read` against two stores, each of which drops the old value at once if it can.
 fn against_two_stores(read: fn(&Rcu<Payload>)) {
-    model(3, move || {
+    fenced_and_biased(2, move || {
         settle_threads_first();
         let rcu = Rcu::new(Payload::new(0));
         let write = || (1..=2).for_each(|value| rcu.store(Payload::new(value)));
@@ -82,7 +80,7 @@ fn one_of_two_compare_and_swaps_wins() {
 #[test]
 fn a_compare_and_swap_follows_a_store_of_the_same_value() {
     model(2, || {
-        let _no_pass = Reclaimer::new();
+        let _delegated = Reclaimer::new();
         let (rcu, is_storing) = (Rcu::new(Payload::new(0)), AtomicBool::new(false));
         let seen = rcu.load_owned();
         let store = || {
@@ -97,12 +95,12 @@ fn a_compare_and_swap_follows_a_store_of_the_same_value() {
     });
 }
 
-/// No pass runs, since its fence could stand in for the swap's own Acquire.
+/// No collection runs, since its fence could stand in for the swap's own Acquire.
 #[test]
 fn a_swap_gets_the_other_writers_value_whole() {
     model(2, || {
         settle_threads_first();
-        let (_no_pass, rcu) = (Reclaimer::new(), Rcu::new(Payload::new(0)));
+        let (_delegated, rcu) = (Reclaimer::new(), Rcu::new(Payload::new(0)));
         let swap = |value| rcu.swap(Payload::new(value)).get();
         assert!(matches!(both(|| swap(1), || swap(2)), (0, 1) | (2, 0)));
     });
