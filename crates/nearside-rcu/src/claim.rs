@@ -14,20 +14,49 @@ use crate::domain::Domain;
 use crate::fence;
 use crate::garbage::{Collector, Destructor};
 use crate::lasting::is_failed_model;
-use crate::slot::{self, CLAIMED, Slot};
+use crate::slot::{self, Slot};
 use crate::threads::{current, first_slot, this_copy};
 
-// Tags on the pointer to the domain. Each sends the release down the slow path.
+// Tags on the pointer to the slot. Each sends the release down the slow path.
 /// The slot was not announced under a bias, or is an overflow slot, or the domain had a backlog.
 const SLOW: usize = 1;
 /// The holder has unlinked the value, and retires it on release. The table word has its destructor.
 const RETIRES: usize = 2;
 const TAGS: usize = SLOW | RETIRES;
 
+/// A slot with its tags, in one word so that slow paths can return it in a register.
+#[derive(Clone, Copy)]
+pub(crate) struct Tagged<'d>(NonNull<Slot>, PhantomData<&'d Slot>);
+
+impl<'d> Tagged<'d> {
+    #[inline(always)]
+    fn new(slot: &'d Slot) -> Self {
+        let slot = NonNull::from(slot);
+        // SAFETY: a reference is aligned. Knowing that spares the usual release its test of the tags.
+        unsafe { std::hint::assert_unchecked(slot.addr().get() & TAGS == 0) };
+        Self(slot, PhantomData)
+    }
+
+    #[inline(always)]
+    fn with(self, tag: usize) -> Self {
+        Self(self.0.map_addr(|address| address | tag), PhantomData)
+    }
+
+    #[inline(always)]
+    fn tags(self) -> usize {
+        self.0.addr().get() & TAGS
+    }
+
+    #[inline(always)]
+    fn get(self) -> &'d Slot {
+        // SAFETY: without its tags, it is the reference that this was made from.
+        unsafe { &*self.0.as_ptr().map_addr(|address| address & !TAGS) }
+    }
+}
+
 pub(crate) struct Claim<'d> {
-    slot: &'d Slot,
-    domain: NonNull<Domain>,
-    borrows: PhantomData<&'d Domain>,
+    slot: Tagged<'d>,
+    domain: &'d Domain,
 }
 
 // SAFETY: it stands for two shared references to `Sync` types, and any thread may release a slot.
@@ -35,74 +64,47 @@ unsafe impl Send for Claim<'_> {}
 // SAFETY: as above, and cloning does not change the slot but through its atomic count.
 unsafe impl Sync for Claim<'_> {}
 
-fn tagged(domain: NonNull<Domain>, tags: usize) -> NonNull<Domain> {
-    domain.map_addr(|address| address | tags)
-}
-
 impl<'d> Claim<'d> {
     /// Claims a slot by storing `value`, which is not 0, in it.
     #[inline(always)]
     pub(crate) fn new(domain: &'d Domain, value: u64) -> Self {
-        match first_slot() {
-            Some(slot) => Self::of(domain, slot, value, 0),
-            None => Self::another(domain, value),
-        }
+        let slot = match first_slot() {
+            Some(slot) => fill(slot, value),
+            None => claim_another(domain, value),
+        };
+        Self { slot, domain }
     }
 
     /// Claims the thread's first slot with what `value` returns, if it is empty.
     #[inline(always)]
     pub(crate) fn first(domain: &'d Domain, value: impl FnOnce() -> u64) -> Option<Self> {
-        first_slot().map(|slot| Self::of(domain, slot, value(), 0))
-    }
-
-    #[inline(always)]
-    fn of(domain: &'d Domain, slot: &'d Slot, value: u64, tags: usize) -> Self {
-        slot.set_value(value);
-        Self {
-            slot,
-            domain: tagged(NonNull::from(domain), tags),
-            borrows: PhantomData,
-        }
-    }
-
-    #[cold]
-    fn another(domain: &'d Domain, value: u64) -> Self {
-        let thread = current();
-        match thread.record().slots.iter().find(|slot| slot.is_empty()) {
-            Some(slot) => Self::of(domain, slot, value, 0),
-            None => Self::of(
-                domain,
-                domain.store().claim_overflow_slot(&thread),
-                value,
-                SLOW,
-            ),
-        }
+        let slot = fill(first_slot()?, value());
+        Some(Self { slot, domain })
     }
 
     #[inline(always)]
     pub(crate) fn domain(&self) -> &'d Domain {
-        // SAFETY: without its tags, it is the reference that the claim was made from.
-        unsafe { &*self.domain.as_ptr().map_addr(|address| address & !TAGS) }
+        self.domain
     }
 
     #[inline(always)]
     pub(crate) fn slot(&self) -> &'d Slot {
-        self.slot
+        self.slot.get()
     }
 
     /// The reader's fence after a store to the slot, if a light one is enough.
     #[inline(always)]
-    pub(crate) fn announce_lightly(&self, domain: &Domain) -> bool {
-        domain.bias.announce(self.slot)
+    pub(crate) fn announce_lightly(&self) -> bool {
+        self.domain.bias.announce(self.slot())
     }
 
     /// The reader's fence after a store to the slot. With `validates` false, the caller knows by other
     /// means that the object is not retired yet.
     #[inline(always)]
-    pub(crate) fn announce(&mut self, domain: &Domain, validates: bool) {
-        if !self.announce_lightly(domain) {
-            announce_slowly(domain, self.slot, validates);
-            self.domain = tagged(self.domain, SLOW);
+    pub(crate) fn announce(&mut self, validates: bool) {
+        if !self.announce_lightly() {
+            announce_slowly(self.domain, self.slot(), validates);
+            self.slot = self.slot.with(SLOW);
         }
     }
 
@@ -113,22 +115,47 @@ impl<'d> Claim<'d> {
     #[inline]
     pub(crate) unsafe fn retire_on_release(&mut self, value: NonNull<()>, destructor: Destructor) {
         value.expose_provenance();
-        (self.slot).set_table((destructor as *const ()).expose_provenance() as u64);
-        self.domain = tagged(self.domain, RETIRES);
+        self.slot()
+            .set_table((destructor as *const ()).expose_provenance() as u64);
+        self.slot = self.slot.with(RETIRES);
     }
 
-    /// Keeps the slot claimed, for a slow path to [`resume`](Self::resume).
+    /// Keeps the slot claimed, for [`resume`](Self::resume).
     #[inline(always)]
-    pub(crate) fn into_slot(self) -> &'d Slot {
+    pub(crate) fn suspend(self) -> Tagged<'d> {
         ManuallyDrop::new(self).slot
     }
 
-    /// Takes up a slot of a thread record again, after [`into_slot`](Self::into_slot).
-    pub(crate) fn resume(domain: &'d Domain, slot: &'d Slot) -> Self {
-        Self::of(domain, slot, CLAIMED, 0)
+    /// # Safety
+    /// `slot` came from suspending a claim of `domain`, and is resumed once.
+    #[inline(always)]
+    pub(crate) unsafe fn resume(domain: &'d Domain, slot: Tagged<'d>) -> Self {
+        Self { slot, domain }
+    }
+
+    /// Empties the slot, which is not shared, and does nothing else.
+    #[inline]
+    pub(crate) fn withdraw(self) {
+        self.suspend().get().empty();
     }
 }
 
+#[inline(always)]
+fn fill(slot: &Slot, value: u64) -> Tagged<'_> {
+    slot.set_value(value);
+    Tagged::new(slot)
+}
+
+#[cold]
+fn claim_another(domain: &Domain, value: u64) -> Tagged<'_> {
+    let thread = current();
+    match thread.record().slots.iter().find(|slot| slot.is_empty()) {
+        Some(slot) => fill(slot, value),
+        None => fill(domain.store().claim_overflow_slot(&thread), value).with(SLOW),
+    }
+}
+
+#[cold]
 #[inline(never)]
 fn announce_slowly(domain: &Domain, slot: &Slot, validates: bool) {
     domain.check_copy();
@@ -149,22 +176,19 @@ fn left_garbage_behind(domain: &Domain) {
 
 impl Clone for Claim<'_> {
     fn clone(&self) -> Self {
-        let domain = self.domain();
-        let slot = if self.slot.lane().is_none() {
-            self.slot.share();
-            self.slot
+        let (domain, original) = (self.domain, self.slot());
+        let slot = if original.lane().is_none() {
+            original.share();
+            original
         } else {
             // Scans reach overflow slots last, so one that misses the original finds this.
             let slot = domain.store().claim_overflow_slot(&current());
-            slot.set_table(self.slot.table());
-            slot.set_value(self.slot.value());
+            slot.set_table(original.table());
+            slot.set_value(original.value());
             slot
         };
-        Self {
-            slot,
-            domain: tagged(NonNull::from(domain), SLOW),
-            borrows: PhantomData,
-        }
+        let slot = Tagged::new(slot).with(SLOW);
+        Self { slot, domain }
     }
 }
 
@@ -174,21 +198,24 @@ impl Drop for Claim<'_> {
         if is_failed_model() {
             return;
         }
-        let tags = self.domain.addr().get() & TAGS;
-        if tags == 0 {
-            self.slot.empty();
+        if self.slot.tags() == 0 {
+            // SAFETY: it has no tags to strip.
+            let slot = unsafe { self.slot.0.as_ref() };
+            slot.empty();
             fence::light();
-            if self.slot.flags() as u32 != 0 {
-                after_release(self.domain(), self.slot);
+            if slot.flags() as u32 != 0 {
+                after_release(self.domain, slot);
             }
         } else {
-            release_slowly(self.domain(), self.slot, tags);
+            release_slowly(self.domain, self.slot);
         }
     }
 }
 
+#[cold]
 #[inline(never)]
-fn release_slowly(domain: &Domain, slot: &Slot, tags: usize) {
+fn release_slowly(domain: &Domain, slot: Tagged<'_>) {
+    let (tags, slot) = (slot.tags(), slot.get());
     let (value, table) = (slot.value(), slot.table());
     if slot.lane().is_some() || slot.unshare() {
         slot.empty();
@@ -196,7 +223,7 @@ fn release_slowly(domain: &Domain, slot: &Slot, tags: usize) {
         return;
     }
     if tags & RETIRES == 0 {
-        return after_release(domain, slot);
+        return attend(domain, slot);
     }
     let object = ptr::with_exposed_provenance_mut::<()>(slot::address_of(domain.address(), value));
     let destructor = ptr::with_exposed_provenance::<()>(table as usize);
@@ -210,11 +237,17 @@ fn release_slowly(domain: &Domain, slot: &Slot, tags: usize) {
     }
 }
 
-/// Drops what was waiting for the slot, and helps with a backlog.
+#[cold]
 #[inline(never)]
 fn after_release(domain: &Domain, slot: &Slot) {
-    // If plain memory misses its last holder, the next batch takes it along.
-    if domain.contents.has_destructors() {
+    attend(domain, slot);
+}
+
+/// Drops what was waiting for the slot, and helps with a backlog.
+#[inline]
+fn attend(domain: &Domain, slot: &Slot) {
+    // If plain memory or a busy container's value misses its last holder, a later sweep finds it.
+    if domain.contents.has_destructors() && !domain.bias.is_busy() {
         domain.bias.reader_fence();
     }
     if slot.is_marked() {

@@ -81,12 +81,12 @@ pub mod old {
         DEFERRED.lend_to(guard);
         let piece = Retired::value(NonNull::new(object).unwrap(), destructor);
         DEFERRED.collector(&current()).put_off(piece);
-        guard.record().duties.set(guard.record().duties.get() | 2);
         OLD.set(OLD.get() + 1);
     }
     std::thread_local!(static OLD: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+    #[inline]
     pub(crate) fn on_close() {
-        if OLD.get() > 64 || cfg!(loom) && OLD.get() > 0 {
+        if (OLD.get() > 64 || cfg!(loom) && OLD.get() > 0) && !current().reader.is_inside() {
             OLD.set(0);
             DEFERRED
                 .collector(&current())

@@ -13,10 +13,10 @@ use nearside_sync::atomic::Ordering::Relaxed;
 use crate::garbage::{Collector, Revisit, visit};
 use crate::lasting::is_failed_model;
 use crate::periods;
-use crate::threads::{EXITING, Record, current, settle};
+use crate::threads::{EXITING, Record, current};
 
-/// In `duties`: a container has lent the guard a value.
-const HAS_BORROWED: usize = 2;
+/// In `duties`: more than one container has lent the guard a value.
+const MANY_LENDERS: usize = 2;
 /// The remaining bits count the guards that are open besides the first.
 const NESTED: usize = 4;
 
@@ -50,7 +50,7 @@ pub struct Guard {
 /// limit.store(200);
 /// assert_eq!((*seen, *limit.get(&guard)), (100, 200));
 /// ```
-#[inline]
+#[inline(always)]
 pub fn pin() -> Guard {
     let thread = current();
     let duties = thread.duties.get();
@@ -78,7 +78,6 @@ impl Guard {
 #[inline]
 pub(crate) fn note_lender(record: &Record, id: u64) {
     let last = record.last_lender.replace(id);
-    record.duties.set(record.duties.get() | HAS_BORROWED);
     if last != 0 && last != id {
         note_earlier_lender(record, last);
     }
@@ -86,6 +85,7 @@ pub(crate) fn note_lender(record: &Record, id: u64) {
 
 #[cold]
 fn note_earlier_lender(record: &Record, id: u64) {
+    record.duties.set(record.duties.get() | MANY_LENDERS);
     let mut lenders = record.lenders.take();
     if lenders.len() == lenders.capacity() {
         lenders.sort_unstable();
@@ -97,47 +97,63 @@ fn note_earlier_lender(record: &Record, id: u64) {
 }
 
 impl Drop for Guard {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
+        let record = self.record;
         if is_failed_model() {
-        } else if self.record.duties.get() == 0 {
-            self.record.reader.leave();
-        } else {
-            leave_slowly(self.record);
+        } else if record.duties.get() != 0 {
+            leave_slowly(record);
+        } else if let Some(lender) = leave(record) {
+            revisit(&[lender]);
         }
+        crate::defer::old::on_close(); // TEMPORARY
     }
 }
 
+/// Closes the outermost guard. If garbage may be waiting for that, returns the guard's last lender.
+#[inline(always)]
+fn leave(record: &Record) -> Option<u64> {
+    record.reader.leave();
+    let lender = Some(record.last_lender.replace(0)).filter(|&id| id != 0)?;
+    periods::reader_fence();
+    let is_awaited = record.is_awaited.load(Relaxed);
+    if is_awaited {
+        record.is_awaited.store(false, Relaxed);
+    }
+    is_awaited.then_some(lender)
+}
+
+#[cold]
 fn leave_slowly(record: &Record) {
     let duties = record.duties.get();
     if duties >= NESTED {
         return record.duties.set(duties - NESTED);
     }
-    record.reader.leave();
     record.duties.set(duties & EXITING);
-    if duties & HAS_BORROWED == 0 {
-        return settle(record);
-    }
-    let thread = current();
-    let (last, mut lenders) = (record.last_lender.replace(0), record.lenders.take());
-    periods::reader_fence();
-    if record.is_awaited.load(Relaxed) {
-        record.is_awaited.store(false, Relaxed);
+    // If the thread is exiting, this keeps the record until we are done, and then gives it up.
+    let _thread = current();
+    let mut lenders = record.lenders.take();
+    if let Some(last) = leave(record) {
         lenders.push(last);
         lenders.sort_unstable();
         lenders.dedup();
-        let revisit =
-            |collector: &Collector<'_>| collector.after_release(|it| it.revisit(Revisit::Assured));
-        for &id in &lenders {
-            visit(id, |store| {
-                Collector::new(store, None, &thread).work(revisit)
-            });
-        }
+        revisit(&lenders);
     }
-    crate::defer::old::on_close(); // TEMPORARY
     lenders.clear();
-    lenders.extend(record.lenders.take());
+    lenders.append(&mut record.lenders.take());
     record.lenders.set(lenders);
+}
+
+#[cold]
+fn revisit(lenders: &[u64]) {
+    let thread = current();
+    let revisit =
+        |collector: &Collector<'_>| collector.after_release(|it| it.revisit(Revisit::Assured));
+    for &id in lenders {
+        visit(id, |store| {
+            Collector::new(store, None, &thread).work(revisit)
+        });
+    }
 }
 
 impl fmt::Debug for Guard {

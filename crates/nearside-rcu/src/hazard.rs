@@ -10,12 +10,12 @@ use std::ptr::{self, NonNull};
 use nearside_sync::atomic::AtomicPtr;
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed};
 
-use crate::claim::Claim;
+use crate::claim::{Claim, Tagged};
 use crate::domain::Domain;
 use crate::garbage::Destructor;
 use crate::lasting::is_failed_model;
 use crate::reference::Ref;
-use crate::slot::{CLAIMED, Slot, key};
+use crate::slot::{CLAIMED, key};
 
 /// After this many failed validations, a read that must be wait-free opens a view instead.
 pub const ATTEMPTS: usize = if cfg!(loom) { 1 } else { 16 };
@@ -25,8 +25,6 @@ pub const ATTEMPTS: usize = if cfg!(loom) { 1 } else { 16 };
 /// Dropping it may run the domain's destructors.
 pub struct Hazard<'d> {
     claim: Claim<'d>,
-    /// The same as the claim's, without tags to strip.
-    domain: &'d Domain,
 }
 
 impl Domain {
@@ -35,14 +33,13 @@ impl Domain {
     pub fn hazard(&self) -> Hazard<'_> {
         Hazard {
             claim: Claim::new(self, CLAIMED),
-            domain: self,
         }
     }
 
     #[inline(always)]
     fn claim_unvalidated<T>(&self, value: NonNull<T>) -> Claim<'_> {
         let mut claim = Claim::new(self, key(self.address(), value.addr().get()));
-        claim.announce(self, false);
+        claim.announce(false);
         claim
     }
 
@@ -90,50 +87,57 @@ impl Domain {
             seen = source.load(Relaxed);
             key(self.address(), seen.addr())
         });
-        let mut slot = None;
-        if let Some(claim) = first {
-            if claim.announce_lightly(self) {
-                // ORDERING: Acquire pairs with the Release that stored the pointer.
-                let current = source.load(Acquire);
-                if current == seen {
-                    // SAFETY: it is not null. It was still linked after the fence, so the scan that
-                    // follows its retiring sees the slot.
-                    return unsafe { Ref::new(NonNull::new_unchecked(current), claim) };
+        let first = match first {
+            Some(claim) => {
+                if claim.announce_lightly() {
+                    // ORDERING: Acquire pairs with the Release that stored the pointer.
+                    let current = source.load(Acquire);
+                    if current == seen {
+                        // SAFETY: it is not null. It was still linked after the fence, so the scan
+                        // that follows its retiring sees the slot.
+                        return unsafe { Ref::new(NonNull::new_unchecked(current), claim) };
+                    }
                 }
+                Some(claim.suspend())
             }
-            slot = Some(claim.into_slot());
+            None => None,
+        };
+        // SAFETY: the caller's promise, and each suspended claim is ours and is resumed once.
+        unsafe {
+            let (value, slot) = self.load_slowly(source, first);
+            Ref::new(value, Claim::resume(self, slot))
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.load_slowly(source, slot) }
     }
 
+    /// Returns the value, and a suspended claim that protects it.
+    ///
     /// # Safety
-    /// As for [`load`](Self::load). `slot` is one of a thread record's that the caller has claimed.
+    /// As for [`load`](Self::load). `first` is a suspended claim of this domain's.
     #[cold]
     #[inline(never)]
     unsafe fn load_slowly<'d, T>(
         &'d self,
         source: &AtomicPtr<T>,
-        slot: Option<&'d Slot>,
-    ) -> Ref<'d, T> {
-        let mut claim = slot.map(|slot| Claim::resume(self, slot));
+        first: Option<Tagged<'d>>,
+    ) -> (NonNull<T>, Tagged<'d>) {
+        // SAFETY: the caller's promise.
+        let mut claim = first.map(|slot| unsafe { Claim::resume(self, slot) });
+        // ORDERING: Acquire pairs with the Release that stored the pointer.
+        // SAFETY: it is never null.
+        let load = || unsafe { NonNull::new_unchecked(source.load(Acquire)) };
         for _ in 0..ATTEMPTS {
             // A failed attempt is released, in case a writer has left it something to drop.
             let mut claim = claim.take().unwrap_or_else(|| Claim::new(self, CLAIMED));
             let seen = source.load(Relaxed);
             claim.slot().set_value(key(self.address(), seen.addr()));
-            claim.announce(self, true);
-            // ORDERING: Acquire pairs with the Release that stored the pointer.
-            let current = source.load(Acquire);
-            if current == seen {
-                // SAFETY: as in `load`.
-                return unsafe { Ref::new(NonNull::new_unchecked(current), claim) };
+            claim.announce(true);
+            let current = load();
+            if current.as_ptr() == seen {
+                return (current, claim.suspend());
             }
         }
-        let _view = self.view();
-        // ORDERING: Acquire pairs with the Release that stored the pointer.
-        // SAFETY: it is not null, and is found under the view.
-        unsafe { self.hold(NonNull::new_unchecked(source.load(Acquire))) }
+        let (_view, current) = (self.view(), load());
+        (current, self.claim_unvalidated(current).suspend())
     }
 }
 
@@ -142,7 +146,7 @@ impl<'d> Hazard<'d> {
     #[inline(always)]
     pub fn protect_table<T>(&mut self, table: *const T) {
         self.claim.slot().set_table(table.addr() as u64);
-        self.claim.announce(self.domain, true);
+        self.claim.announce(true);
     }
 
     /// Protects a value in place of the last one, provided that the caller then validates it.
@@ -150,8 +154,8 @@ impl<'d> Hazard<'d> {
     pub fn protect<T>(&mut self, value: *const T) {
         self.claim
             .slot()
-            .set_value(key(self.domain.address(), value.addr()));
-        self.claim.announce(self.domain, true);
+            .set_value(key(self.claim.domain().address(), value.addr()));
+        self.claim.announce(true);
     }
 
     /// Lets the table go.
@@ -184,7 +188,7 @@ impl<'d> Hazard<'d> {
         value: NonNull<T>,
         destructor: Destructor,
     ) -> Ref<'d, T> {
-        let shown = key(self.domain.address(), value.addr().get());
+        let shown = key(self.claim.domain().address(), value.addr().get());
         let mut claim = self.into_claim();
         claim.slot().set_value(shown);
         // SAFETY: the caller's promise, and the value lives until it is retired.

@@ -12,7 +12,7 @@
 // | `fence` | Asymmetric fences: each container's revocable bias, and the process's budget of barriers |
 // | `grace`, `periods` | Grace periods of the process-wide guard |
 // | `garbage` | A container's rings and waiting list; scans, collection and batching |
-// | `domain` | Retiring |
+// | `domain`, `pause` | Retiring |
 // | `claim`, `hazard`, `view`, `reference` | Reading, and the release that may finish a drop |
 // | `guard`, `lender`, `defer` | `pin`, and what can be lent under it |
 // | `reclaimer`, `flush` | Collecting everywhere |
@@ -38,6 +38,7 @@ mod lender;
 #[cfg(loom)]
 mod model;
 mod pace;
+mod pause;
 mod periods;
 mod projection;
 #[cfg(loom)]
@@ -72,6 +73,7 @@ pub mod raw {
     pub use crate::domain::Domain;
     pub use crate::garbage::Destructor;
     pub use crate::hazard::{ATTEMPTS, Hazard};
+    pub use crate::pause::Pause;
     pub use crate::threads::PerThread;
     pub use crate::view::{Announcement, OwnedView, View};
 

@@ -32,7 +32,7 @@ impl Domain {
         let mut claim = Claim::new(self, CLAIMED);
         claim.slot().set_table(store.id);
         claim.slot().set_value(kind.show(number(store)));
-        claim.announce(self, true);
+        claim.announce(true);
         claim
     }
 
@@ -92,7 +92,7 @@ impl Announcement<'_> {
     /// that. It must not have been cloned, and the domain must have no garbage.
     #[inline]
     pub fn withdraw(self) {
-        self.0.into_slot().empty();
+        self.0.withdraw();
     }
 }
 

@@ -66,6 +66,20 @@ fn a_rare_loss_is_dropped_by_the_write_or_by_its_last_holder() {
 }
 
 #[test]
+fn a_pause_puts_drops_off_until_it_ends() {
+    in_both_modes(2, |census, cells| {
+        let held = cells.get(0);
+        cells.set(0, None);
+        let pause = cells.domain.defer_collection();
+        cells.set(1, None);
+        drop(held);
+        assert_eq!(census.alive(), 2);
+        drop(pause);
+        assert_eq!(census.alive(), 0);
+    });
+}
+
+#[test]
 fn drops_are_prompt_again_after_a_burst() {
     in_both_modes(1000, |census, cells| {
         overwrite(census, cells, 1000, 20_000);

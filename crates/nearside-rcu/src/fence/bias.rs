@@ -41,6 +41,9 @@ const REVOKING: u64 = 16;
 const NOT_BIASED: u64 = FENCED | GRANTING | REVOKING;
 /// Beside any state: there is garbage that later calls must drop.
 const BACKLOG: u64 = 32;
+/// Beside a backlog: it is a busy container's, so readers need not fence as they let go.
+const BUSY: u64 = 64;
+const CHORES: u64 = BACKLOG | BUSY;
 
 /// What one barrier adds to a container's demand, so that 500 a second can be kept up.
 const DEMAND: u64 = 2 * MS;
@@ -99,9 +102,9 @@ impl Bias {
         self.state.load(Acquire)
     }
 
-    /// Changes the state, whatever the backlog bit does meanwhile.
+    /// Changes the state, whatever the backlog's bits do meanwhile.
     fn replace(&self, from: u64, to: u64) -> bool {
-        let change = |state| (state & !BACKLOG == from).then_some(state & BACKLOG | to);
+        let change = |state| (state & !CHORES == from).then_some(state & CHORES | to);
         // ORDERING: Release pairs with the Acquire in `load`.
         self.state.fetch_update(Release, Relaxed, change).is_ok()
     }
@@ -118,7 +121,7 @@ impl Bias {
     /// that its object is not retired yet, so it need only be found.
     #[inline]
     pub(crate) fn announce_slowly(&self, slot: &Slot, validates: bool) {
-        let state = self.load() & !BACKLOG;
+        let state = self.load() & !CHORES;
         let Some(lane) = slot.lane() else {
             // Every scan visits the container's overflow slots.
             return if validates {
@@ -146,7 +149,7 @@ impl Bias {
     #[inline]
     pub(crate) fn reader_fence(&self) {
         light();
-        self.fence_unless(self.load() & !BACKLOG);
+        self.fence_unless(self.load() & !CHORES);
     }
 
     #[inline]
@@ -156,6 +159,7 @@ impl Bias {
         }
     }
 
+    #[cold]
     #[inline]
     fn full_fence(&self) {
         // ORDERING: pairs with the fences in `writer_fence`, `ticket` and `for_any_container`.
@@ -177,7 +181,7 @@ impl Bias {
         let Some(token) = barrier::grant() else {
             return;
         };
-        let state = self.load() & !BACKLOG;
+        let state = self.load() & !CHORES;
         if state == token || state & (GRANTING | REVOKING) != 0 {
             return;
         }
@@ -197,7 +201,7 @@ impl Bias {
         // ORDERING: pairs with the fences in `full_fence` and `grant`.
         fence(SeqCst);
         let demand = self.add_demand(DEMAND);
-        let state = self.load() & !BACKLOG;
+        let state = self.load() & !CHORES;
         if state != FENCED {
             self.barrier_or_revoke(state, demand);
         }
@@ -278,21 +282,37 @@ impl Bias {
         self.state.load(Relaxed) & BACKLOG != 0
     }
 
+    #[inline]
+    pub(crate) fn is_busy(&self) -> bool {
+        self.state.load(Relaxed) & BUSY != 0
+    }
+
     /// Sends readers down the slow path, where they help. Call it after storing the garbage.
     #[inline]
     pub(crate) fn set_backlog(&self) {
-        // ORDERING: pairs with the fence in `clear_backlog`: we see the bit cleared, or the sweep
+        self.set(BACKLOG);
+    }
+
+    /// Like [`set_backlog`](Self::set_backlog), for a container that is losing many values.
+    #[inline]
+    pub(crate) fn set_busy(&self) {
+        self.set(BACKLOG | BUSY);
+    }
+
+    #[inline]
+    fn set(&self, chores: u64) {
+        // ORDERING: pairs with the fence in `clear_backlog`: we see the bits cleared, or the sweep
         // sees our garbage.
         fence(SeqCst);
-        if !self.has_backlog() {
-            self.state.fetch_or(BACKLOG, Relaxed);
+        if self.state.load(Relaxed) & chores != chores {
+            self.state.fetch_or(chores, Relaxed);
         }
     }
 
     /// Call it before looking for the garbage.
     pub(crate) fn clear_backlog(&self) {
         if self.has_backlog() {
-            self.state.fetch_and(!BACKLOG, Relaxed);
+            self.state.fetch_and(!CHORES, Relaxed);
             // ORDERING: pairs with the fence in `set_backlog`.
             fence(SeqCst);
         }

@@ -54,7 +54,7 @@ const OVERHEAD: u64 = 8;
 const LONGEST_PAUSE: u64 = 1000 * MS;
 
 /// Destructors that retire values may nest this deeply. Beyond that, the stack is spared.
-const DEEPEST: usize = 8;
+pub(crate) const DEEPEST: usize = 8;
 
 thread_local! {
     static CALLS: Sampler = const { Sampler::new() };
@@ -142,6 +142,14 @@ impl Collector<'_> {
         }
     }
 
+    /// Does what a pause has put off.
+    pub(crate) fn resume(&self) {
+        match self.store.contents.has_destructors() {
+            true => self.mop_up(),
+            false => self.checkpoint(self.store.bag(self.thread)),
+        }
+    }
+
     /// Notes a lost value at `now`, and tells whether they are too many to collect one by one.
     #[inline]
     pub(crate) fn is_busy(&self, now: u64) -> bool {
@@ -181,7 +189,7 @@ impl Collector<'_> {
             bag.ring
                 .push(if is_pooled { piece.pooled() } else { piece })
         };
-        self.leave_backlog();
+        self.bias.inspect(|bias| bias.set_busy());
 
         if self.takes_turn_to_sweep(now, SWEEP_VALUES) {
             self.work(Self::mop_up);
@@ -309,9 +317,14 @@ impl Collector<'_> {
     }
 
     fn sweep_then(&self, revisit: impl FnOnce(&Self)) {
+        let was_busy = self.bias.is_some_and(Bias::is_busy);
         self.bias.inspect(|bias| bias.clear_backlog());
         revisit(self);
         self.sweep(Revisit::Assured);
+        // A holder that let go while the container was busy ran no fence, and may have missed its mark.
+        if was_busy && self.store.has_waiting_garbage() {
+            self.leave_backlog();
+        }
     }
 
     pub(crate) fn shrink_own_ring(&self) {
@@ -321,10 +334,10 @@ impl Collector<'_> {
         }
     }
 
-    /// Revisits the waiting list once for as many calls as it has batches, or if a guard has gone.
+    /// Revisits the waiting list once for half as many calls as it has batches, or if a guard has gone.
     pub(crate) fn revisit_in_time(&self, revisit: Revisit) {
         let batches = self.store.waiting.batches();
-        if batches != 0 && self.has_skipped_enough(1, batches) {
+        if batches != 0 && self.has_skipped_enough(2, batches) {
             self.revisit(revisit);
         }
     }

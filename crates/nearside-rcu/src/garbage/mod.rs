@@ -30,6 +30,7 @@ mod scan;
 mod store;
 mod waiting;
 
+pub(crate) use batch::DEEPEST;
 pub(crate) use collect::{Collector, Revisit, Seal};
 #[cfg(loom)]
 pub(crate) use registry::make_statics;

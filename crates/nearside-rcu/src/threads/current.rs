@@ -137,14 +137,7 @@ fn attach() -> (&'static Record, bool) {
 #[cold]
 fn end_loan(record: &Record) {
     record.borrowers.set(record.borrowers.get() - 1);
-    settle(record);
-}
-
-/// Gives the caller's record up, if its thread is exiting and has no more use for it.
-pub(crate) fn settle(record: &Record) {
-    if record.duties.get() & EXITING != 0 {
-        give_up_unless_used(record, records());
-    }
+    give_up_unless_used(record, records());
 }
 
 fn give_up_unless_used(record: &Record, records: &Records) {

@@ -5,7 +5,7 @@ mod fork;
 mod per_thread;
 mod record;
 
-pub(crate) use current::{Current, current, first_slot, settle};
+pub(crate) use current::{Current, current, first_slot};
 pub(crate) use fork::forks;
 pub use per_thread::PerThread;
 pub(crate) use record::{EXITING, Record, Records, records, this_copy};
