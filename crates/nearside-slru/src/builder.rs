@@ -6,14 +6,13 @@ use std::{fmt, io};
 
 use nearside_numa::Placement;
 
-use crate::engine::Engine;
 use crate::settings::Settings;
-use crate::{BuildError, PageStore, Pool, WordPool};
 
-/// Configures a pool. `P` is the [`Pool`] or [`WordPool`] that it builds.
+/// Configures a pool. `P` is the [`Pool`](crate::Pool) or [`WordPool`](crate::WordPool)
+/// that it builds.
 #[must_use]
 pub struct Builder<P> {
-    settings: Settings,
+    pub(crate) settings: Settings,
     builds: PhantomData<fn() -> P>,
 }
 
@@ -105,20 +104,6 @@ impl<P> Builder<P> {
     pub fn guard_timeout(mut self, limit: Duration) -> Self {
         self.settings.guard_timeout = limit;
         self
-    }
-}
-
-impl<S: PageStore> Builder<Pool<S>> {
-    /// Builds an empty pool over `store`.
-    pub fn build(self, store: S) -> Result<Pool<S>, BuildError> {
-        Engine::new(self.settings, store).map(|engine| Pool { engine })
-    }
-}
-
-impl<S: PageStore> Builder<WordPool<S>> {
-    /// Builds an empty pool over `store`.
-    pub fn build(self, store: S) -> Result<WordPool<S>, BuildError> {
-        Engine::new(self.settings, store).map(|engine| WordPool { engine })
     }
 }
 

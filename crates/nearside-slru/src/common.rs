@@ -60,7 +60,7 @@ macro_rules! common_methods {
             /// Calls do not nest.
             pub fn keep_resident(&self, page: u64) -> Result<(), Error> {
                 let access = $crate::engine::Access::BLOCKING;
-                self.engine.share(page, access)?.keep_resident();
+                self.engine.share(page, access, false)?.keep_resident();
                 Ok(())
             }
 
@@ -119,11 +119,24 @@ macro_rules! common_methods {
             /// and a later use reads that.
             ///
             /// It waits for guards, pins and write-backs of those pages, and finds them as
-            /// [`flush`](Self::flush) does. Afterwards no earlier change to them is written, so
-            /// their file can be removed.
+            /// [`flush`](Self::flush) does. Afterwards no earlier change to them is written, so a
+            /// store of your own can remove their file. For a `RelationStore`, `remove_relation`
+            /// does both.
             ///
             /// # Errors
             /// If a guard or pin is not dropped in time. Some of the pages may be gone by then.
+            ///
+            /// ```
+            /// use nearside_slru::{MemoryStore, Pool};
+            ///
+            /// let pool = Pool::builder().build(MemoryStore::new())?;
+            /// pool.create(7)?[0] = 1;
+            /// assert_eq!(pool.flush(0..10)?, 1);
+            /// pool.write(7)?[0] = 2;
+            /// assert_eq!(pool.discard(0..10)?, 1);
+            /// assert_eq!(pool.read(7)?[0], 1);
+            /// # Ok::<(), Box<dyn std::error::Error>>(())
+            /// ```
             pub fn discard(&self, pages: impl std::ops::RangeBounds<u64>) -> Result<usize, Error> {
                 self.engine.discard(&$crate::common::inclusive(pages))
             }
@@ -149,6 +162,17 @@ macro_rules! common_methods {
             /// Nothing is dropped if the store refuses the truncation, or if one of the
             /// pages is [kept resident](Self::keep_resident). After any other error some of the
             /// pages may be gone, and calling again finishes the work.
+            ///
+            /// ```
+            /// use nearside_slru::{MemoryStore, Pool};
+            ///
+            /// let pool = Pool::builder().build(MemoryStore::new())?;
+            /// pool.create(7)?;
+            /// pool.create(8)?;
+            /// pool.truncate(8)?;
+            /// assert_eq!(pool.pages()?, [8..=8]);
+            /// # Ok::<(), Box<dyn std::error::Error>>(())
+            /// ```
             pub fn truncate(&self, cutoff: u64) -> Result<(), Error> {
                 self.engine.truncate(cutoff)
             }
@@ -190,6 +214,13 @@ macro_rules! common_methods {
             /// The store. The pool does not notice changes made through it.
             pub fn store(&self) -> &S {
                 &self.engine.store
+            }
+        }
+
+        impl<S: PageStore> $crate::Builder<$pool<S>> {
+            /// Builds an empty pool over `store`.
+            pub fn build(self, store: S) -> Result<$pool<S>, $crate::BuildError> {
+                Engine::new(self.settings, store).map(|engine| $pool { engine })
             }
         }
 

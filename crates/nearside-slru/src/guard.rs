@@ -60,21 +60,27 @@ impl<'a> PageRef<'a> {
         page: u64,
         access: Access,
     ) -> Result<Self, Error> {
-        let mut guard = Self::brief(engine, page, access)?;
-        guard.latch.attach(&engine.frames);
-        Ok(guard)
+        Ok(Self::of(engine, engine.share(page, access, true)?))
     }
 
     /// A guard under which none of the user's code will run.
     #[inline(always)]
-    pub(crate) fn brief<S: PageStore>(
+    fn brief<S: PageStore>(
         engine: &'a Engine<S, Bytes>,
         page: u64,
         access: Access,
     ) -> Result<Self, Error> {
-        let latch = engine.share(page, access)?;
+        Ok(Self::of(engine, engine.share(page, access, false)?))
+    }
+
+    /// The latch must be one of `engine`'s.
+    #[inline(always)]
+    fn of<S: PageStore>(engine: &'a Engine<S, Bytes>, latch: Shared<'a>) -> Self {
+        // Without a destructor to run on unwinding, the latch stays in registers.
+        let latch = ManuallyDrop::new(latch);
         let bytes = engine.memory.frame(latch.id());
-        Ok(Self { latch, bytes })
+        let latch = ManuallyDrop::into_inner(latch).reassembled();
+        Self { latch, bytes }
     }
 
     pub(crate) fn upgrade<S: PageStore>(
@@ -113,6 +119,29 @@ impl<'a> PageRef<'a> {
     pub fn page(&self) -> u64 {
         self.latch.frame().page()
     }
+}
+
+/// Fills `buf` from `page`, starting at `offset`.
+#[inline(always)]
+pub(crate) fn copy<S: PageStore>(
+    engine: &Engine<S, Bytes>,
+    page: u64,
+    offset: usize,
+    buf: &mut [u8],
+    access: Access,
+) -> Result<(), Error> {
+    let (len, page_size) = (buf.len(), engine.page_size);
+    if len > page_size || offset > page_size - len {
+        return Err(Error::OutOfBounds {
+            page,
+            offset,
+            len,
+            page_size,
+        });
+    }
+    let bytes = PageRef::brief(engine, page, access)?;
+    buf.copy_from_slice(&bytes[offset..][..len]);
+    Ok(())
 }
 
 impl Deref for PageRef<'_> {
@@ -181,16 +210,23 @@ impl<'a> PageMut<'a> {
         contents: Contents,
         access: Access,
     ) -> Result<Self, Error> {
+        let began_panicking = panicking();
         let is_plain = contents == Contents::Existing;
         let latch = match is_plain
             .then(|| engine.lock_at_once(page, access))
             .flatten()
         {
-            Some(latch) => latch,
-            None => engine.lock(page, contents, access)?,
+            Some(latch) => latch.reassembled(),
+            None => engine.lock(page, contents, access)?.reassembled(),
         };
+        // Without a destructor to run on unwinding, the latch stays in registers.
+        let latch = ManuallyDrop::new(latch);
         let bytes = engine.memory.frame(latch.id());
-        Ok(Self::of(latch, bytes))
+        let latch = Writing {
+            latch: ManuallyDrop::into_inner(latch).reassembled(),
+            began_panicking,
+        };
+        Ok(Self { latch, bytes })
     }
 
     pub(crate) fn of_poisoned<S: PageStore>(

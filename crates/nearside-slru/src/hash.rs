@@ -48,6 +48,12 @@ impl Spread {
         number.wrapping_add(self.rotation(number)) as usize & self.mask
     }
 
+    /// The top two bits of the [`fingerprint`](Self::fingerprint).
+    #[inline]
+    pub(crate) fn quarter(&self, number: u64) -> u32 {
+        (self.rotation(number) >> 62) as u32
+    }
+
     /// Tells apart, most of the time, the numbers that share a place.
     #[inline]
     pub(crate) fn fingerprint(&self, number: u64) -> u16 {

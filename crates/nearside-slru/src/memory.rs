@@ -110,7 +110,7 @@ impl Words {
 
     #[inline]
     pub(crate) fn word(&self, id: FrameId, index: usize) -> &AtomicU64 {
-        &self.0.frame(id)[index]
+        self.0.item(id, index)
     }
 
     fn copy_in(&self, latch: &mut Exclusive<'_>, page: &[u8]) {

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
-use crate::engine::{Access, Contents};
-use crate::{Error, PageMut, PageRef, PageStore, Pool};
+use crate::engine::{Access, Contents, Engine};
+use crate::guard::copy;
+use crate::memory::Bytes;
+use crate::{Error, PageMut, PageRef, PageStore};
 
 /// A pool's ways into a page, for pages that are not expected to be used again: those of a large
-/// scan, a bulk load or a backup. It comes from [`Pool::once`].
+/// scan, a bulk load or a backup. It comes from [`Pool::once`](crate::Pool::once).
 ///
 /// These calls do not count as uses. A page that they bring in stays for a short while only, unless
 /// an ordinary call uses it, and its eviction is not remembered. So any number of such scans, however
@@ -23,63 +25,53 @@ use crate::{Error, PageMut, PageRef, PageStore, Pool};
 /// assert!(pool.is_resident(0));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Once<'a, S: PageStore>(pub(crate) &'a Pool<S>);
+pub struct Once<'a, S: PageStore>(pub(crate) &'a Engine<S, Bytes>);
 
 impl<'a, S: PageStore> Once<'a, S> {
-    /// As [`Pool::read`].
+    /// As [`Pool::read`](crate::Pool::read).
     #[inline]
     pub fn read(self, page: u64) -> Result<PageRef<'a>, Error> {
-        PageRef::new(&self.0.engine, page, Access::BLOCKING.once())
+        PageRef::new(self.0, page, Access::BLOCKING.once())
     }
 
-    /// As [`Pool::try_read`].
+    /// As [`Pool::try_read`](crate::Pool::try_read).
     #[inline]
     pub fn try_read(self, page: u64) -> Result<PageRef<'a>, Error> {
-        PageRef::new(&self.0.engine, page, Access::TRY.once())
+        PageRef::new(self.0, page, Access::TRY.once())
     }
 
-    /// As [`Pool::read_at`].
+    /// As [`Pool::read_at`](crate::Pool::read_at).
     #[inline]
     pub fn read_at(self, page: u64, offset: usize, buf: &mut [u8]) -> Result<(), Error> {
-        self.0.copy(page, offset, buf, Access::BLOCKING.once())
+        copy(self.0, page, offset, buf, Access::BLOCKING.once())
     }
 
-    /// As [`Pool::try_read_at`].
+    /// As [`Pool::try_read_at`](crate::Pool::try_read_at).
     #[inline]
     pub fn try_read_at(self, page: u64, offset: usize, buf: &mut [u8]) -> Result<(), Error> {
-        self.0.copy(page, offset, buf, Access::TRY.once())
+        copy(self.0, page, offset, buf, Access::TRY.once())
     }
 
-    /// As [`Pool::write`].
+    /// As [`Pool::write`](crate::Pool::write).
     #[inline]
     pub fn write(self, page: u64) -> Result<PageMut<'a>, Error> {
-        PageMut::new(
-            &self.0.engine,
-            page,
-            Contents::Existing,
-            Access::BLOCKING.once(),
-        )
+        PageMut::new(self.0, page, Contents::Existing, Access::BLOCKING.once())
     }
 
-    /// As [`Pool::try_write`].
+    /// As [`Pool::try_write`](crate::Pool::try_write).
     #[inline]
     pub fn try_write(self, page: u64) -> Result<PageMut<'a>, Error> {
-        PageMut::new(&self.0.engine, page, Contents::Existing, Access::TRY.once())
+        PageMut::new(self.0, page, Contents::Existing, Access::TRY.once())
     }
 
-    /// As [`Pool::create`].
+    /// As [`Pool::create`](crate::Pool::create).
     pub fn create(self, page: u64) -> Result<PageMut<'a>, Error> {
-        PageMut::new(
-            &self.0.engine,
-            page,
-            Contents::Zeros,
-            Access::BLOCKING.once(),
-        )
+        PageMut::new(self.0, page, Contents::Zeros, Access::BLOCKING.once())
     }
 
-    /// As [`Pool::try_create`].
+    /// As [`Pool::try_create`](crate::Pool::try_create).
     pub fn try_create(self, page: u64) -> Result<PageMut<'a>, Error> {
-        PageMut::new(&self.0.engine, page, Contents::Zeros, Access::TRY.once())
+        PageMut::new(self.0, page, Contents::Zeros, Access::TRY.once())
     }
 }
 
@@ -93,6 +85,6 @@ impl<S: PageStore> Copy for Once<'_, S> {}
 
 impl<S: PageStore> fmt::Debug for Once<'_, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Once").field(self.0).finish()
+        f.debug_struct("Once").finish_non_exhaustive()
     }
 }

@@ -113,6 +113,22 @@ impl<T> PerFrame<T> {
         }
     }
 
+    /// Item `index` of the frame, which must have that many.
+    #[inline]
+    pub(crate) fn item(&self, id: FrameId, index: usize) -> &T {
+        debug_assert!(index < self.items);
+        match self.first.get(id * self.items + index) {
+            Some(item) => item,
+            None => self.item_elsewhere(id, index),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn item_elsewhere(&self, id: FrameId, index: usize) -> &T {
+        &self.frame(id)[index]
+    }
+
     #[cold]
     #[inline(never)]
     fn start_elsewhere(&self, id: FrameId) -> *const T {

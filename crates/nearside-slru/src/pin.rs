@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use crate::engine::Engine;
 use crate::frames::Pinned;
-use crate::{Error, PageMut, PageRef, PageStore, Pool};
+use crate::memory::Bytes;
+use crate::{Error, Once, PageMut, PageRef, PageStore};
 
-/// Keeps a page in its frame, and keeps out no reader or writer. It comes from [`Pool::pin`].
+/// Keeps a page in its frame, and keeps out no reader or writer. It comes from
+/// [`Pool::pin`](crate::Pool::pin).
 ///
 /// A cursor holds one between its steps, and latches the page only during each: that never needs
 /// I/O. [`PageVersion`](crate::PageVersion) tells whether the page has changed meanwhile.
@@ -25,11 +28,16 @@ use crate::{Error, PageMut, PageRef, PageStore, Pool};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct PagePin<'a, S: PageStore> {
-    pub(crate) pool: &'a Pool<S>,
-    pub(crate) pinned: Pinned<'a>,
+    pool: Once<'a, S>,
+    pinned: Pinned<'a>,
 }
 
 impl<'a, S: PageStore> PagePin<'a, S> {
+    pub(crate) fn new(engine: &'a Engine<S, Bytes>, pinned: Pinned<'a>) -> Self {
+        let pool = Once(engine);
+        Self { pool, pinned }
+    }
+
     /// The page's number.
     pub fn page(&self) -> u64 {
         self.pinned.frame().page()
@@ -37,12 +45,12 @@ impl<'a, S: PageStore> PagePin<'a, S> {
 
     /// Gives shared access to the page. This counts as no further use of it.
     pub fn read(&self) -> Result<PageRef<'a>, Error> {
-        self.pool.once().read(self.page())
+        self.pool.read(self.page())
     }
 
     /// Gives exclusive access to the page, and marks it dirty. This counts as no further use of it.
     pub fn write(&self) -> Result<PageMut<'a>, Error> {
-        self.pool.once().write(self.page())
+        self.pool.write(self.page())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::common::common_methods;
 use crate::engine::{Access, Contents, Engine};
+use crate::guard::copy;
 use crate::memory::Bytes;
 use crate::{Error, Once, PageMut, PagePin, PageRef, PageStore, PageVersion};
 
@@ -58,15 +59,30 @@ impl<S: PageStore> Pool<S> {
     ///
     /// Once a page has been read some tens of times since it last changed or came in, this writes
     /// no cache line that another CPU uses.
+    ///
+    /// ```
+    /// use nearside_slru::{MemoryStore, Pool};
+    ///
+    /// let pool = Pool::builder().build(MemoryStore::new())?;
+    /// pool.create(7)?[..5].copy_from_slice(b"hello");
+    /// let mut bytes = [0; 4];
+    /// match pool.try_read_at(7, 1, &mut bytes) {
+    ///     // In async code, make this call in `spawn_blocking` or its like.
+    ///     Err(error) if error.is_would_block() => pool.read_at(7, 1, &mut bytes)?,
+    ///     result => result?,
+    /// }
+    /// assert_eq!(&bytes, b"ello");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn read_at(&self, page: u64, offset: usize, buf: &mut [u8]) -> Result<(), Error> {
-        self.copy(page, offset, buf, Access::BLOCKING)
+        copy(&self.engine, page, offset, buf, Access::BLOCKING)
     }
 
     /// Like [`read_at`](Self::read_at), if the page is resident and no writer has it.
     #[inline]
     pub fn try_read_at(&self, page: u64, offset: usize, buf: &mut [u8]) -> Result<(), Error> {
-        self.copy(page, offset, buf, Access::TRY)
+        copy(&self.engine, page, offset, buf, Access::TRY)
     }
 
     /// Gives exclusive access to `page`, reading it from the store if need be, and marks it dirty.
@@ -96,20 +112,20 @@ impl<S: PageStore> Pool<S> {
     /// The same ways in, with the hint that the pages are used once.
     #[inline]
     pub fn once(&self) -> Once<'_, S> {
-        Once(self)
+        Once(&self.engine)
     }
 
     /// Keeps `page` in its frame until the pin is dropped, reading it from the store if need be.
     /// It waits for no guard.
     pub fn pin(&self, page: u64) -> Result<PagePin<'_, S>, Error> {
         let pinned = self.engine.pin(page, Access::BLOCKING)?;
-        Ok(PagePin { pool: self, pinned })
+        Ok(PagePin::new(&self.engine, pinned))
     }
 
     /// Like [`pin`](Self::pin), if the page is resident.
     pub fn try_pin(&self, page: u64) -> Result<PagePin<'_, S>, Error> {
         let pinned = self.engine.pin(page, Access::TRY)?;
-        Ok(PagePin { pool: self, pinned })
+        Ok(PagePin::new(&self.engine, pinned))
     }
 
     /// Turns a shared guard into an exclusive one, once the page's other readers have left. No
@@ -160,28 +176,6 @@ impl<S: PageStore> Pool<S> {
     /// back to what the store has.
     pub fn accept_poisoned(&self, page: u64) -> Result<Option<PageMut<'_>>, Error> {
         PageMut::of_poisoned(&self.engine, page)
-    }
-
-    #[inline(always)]
-    pub(crate) fn copy(
-        &self,
-        page: u64,
-        offset: usize,
-        buf: &mut [u8],
-        access: Access,
-    ) -> Result<(), Error> {
-        let (len, page_size) = (buf.len(), self.engine.page_size);
-        if len > page_size || offset > page_size - len {
-            return Err(Error::OutOfBounds {
-                page,
-                offset,
-                len,
-                page_size,
-            });
-        }
-        let bytes = PageRef::brief(&self.engine, page, access)?;
-        buf.copy_from_slice(&bytes[offset..][..len]);
-        Ok(())
     }
 }
 

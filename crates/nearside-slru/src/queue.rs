@@ -33,6 +33,12 @@ impl Queue {
         self.front
     }
 
+    /// The frame behind the front, whose descriptor this does not read.
+    #[inline]
+    pub(crate) fn second(&self, frames: &Frames) -> Option<FrameId> {
+        get(&frames[self.front?].standing.next)
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, frames: &Frames, id: FrameId) {
         set(&frames[id].standing.previous, self.back);

@@ -17,7 +17,7 @@ use nearside_numa::raw::prefetch;
 use nearside_sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::frames::{Found, FrameId, Frames};
-use crate::hash::Spread;
+use crate::hash::{GOLDEN, Spread};
 use crate::slab::Slab;
 
 /// A search without the lock can be led from chain to chain, so it gives up after this many steps.
@@ -37,8 +37,34 @@ type Link = AtomicU32;
 #[derive(Default)]
 struct Bucket {
     head: Link,
-    /// The fingerprint of an evicted page of any bucket in this line, and below it the time; or 0.
+    /// The fingerprint of an evicted page of any bucket in this line, and below it a [`Ghost`]; or 0.
     ghost: AtomicU32,
+}
+
+/// When a page was evicted, in 15 bits of its shard's clock, and whether it had been used twice.
+#[derive(Clone, Copy)]
+pub(crate) struct Ghost(u16);
+
+impl Ghost {
+    #[inline]
+    pub(crate) fn new(time: u16, is_strong: bool) -> Self {
+        Self(time << 1 | u16::from(is_strong))
+    }
+
+    #[inline]
+    pub(crate) fn is_strong(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    #[inline]
+    fn time(self) -> u16 {
+        self.0 >> 1
+    }
+
+    #[inline]
+    pub(crate) fn age(self, now: u16) -> u16 {
+        now.wrapping_sub(self.time()) & (u16::MAX >> 1)
+    }
 }
 
 pub(crate) struct Table {
@@ -78,15 +104,20 @@ impl Table {
     }
 
     #[inline]
-    fn tag(&self, page: u64) -> u32 {
-        1 << ID_BITS << (self.spread.fingerprint(page) >> 14)
+    fn tag_bit(&self, page: u64) -> u32 {
+        ID_BITS | self.spread.quarter(page)
     }
 
     #[inline(always)]
-    fn search<'a>(&self, frames: &'a Frames, page: u64, mut steps: usize) -> Option<Found<'a>> {
-        let tag = self.tag(page);
-        let mut link = self.head(page).load(Relaxed);
-        while link & tag != 0 {
+    fn search<'a>(
+        &self,
+        frames: &'a Frames,
+        page: u64,
+        mut link: u32,
+        mut steps: usize,
+    ) -> Option<Found<'a>> {
+        let tag_bit = self.tag_bit(page);
+        while link >> tag_bit & 1 != 0 {
             let id = (link & ID) as FrameId;
             let frame = frames.get(id)?;
             if frame.page() == page {
@@ -101,13 +132,20 @@ impl Table {
     /// Searches without the lock (*guesses are checked*).
     #[inline(always)]
     pub(crate) fn guess<'a>(&self, frames: &'a Frames, page: u64) -> Option<Found<'a>> {
-        self.search(frames, page, LONGEST_SEARCH)
+        // Most hits are at the head, and need no tag. An empty bucket leads to frame 0.
+        let id = (self.head(page).load(Relaxed) & ID) as FrameId;
+        let frame = frames.get(id)?;
+        if frame.page() == page {
+            return Some((id, frame));
+        }
+        self.search(frames, page, frame.chain.load(Relaxed), LONGEST_SEARCH)
     }
 
     /// Searches under the lock of the page's shard, which the methods below need too.
     #[inline]
     pub(crate) fn find(&self, frames: &Frames, page: u64) -> Option<FrameId> {
-        self.search(frames, page, usize::MAX).map(|(id, _)| id)
+        let head = self.head(page).load(Relaxed);
+        (self.search(frames, page, head, usize::MAX)).map(|(id, _)| id)
     }
 
     #[inline]
@@ -116,7 +154,7 @@ impl Table {
         let head = self.head(page);
         let rest = head.load(Relaxed);
         frames[id].chain.store(rest, Relaxed);
-        head.store(rest & !ID | self.tag(page) | id as u32, Relaxed);
+        head.store(rest & !ID | 1 << self.tag_bit(page) | id as u32, Relaxed);
     }
 
     #[inline]
@@ -141,34 +179,35 @@ impl Table {
         u32::from(self.spread.fingerprint(page)) & !0xF | bucket << 1 | 1
     }
 
-    /// Remembers that `page` was evicted at the time `now`, in place of its line's oldest ghost.
-    pub(crate) fn leave_ghost(&self, page: u64, now: u16, is_recent: impl FnOnce(u16) -> bool) {
-        let line = self.line(page);
+    /// Remembers that `page` has just been evicted, in place of its line's oldest ghost.
+    pub(crate) fn leave_ghost(&self, page: u64, new: Ghost, is_recent: impl FnOnce(Ghost) -> bool) {
+        let (line, now) = (self.line(page), new.time());
         let age = |bucket: &&Bucket| match bucket.ghost.load(Relaxed) {
             0 => u16::MAX,
-            ghost => now.wrapping_sub(ghost as u16),
+            ghost => Ghost(ghost as u16).age(now),
         };
         let oldest = line.iter().max_by_key(age).unwrap_or(&line[0]);
         let ghost = oldest.ghost.load(Relaxed);
         let name = self.ghost_name(page);
         // Too many pages used in turn would each erase the ghost that is needed next, for ever.
-        let place = if ghost != 0 && is_recent(ghost as u16) {
-            &line[(name as usize / 16 + usize::from(now)) % BUCKETS_IN_A_LINE]
+        let place = if ghost != 0 && is_recent(Ghost(ghost as u16)) {
+            let random = (page ^ u64::from(now) << 32).wrapping_mul(GOLDEN);
+            &line[((random ^ random >> 29).wrapping_mul(GOLDEN) >> 32) as usize % BUCKETS_IN_A_LINE]
         } else {
             oldest
         };
-        place.ghost.store(name << 16 | u32::from(now), Relaxed);
+        place.ghost.store(name << 16 | u32::from(new.0), Relaxed);
     }
 
     /// Returns when `page` was evicted, if that is remembered, and forgets it.
     #[inline]
-    pub(crate) fn take_ghost(&self, page: u64) -> Option<u16> {
+    pub(crate) fn take_ghost(&self, page: u64) -> Option<Ghost> {
         let name = self.ghost_name(page);
         self.line(page).iter().find_map(|bucket| {
             let ghost = bucket.ghost.load(Relaxed);
             (ghost >> 16 == name).then(|| {
                 bucket.ghost.store(0, Relaxed);
-                ghost as u16
+                Ghost(ghost as u16)
             })
         })
     }

@@ -156,7 +156,7 @@ impl<S: PageStore> WordPool<S> {
     ) -> Result<Result<u64, u64>, Error> {
         self.check_index(page, index)?;
         self.engine.check_writable(page)?;
-        let latch = self.engine.share(page, access)?;
+        let latch = self.engine.share(page, access, false)?;
         let word = self.engine.memory.word(latch.id(), index);
         // ORDERING: SeqCst pairs with the loads in `fetch` and in `Words::copy_out`, which then
         // see the log position, and orders the swap before the check in `mark_dirty`.

@@ -57,17 +57,32 @@ enum Latched<'a, L> {
 }
 
 impl<S: PageStore, M: Memory> Engine<S, M> {
-    /// Latches `page` for reading.
+    /// Latches `page` for reading. A latch that a user will hold must be [attached](Shared::attach).
     #[inline(always)]
-    pub(crate) fn share(&self, page: u64, access: Access) -> Result<Shared<'_>, Error> {
+    pub(crate) fn share(
+        &self,
+        page: u64,
+        access: Access,
+        attach: bool,
+    ) -> Result<Shared<'_>, Error> {
+        let on_hit = |frame: &Frame| touch(frame, access.usage);
         if let Some(found) = self.table.guess(&self.frames, page)
-            && let Some(latch) = self.frames.share_at_once(found, page)
+            && let Some(latch) = self.frames.share_at_once(found, page, attach, on_hit)
         {
-            touch(latch.frame(), access.usage);
             return Ok(latch);
         }
-        let latch = self.share_slowly(page, access)?;
+        let latch = match attach {
+            true => self.share_attached(page, access)?,
+            false => self.share_slowly(page, access)?,
+        };
         // Were the result returned as it is, the hit above would have to go through memory too.
+        Ok(latch.reassembled())
+    }
+
+    #[inline(never)]
+    fn share_attached(&self, page: u64, access: Access) -> Result<Shared<'_>, Error> {
+        let mut latch = self.share_slowly(page, access)?;
+        latch.attach(&self.frames);
         Ok(latch)
     }
 
@@ -100,8 +115,8 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     pub(crate) fn lock_at_once(&self, page: u64, access: Access) -> Option<Exclusive<'_>> {
         self.check_writable(page).ok()?;
         let found = self.table.guess(&self.frames, page)?;
-        let latch = self.frames.lock_at_once(found, page)?;
-        touch(latch.frame(), access.usage);
+        let on_hit = |frame: &Frame| touch(frame, access.usage);
+        let latch = self.frames.lock_at_once(found, page, on_hit)?;
         latch.mark_dirty();
         Some(latch)
     }

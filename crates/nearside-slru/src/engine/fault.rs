@@ -202,7 +202,9 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         let arrival = Arrival {
             usage,
             in_free_frame,
-            evicted: self.table.take_ghost(page),
+            ghost: (usage == Use::Ordinary)
+                .then(|| self.table.take_ghost(page))
+                .flatten(),
         };
         policy.admit(&self.frames, latch.id(), arrival);
         // What the next eviction needs can arrive while this page is being read.
@@ -250,9 +252,10 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
                 // Once the lock is released the page can be loaded and changed in another frame.
                 latch.begin_refill();
                 self.table.remove(&self.frames, latch.id());
-                if let Some(now) = policy.evict(&self.frames, latch.id()) {
-                    let is_recent = |then| policy.is_recent(then);
-                    self.table.leave_ghost(latch.frame().page(), now, is_recent);
+                if let Some(ghost) = policy.evict(&self.frames, latch.id()) {
+                    let is_recent = |older| policy.is_recent(older);
+                    self.table
+                        .leave_ghost(latch.frame().page(), ghost, is_recent);
                 }
             }
             Claim::Dirty(_, latch) => policy.pass_over(&self.frames, latch.id()),

@@ -190,9 +190,11 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     pub(crate) fn allow_eviction(&self, page: u64) -> bool {
-        let _shard = self.lock_shard(page);
+        let mut shard = self.lock_shard(page);
         let found = self.table.find(&self.frames, page);
-        found.is_some_and(|id| self.frames[id].stop_keeping())
+        let released = found.filter(|&id| self.frames[id].stop_keeping());
+        let demote = |id| shard.policies[self.partitions.of(id)].demote(&self.frames, id);
+        released.map(demote).is_some()
     }
 
     pub(crate) fn pages(&self) -> Result<Vec<RangeInclusive<u64>>, Error> {

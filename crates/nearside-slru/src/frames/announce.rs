@@ -11,7 +11,7 @@ use nearside_sync::atomic::{AtomicU64, Ordering, fence};
 use nearside_sync::{CachePadded, unmodelled};
 
 use super::FrameId;
-use super::holders::Holder;
+use super::holders::{Holder, Thread};
 
 /// Slots for each CPU. A frame can be announced in only one of them, so a writer reads just that.
 const SLOTS: usize = if cfg!(loom) { 4 } else { 16 };
@@ -44,7 +44,8 @@ impl Slot {
     pub(super) fn disown(&self, id: FrameId) {
         // ORDERING: Release passes the last holder's `withdraw` on to `Announcements::contains`.
         // UNCAUGHT(Release): it takes two readers, one of another frame, and a writer.
-        self.holder.store(Holder::new(0, id).0, Ordering::Release);
+        self.holder
+            .store(Holder::new(Thread::NONE, id).0, Ordering::Release);
     }
 
     fn frame(&self) -> Option<FrameId> {
@@ -98,7 +99,7 @@ impl Announcements {
 
     /// The calling thread's number, and the slots of its CPU.
     #[inline]
-    fn here(&self) -> (u32, &Local) {
+    fn here(&self) -> (Thread, &Local) {
         let Here { thread, place } = HERE.try_with(Cell::get).unwrap_or(Here::UNKNOWN);
         match self.0.get(place as usize) {
             Some(local) => (thread, local),
@@ -108,7 +109,7 @@ impl Announcements {
 
     #[cold]
     #[inline(never)]
-    fn here_slowly(&self) -> (u32, &Local) {
+    fn here_slowly(&self) -> (Thread, &Local) {
         let Here { thread, place } = check_cpu();
         (thread, &self.0[place as usize & (self.0.len() - 1)])
     }
@@ -170,13 +171,13 @@ impl Announcements {
 /// A thread's number, and the place of the CPU that it was last seen on.
 #[derive(Clone, Copy)]
 struct Here {
-    thread: u32,
+    thread: Thread,
     place: u32,
 }
 
 impl Here {
     const UNKNOWN: Self = Self {
-        thread: 0,
+        thread: Thread::NONE,
         place: u32::MAX,
     };
 }
@@ -198,8 +199,11 @@ fn places() -> usize {
 #[cold]
 fn check_cpu() -> Here {
     static THREADS: unmodelled::AtomicU32 = unmodelled::AtomicU32::new(0);
-    let thread = match HERE.try_with(Cell::get).map_or(0, |here| here.thread) {
-        0 => THREADS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1,
+    let thread = match HERE
+        .try_with(Cell::get)
+        .map_or(Thread::NONE, |here| here.thread)
+    {
+        Thread::NONE => Thread::new(THREADS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1),
         thread => thread,
     };
     let place = (current_cpu() & (places() - 1)) as u32;
@@ -208,11 +212,14 @@ fn check_cpu() -> Here {
     here
 }
 
-/// A number for the calling thread, which is not 0.
+/// The calling thread, which is not `Thread::NONE`.
 #[inline]
-pub(super) fn this_thread() -> u32 {
-    match HERE.try_with(Cell::get).map_or(0, |here| here.thread) {
-        0 => check_cpu().thread,
+pub(super) fn this_thread() -> Thread {
+    match HERE
+        .try_with(Cell::get)
+        .map_or(Thread::NONE, |here| here.thread)
+    {
+        Thread::NONE => check_cpu().thread,
         thread => thread,
     }
 }

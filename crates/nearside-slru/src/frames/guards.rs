@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use nearside_sync::atomic::{Ordering, fence};
 
 use super::announce::{Slot, this_thread};
-use super::holders::{Holder, Note};
+use super::holders::Note;
 use super::state::{
     BIASED, DIRTY, EXCLUSIVE, KEPT, LEAVING, LOADING, MAPPED, PIN, PINS, POISONED, READER, SAVING,
     STREAKS,
@@ -13,42 +13,35 @@ use super::state::{
 use super::{Found, Frame, FrameId, Frames, NO_LSN};
 use crate::model_has_failed;
 
-/// How the frame's writers know of a reader.
-#[derive(Clone, Copy)]
-enum Presence<'a> {
-    Announced(&'a Slot),
-    /// It has a count in `READERS`, and perhaps a note of its thread.
-    Counted(Option<&'a Note>),
-}
-
 /// A shared latch on a frame.
 pub(crate) struct Shared<'a> {
     frame: &'a Frame,
-    presence: Presence<'a>,
+    /// Where the reader is announced, unless it is counted.
+    slot: Option<&'a Slot>,
+    /// Where a counted reader's thread is noted.
+    note: Option<&'a Note>,
     id: FrameId,
 }
 
 impl<'a> Shared<'a> {
     /// Takes over one count in the frame's `READERS`.
     #[inline]
-    pub(super) fn counted((id, frame): Found<'a>) -> Self {
-        frame.contents.read();
-        let presence = Presence::Counted(None);
-        Self {
-            frame,
-            presence,
-            id,
-        }
+    pub(super) fn counted(found: Found<'a>) -> Self {
+        Self::new(found, None, None)
     }
 
-    /// Takes over a valid announcement.
+    /// Takes over a valid announcement, or else a count and perhaps a note.
     #[inline]
-    pub(super) fn announced((id, frame): Found<'a>, slot: &'a Slot) -> Self {
+    pub(super) fn new(
+        (id, frame): Found<'a>,
+        slot: Option<&'a Slot>,
+        note: Option<&'a Note>,
+    ) -> Self {
         frame.contents.read();
-        let presence = Presence::Announced(slot);
         Self {
             frame,
-            presence,
+            slot,
+            note,
             id,
         }
     }
@@ -66,17 +59,33 @@ impl<'a> Shared<'a> {
     /// Notes that the calling thread holds the latch, which a user's code may then ask for again.
     #[inline]
     pub(crate) fn attach(&mut self, frames: &'a Frames) {
-        if let Presence::Counted(note @ None) = &mut self.presence {
-            *note = frames.holders.note(Holder::new(this_thread(), self.id));
+        if self.slot.is_none() && self.note.is_none() {
+            self.note = frames.note_holder(self.id);
+        }
+    }
+
+    /// The same latch, field by field. One that is moved whole out of a call's result stays in
+    /// memory, and so does the latch of any faster path that joins it.
+    #[inline(always)]
+    pub(crate) fn reassembled(self) -> Self {
+        let Self {
+            frame,
+            slot,
+            note,
+            id,
+        } = *ManuallyDrop::new(self);
+        Self {
+            frame,
+            slot,
+            note,
+            id,
         }
     }
 
     /// Makes the latch no thread's.
     pub(crate) fn detach(&mut self) {
-        match &mut self.presence {
-            Presence::Announced(slot) => slot.disown(self.id),
-            Presence::Counted(note) => note.take().map_or((), Note::erase),
-        }
+        self.slot.inspect(|slot| slot.disown(self.id));
+        self.note.take().inspect(|note| note.erase());
     }
 
     pub(crate) fn keep_resident(&self) {
@@ -115,10 +124,10 @@ impl Drop for Shared<'_> {
             return;
         }
         self.frame.contents.read();
-        match self.presence {
-            Presence::Announced(slot) => slot.withdraw(),
-            Presence::Counted(note) => {
-                if let Some(note) = note {
+        match self.slot {
+            Some(slot) => slot.withdraw(),
+            None => {
+                if let Some(note) = self.note {
                     note.erase();
                 }
                 // ORDERING: Release pairs with the acquire of the writer that sees no readers.
@@ -139,7 +148,7 @@ impl<'a> Exclusive<'a> {
     /// The caller has set `EXCLUSIVE`, and no reader is left.
     #[inline]
     pub(super) fn granted(frames: &'a Frames, (id, frame): Found<'a>) -> Self {
-        frame.owner.store(this_thread(), Ordering::Relaxed);
+        frame.owner.store(this_thread().number(), Ordering::Relaxed);
         frame.contents.write();
         Self { frames, frame, id }
     }
@@ -166,6 +175,13 @@ impl<'a> Exclusive<'a> {
         }
     }
 
+    /// As [`Shared::reassembled`].
+    #[inline(always)]
+    pub(crate) fn reassembled(self) -> Self {
+        let Self { frames, frame, id } = *ManuallyDrop::new(self);
+        Self { frames, frame, id }
+    }
+
     #[inline]
     pub(crate) fn set_lsn(&self, lsn: u64) {
         self.frame.raise_lsn(lsn);
@@ -173,7 +189,7 @@ impl<'a> Exclusive<'a> {
     }
 
     /// Marks the page as half changed. Releasing the latch publishes the mark.
-    #[cold]
+    #[inline]
     pub(crate) fn poison(&self) {
         self.frame.state.fetch_or(POISONED, Ordering::Relaxed);
     }

@@ -11,15 +11,31 @@ use nearside_sync::{CachePadded, unmodelled};
 const CELLS: usize = 32;
 const FEWEST_ROWS: usize = 32;
 
+/// A thread's number, kept as its [`Holder`] of frame 0, so that any other takes one addition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Thread(u64);
+
+impl Thread {
+    pub(super) const NONE: Self = Self::new(0);
+
+    pub(super) const fn new(number: u32) -> Self {
+        Self((number as u64) << 32 | 1)
+    }
+
+    #[inline]
+    pub(super) fn number(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
 /// A thread and a frame, in a word that is never 0.
 #[derive(Clone, Copy)]
 pub(super) struct Holder(pub(super) u64);
 
 impl Holder {
-    /// Thread 0 stands for none.
     #[inline]
-    pub(super) fn new(thread: u32, id: usize) -> Self {
-        Self(u64::from(thread) << 32 | (id as u64 + 1))
+    pub(super) fn new(thread: Thread, id: usize) -> Self {
+        Self(thread.0 + id as u64)
     }
 
     #[inline]
@@ -44,6 +60,11 @@ impl Note {
     }
 }
 
+#[inline(never)]
+fn first_free(row: &[Note]) -> Option<&Note> {
+    row.iter().find(|note| note.0.load(Relaxed) == 0)
+}
+
 pub(super) struct Holders(Box<[CachePadded<[Note; CELLS]>]>);
 
 impl Holders {
@@ -54,12 +75,17 @@ impl Holders {
 
     #[inline]
     fn row(&self, holder: Holder) -> &[Note; CELLS] {
-        &self.0[holder.thread() & (self.0.len() - 1)]
+        // SAFETY: there is at least one row, and the mask gives at most the last.
+        unsafe { self.0.get_unchecked(holder.thread() & (self.0.len() - 1)) }
     }
 
     #[inline]
     pub(super) fn note(&self, holder: Holder) -> Option<&Note> {
-        let free = self.row(holder).iter().find(|it| it.0.load(Relaxed) == 0)?;
+        let row = self.row(holder);
+        let free = match row[0].0.load(Relaxed) {
+            0 => &row[0],
+            _ => first_free(row)?,
+        };
         free.0.store(holder.0, Relaxed);
         Some(free)
     }

@@ -6,7 +6,7 @@ use nearside_sync::Backoff;
 use nearside_sync::atomic::Ordering;
 
 use super::announce::this_thread;
-use super::holders::Holder;
+use super::holders::{Holder, Note};
 use super::state::{
     BIASED, DIRTY, EXCLUSIVE, HIT, HITS_IN_A_WRAP, KEPT, LEAVING, LOADING, MAPPED, PARKED, PIN,
     PINS, POISONED, READER, READERS, SAVING, STREAK, STREAKS, UPGRADING, WAITING, WRITER, YIELDING,
@@ -33,14 +33,19 @@ pub(crate) enum Claim<'a> {
 impl Frames {
     /// Latches `id` for reading and counts a hit, if it holds `page` and nothing is in the way.
     /// If the frame is biased and the CPU's slot is free, the frame's line is not written.
+    ///
+    /// `on_hit` runs before the latch is a value, which keeps that in registers. It must not panic.
     #[inline(always)]
     pub(crate) fn share_at_once<'a>(
         &'a self,
         (id, frame): Found<'a>,
         page: u64,
+        attach: bool,
+        on_hit: impl FnOnce(&Frame),
     ) -> Option<Shared<'a>> {
         let is_open = |state| state & (BIASED | WRITER | POISONED) == BIASED;
-        if is_open(frame.state.load(Ordering::Relaxed))
+        let state = frame.state.load(Ordering::Relaxed);
+        if is_open(state)
             && let Some(slot) = self.announcements.announce(id)
         {
             // ORDERING: SeqCst: see `Announcements::announce`. It also acquires the last writer's
@@ -50,11 +55,17 @@ impl Frames {
                 return None;
             }
             slot.count_hit();
-            return Some(Shared::announced((id, frame), slot));
+            on_hit(frame);
+            return Some(Shared::new((id, frame), Some(slot), None));
         }
-        let entered = self.enter_at_once(frame, WRITER, |state| self.with_reader(state));
-        let latch = entered.then(|| Shared::counted((id, frame)));
-        latch.filter(|_| self.confirm_hit(frame, page))
+        self.enter_at_once(frame, state, WRITER, |state| self.with_reader(state))?;
+        if frame.page() != page {
+            self.take_back(id, READER);
+            return None;
+        }
+        on_hit(frame);
+        let note = attach.then(|| self.note_holder(id)).flatten();
+        Some(Shared::new((id, frame), None, note))
     }
 
     /// Latches `id` for writing and counts a hit, if it holds `page` and nobody can be in it or
@@ -64,36 +75,61 @@ impl Frames {
         &'a self,
         (id, frame): Found<'a>,
         page: u64,
+        on_hit: impl FnOnce(&Frame),
     ) -> Option<Exclusive<'a>> {
-        let entered = !frame.starving.load(Ordering::Relaxed)
-            && self.enter_at_once(frame, WRITER | BIASED | READERS, |s| s | EXCLUSIVE);
-        let latch = entered.then(|| Exclusive::granted(self, (id, frame)));
-        latch.filter(|_| self.confirm_hit(frame, page))
+        if frame.starving.load(Ordering::Relaxed) {
+            return None;
+        }
+        let state = frame.state.load(Ordering::Relaxed);
+        self.enter_at_once(frame, state, WRITER | BIASED | READERS, |s| s | EXCLUSIVE)?;
+        if frame.page() != page {
+            self.take_back(id, EXCLUSIVE);
+            return None;
+        }
+        on_hit(frame);
+        Some(Exclusive::granted(self, (id, frame)))
     }
 
-    /// Whether a frame that was just latched holds `page`. If not, its hit is taken back.
-    #[inline]
-    fn confirm_hit(&self, frame: &Frame, page: u64) -> bool {
-        let holds_page = frame.page() == page;
-        if !holds_page {
-            self.count_hits(1_u64.wrapping_neg());
+    /// Undoes a latch, and its hit, on a frame that turned out to have another page.
+    #[cold]
+    fn take_back(&self, id: FrameId, latch: u64) {
+        self.count_hits(1_u64.wrapping_neg());
+        match latch {
+            READER => drop(Shared::counted((id, &self[id]))),
+            _ => self.change((id, &self[id]), EXCLUSIVE, 0),
         }
-        holds_page
     }
 
     /// Makes one attempt at `step`, on a usable frame without `blockers`, and counts a hit.
     #[inline]
-    fn enter_at_once(&self, frame: &Frame, blockers: u64, step: impl FnOnce(u64) -> u64) -> bool {
-        let state = frame.state.load(Ordering::Relaxed);
+    fn enter_at_once(
+        &self,
+        frame: &Frame,
+        state: u64,
+        blockers: u64,
+        step: impl FnOnce(u64) -> u64,
+    ) -> Option<()> {
         if state & (MAPPED | POISONED | blockers) != MAPPED {
-            return false;
+            return None;
         }
-        let (next, wrapped) = step(state).overflowing_add(HIT);
-        let entered = frame.acquire(state, next);
-        if entered && wrapped {
-            self.count_hits(HITS_IN_A_WRAP);
+        let next = step(state).wrapping_add(HIT);
+        frame.acquire(state, next).then_some(())?;
+        if next < HIT {
+            self.count_wrap();
         }
-        entered
+        Some(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_wrap(&self) {
+        self.count_hits(HITS_IN_A_WRAP);
+    }
+
+    /// Notes that the calling thread has a counted latch on `id`, if there is room.
+    #[inline]
+    pub(super) fn note_holder(&self, id: FrameId) -> Option<&Note> {
+        self.holders.note(Holder::new(this_thread(), id))
     }
 
     /// The state with one more counted reader.

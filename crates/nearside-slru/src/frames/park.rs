@@ -79,7 +79,7 @@ impl Frames {
                 continue;
             }
             let owner = frame.owner.load(Ordering::Relaxed);
-            if wait.is_allowed() && owner != 0 && owner == this_thread() {
+            if wait.is_allowed() && owner == this_thread().number() {
                 return Err(Error::Deadlock { page });
             }
             // What is in the way and is no writer is a write-back.

@@ -11,6 +11,7 @@ pub(crate) struct Standing {
     pub(crate) next: AtomicU32,
     /// When the page came in, by its shard's clock of admissions.
     pub(crate) admitted: AtomicU16,
+    /// Its segment, and how it came in.
     pub(crate) segment: AtomicU8,
     pub(crate) uses: AtomicU8,
 }

@@ -51,6 +51,89 @@ fn nor_does_one_that_prefetches() {
     });
 }
 
+const OTHER_TABLE: u64 = 1 << 40;
+
+#[test]
+fn nor_do_two_scans_in_turn_or_a_copy_from_one_table_to_another() {
+    assert_resists(|pool, page| {
+        for _row in 0..4 {
+            assert_eq!(get(pool, OTHER_TABLE + page) - get(pool, page), OTHER_TABLE);
+        }
+    });
+    assert_resists(|pool, page| {
+        pool.create(OTHER_TABLE + page).unwrap();
+        for _row in 0..4 {
+            assert_eq!(get(pool, page), page);
+            pool.write(OTHER_TABLE + page).unwrap();
+        }
+    });
+}
+
+#[test]
+fn nor_does_one_whose_misses_another_thread_takes() {
+    assert_resists(|pool, page| {
+        if page % 4 == 0 {
+            std::thread::scope(|scope| drop(scope.spawn(|| visit(pool, page..page + 4))));
+        }
+        (0..4).for_each(|_row| assert_eq!(get(pool, page), page));
+    });
+}
+
+#[test]
+fn nor_does_one_that_reads_ahead() {
+    assert_resists(|pool, page| {
+        if page % 2 == 0 {
+            pool.read_ahead(page..page + 3).unwrap();
+        }
+        assert_eq!(get(pool, page), page);
+    });
+}
+
+#[test]
+fn nor_do_two_scans_of_one_table_at_any_distance() {
+    for is_full in [false, true] {
+        for distance in [1, 5, 15, 25, 100, 400, 900, 3000] {
+            let pool = pool(1000, Numbered);
+            visit(&pool, OTHER_TABLE..OTHER_TABLE + 2000 * u64::from(is_full));
+            (0..6).for_each(|_| visit(&pool, 0..500));
+            for page in 5000..15_000 {
+                for _row in 0..3 {
+                    assert_eq!(get(&pool, page) - get(&pool, page - distance), distance);
+                }
+            }
+            let left = resident(&pool, 0..500);
+            assert!(left >= 450, "{left} left at {distance}, {is_full}");
+        }
+    }
+}
+
+#[test]
+fn with_the_hint_no_number_of_scans_takes_more_than_a_few_frames() {
+    let pool = pool(1000, Numbered);
+    visit(&pool, 0..900);
+    for page in 5000..10_000 {
+        for distance in [0, 20, 100, 300, 700] {
+            assert_eq!(
+                stamp_of(&pool.once().read(page - distance).unwrap()),
+                page - distance
+            );
+        }
+        pool.once().write(page - 15).unwrap();
+    }
+    assert_eq!(resident(&pool, 0..900), 900);
+}
+
+#[test]
+fn a_page_that_came_with_the_hint_can_still_become_hot() {
+    let pool = pool(200, Numbered);
+    visit(&pool, 1000..1400);
+    pool.once().read(0).unwrap();
+    for page in 2000..3000 {
+        visit(&pool, page..page + 1);
+        assert_eq!(stamp_of(&pool.try_read(0).unwrap()), 0);
+    }
+}
+
 #[test]
 fn prefetched_pages_stay_until_they_are_used() {
     let pool = pool(200, Numbered);
