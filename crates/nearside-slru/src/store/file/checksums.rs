@@ -14,7 +14,8 @@
 //!   that it is being removed. Any other was lost.
 //!
 //! Locks are taken in the order: the store's turn to sync, `log`, a shard.
-//! Model: `loom_a_read_against_settling`.
+//! Models: `loom_a_read_against_settling`, `loom_a_write_against_settling`. The order of the syncs
+//! is checked by `tests/power_cuts.rs`.
 
 use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
@@ -24,7 +25,7 @@ use foldhash::HashMap;
 use nearside_sync::{CachePadded, Mutex, MutexGuard};
 
 use super::error::error_at;
-use super::files::Files;
+use super::files::{EVERY_PAGE, Files};
 use super::intents::{Intent, Intents};
 use super::open_files::FileId;
 use super::sum_table::{self, BLOCK, Block, Entry, checksum};
@@ -136,11 +137,7 @@ impl Checksums {
     pub(super) fn compute(files: &Files, page_size: usize) -> io::Result<Self> {
         Self::delete(files)?;
         let (mut bytes, mut entries) = (Buffer::new(page_size), Vec::new());
-        for page in files
-            .pages(&(0..=u64::MAX), page_size)?
-            .into_iter()
-            .flatten()
-        {
+        for page in files.pages(&EVERY_PAGE, page_size)?.into_iter().flatten() {
             let (id, offset) = files.locate(page, page_size);
             let filled = files.read_padded(id, offset, &mut bytes)?;
             if offset == 0 {

@@ -6,62 +6,16 @@ use std::ops::RangeInclusive;
 use nearside_sync::{Mutex, OnceBox};
 
 use super::checksums::{Checksums, Verdict, Writer, refusal};
-use super::directory::Directory;
-use super::error::{at, error_at};
-use super::files::{Files, INTENTS, SECTOR, SUMS_PREFIX};
-use super::geometry::{GEOMETRY, Geometry, Sums, contradiction};
+use super::error::error_at;
+use super::files::{EVERY_PAGE, Files, SECTOR};
+use super::geometry::Geometry;
 use super::layout::{Layout, Naming, SegmentNames};
 use super::open_files::FileId;
+use super::options::{Found, Options};
 use super::queue::Queue;
 use super::sys::MOST_BUFFERS;
+use super::upgrade::take_up;
 use crate::store::{PageStore, merge_ranges, retriable};
-
-pub(super) const EVERY_PAGE: RangeInclusive<u64> = 0..=u64::MAX;
-
-/// The options that both stores have.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Options {
-    pub(super) read_only: bool,
-    pub(super) checksums: Option<bool>,
-    pub(super) accept_torn: bool,
-    pub(super) direct_io: bool,
-    pub(super) trust_layout: bool,
-    pub(super) max_open_files: Option<usize>,
-}
-
-/// What a directory holds before a store has chosen its layout.
-pub(super) struct Found {
-    pub(super) directory: Directory,
-    pub(super) geometry: Option<Geometry>,
-    pub(super) names: Vec<String>,
-}
-
-impl Options {
-    pub(super) fn look_at(&self, dir: &std::path::Path) -> io::Result<Found> {
-        if self.max_open_files == Some(0) {
-            let problem = "at least one file must be allowed to stay open";
-            return Err(error_at(dir, ErrorKind::InvalidInput, problem));
-        }
-        let directory = Directory::open(dir, self.read_only)?;
-        // A writer makes the geometry file before the others.
-        let names = directory.names().map_err(|error| at(dir, error))?;
-        let geometry = Geometry::read(directory.path())?;
-        let is_ours = |name: &String| name.starts_with(SUMS_PREFIX) || name == INTENTS;
-        if geometry.is_none() && names.iter().any(is_ours) {
-            let problem = format!(
-                "the file is lost; to accept the pages as they are, remove {INTENTS} and \
-                 {SUMS_PREFIX}* too"
-            );
-            let path = directory.path().join(GEOMETRY);
-            return Err(error_at(&path, ErrorKind::InvalidData, problem));
-        }
-        Ok(Found {
-            directory,
-            geometry,
-            names,
-        })
-    }
-}
 
 /// What depends on the page size, which a new directory learns from its first pool or write.
 struct Attached {
@@ -141,55 +95,16 @@ impl FileStore {
             }
             None => {}
         }
-        let checked = self.take_up(page_size)?.map(|checksums| Checked {
-            checksums,
-            queue: Queue::new(page_size),
-        });
+        let checked =
+            take_up(&self.files, &self.options, self.recorded, page_size)?.map(|checksums| {
+                Checked {
+                    checksums,
+                    queue: Queue::new(page_size),
+                }
+            });
         Ok(self
             .attached
             .get_or_init(|| Attached { page_size, checked }))
-    }
-
-    /// Brings the directory to the state that the options ask for. The geometry file changes
-    /// last when checksums come, and first when they go, so a crash leaves none that is wrong.
-    fn take_up(&self, page_size: usize) -> io::Result<Option<Checksums>> {
-        let (files, layout) = (&self.files, self.files.layout);
-        let had = self.recorded.map(|geometry| geometry.sums);
-        if had.is_none()
-            && !self.options.trust_layout
-            && let Some(problem) = contradiction(&files.data_files(&EVERY_PAGE)?, layout, page_size)
-        {
-            return Err(self.invalid(problem));
-        }
-        let wanted = self.options.checksums.unwrap_or(had != Some(Sums::None));
-        if wanted && had == Some(Sums::Kept) {
-            return Checksums::load(files, page_size).map(Some);
-        }
-        if self.options.read_only || (had.is_none() && files.directory.is_postgresqls()) {
-            return Ok(None);
-        }
-        files.directory.check_writer()?;
-        let record = |sums| {
-            let geometry = Geometry {
-                page_size,
-                layout,
-                sums,
-            };
-            files.replace(GEOMETRY, &geometry.encode())
-        };
-        if !wanted {
-            if had != Some(Sums::None) {
-                record(Sums::None)?;
-            }
-            return Checksums::delete(files).map(|()| None);
-        }
-        if self.is_new && files.data_files(&EVERY_PAGE)?.is_empty() {
-            record(Sums::Kept)?;
-            return Checksums::load(files, page_size).map(Some);
-        }
-        record(Sums::Incomplete)?;
-        let checksums = Checksums::compute(files, page_size)?;
-        record(Sums::Kept).map(|()| Some(checksums))
     }
 
     fn checked(&self) -> Option<&Checked> {
@@ -508,55 +423,6 @@ impl Drop for FileStore {
     }
 }
 
-/// Gives the options type, which has the field `common`, the setters that both stores have.
-macro_rules! common_options {
-    () => {
-        /// Sets whether to refuse every change. A read-only store creates and writes nothing and
-        /// takes no lock, so it can be opened beside a writer. The default is `false`.
-        pub fn read_only(mut self, read_only: bool) -> Self {
-            self.common.read_only = read_only;
-            self
-        }
-
-        /// Sets whether to keep and verify checksums. By default a directory stays as it is, and
-        /// one without a geometry file gets them.
-        ///
-        /// Switching them on reads every page once, and trusts it. Switching them off removes
-        /// them, unless the store is read-only: that is the way to look at a damaged page.
-        pub fn checksums(mut self, checksums: bool) -> Self {
-            self.common.checksums = Some(checksums);
-            self
-        }
-
-        /// Sets whether to serve a page that a crash or an error tore while it was being written,
-        /// with zeros for any part that its file lacks. The default is `false`.
-        ///
-        /// It suits pages of which any mixture of old and new sectors is usable, such as those of
-        /// a commit log. Damage to other pages is still an error, as is further damage to this
-        /// one after the next sync.
-        pub fn accept_torn(mut self, accept: bool) -> Self {
-            self.common.accept_torn = accept;
-            self
-        }
-
-        /// Sets whether pages bypass the system's cache. The page size must then be a multiple of
-        /// the device's sector size. The default is `false`.
-        pub fn direct_io(mut self, direct: bool) -> Self {
-            self.common.direct_io = direct;
-            self
-        }
-
-        /// Sets how many files stay open. Each thread that is inside a call can have one more.
-        ///
-        /// By default each store may keep 128, and more while all stores together have under a
-        /// quarter of the descriptors that the process is allowed.
-        pub fn max_open_files(mut self, files: usize) -> Self {
-            self.common.max_open_files = Some(files);
-            self
-        }
-    };
-}
-
 /// Forwards the methods of `PageStore` that both stores have to the field `inner`.
 macro_rules! forward_to_inner {
     () => {
@@ -607,4 +473,4 @@ macro_rules! forward_to_inner {
     };
 }
 
-pub(super) use {common_options, forward_to_inner};
+pub(super) use forward_to_inner;

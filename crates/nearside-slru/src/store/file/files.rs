@@ -15,6 +15,7 @@ use super::sys;
 use crate::buffer::{Buffer, is_aligned};
 use crate::store::{merge_ranges, retriable};
 
+pub(super) const EVERY_PAGE: RangeInclusive<u64> = 0..=u64::MAX;
 pub(super) const SUMS_PREFIX: &str = "nearside.sums.";
 pub(super) const INTENTS: &str = "nearside.intents";
 /// Direct I/O moves multiples of this.

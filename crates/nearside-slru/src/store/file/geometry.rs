@@ -100,16 +100,14 @@ pub(super) fn contradiction(
     const USUAL: u64 = 32 * 8192;
     let pages = layout.pages_per_file();
     let full = pages * page_size as u64;
-    let &(file, len) = match files {
-        [first, others @ .., _]
-            if full > USUAL && first.1 == USUAL && others.iter().all(|it| it.1 == USUAL) =>
-        {
-            (files.iter().all(|it| it.1 <= USUAL)).then_some(first)
-        }
-        _ => None,
-    }
-    .filter(|_| layout.naming != Naming::Relations)
-    .or_else(|| files.iter().find(|it| it.1 > full))?;
+    // Full segments of the usual size, and then one that is no longer.
+    let seem_usual = files.split_last().is_some_and(|(last, others)| {
+        !others.is_empty() && last.1 <= USUAL && others.iter().all(|other| other.1 == USUAL)
+    });
+    let &(file, len) = match layout.naming {
+        Naming::Segments(_) if seem_usual && full > USUAL => files.first(),
+        _ => files.iter().find(|file| file.1 > full),
+    }?;
     let name = layout.naming.format(file);
     Some(format!(
         "segment {name} has {len} bytes, so it does not seem to be made for {pages} pages of \

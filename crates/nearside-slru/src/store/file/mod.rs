@@ -21,11 +21,13 @@ mod geometry;
 mod intents;
 mod layout;
 pub(crate) mod open_files;
+mod options;
 mod queue;
 mod relation;
 mod segment;
 mod sum_table;
 mod sys;
+mod upgrade;
 
 pub use self::layout::SegmentNames;
 pub use self::relation::{RelationOptions, RelationStore};

@@ -11,6 +11,8 @@
 //!
 //! No system call is made under a set's lock. Models: `slru_files`.
 
+#![allow(missing_debug_implementations, reason = "public only for the models")]
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};

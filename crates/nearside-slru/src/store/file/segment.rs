@@ -5,9 +5,11 @@ use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::core::{EVERY_PAGE, FileStore, Options, common_options, forward_to_inner};
+use super::core::{FileStore, forward_to_inner};
 use super::error::error_at;
+use super::files::EVERY_PAGE;
 use super::layout::{Layout, Naming, SegmentNames};
+use super::options::{Options, common_options};
 use crate::store::PageStore;
 
 /// The last segments of PostgreSQL's circular logs: `pg_xact`; `pg_subtrans` and the offsets of

@@ -123,6 +123,7 @@ pub(super) fn sync_directory(directory: &File) -> io::Result<()> {
 
 /// A mapping of a file that is never touched. It takes no descriptor, and keeps the file's inode
 /// in the kernel's memory, where a failure to write it is recorded.
+#[derive(Debug)]
 pub struct Anchor(usize);
 
 impl Drop for Anchor {
