@@ -22,6 +22,20 @@ nearside_sync::compile_fail_tests! {
     accepts {} refuses { drop(pool); }
     { drop(held); }
 
+    a_pin_borrows_its_pool: E0505
+    { use nearside_slru::{MemoryStore, Pool};
+      let pool = Pool::builder().frames(4).build(MemoryStore::new()).unwrap();
+      let held = pool.pin(0); }
+    accepts {} refuses { drop(pool); }
+    { drop(held); }
+
+    bytes_are_not_read_across_an_upgrade: E0505
+    { use nearside_slru::{MemoryStore, Pool};
+      let pool = Pool::builder().frames(4).build(MemoryStore::new()).unwrap();
+      let page = pool.create(0).unwrap().downgrade(); let bytes = &page[..]; }
+    accepts {} refuses { _ = pool.upgrade(page); }
+    { assert_eq!(bytes[0], 0); }
+
     bytes_borrow_their_guard: E0505
     { use nearside_slru::{MemoryStore, Pool};
       let pool = Pool::builder().frames(4).build(MemoryStore::new()).unwrap();

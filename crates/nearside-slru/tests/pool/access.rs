@@ -4,7 +4,8 @@ use std::thread::scope;
 use std::time::Duration;
 
 use nearside_slru::{
-    BuildError, Error, Homes, MemoryStore, PageMut, PageRef, PageStore, Placement, Pool, WordPool,
+    BuildError, Checkpoint, Error, Homes, MemoryStore, PageMut, PagePin, PageRef, PageStore,
+    PageVersion, Placement, Pool, WordPool,
 };
 
 use crate::support::*;
@@ -266,8 +267,18 @@ fn types_cross_threads_as_documented() {
         Pool<Box<dyn PageStore>>,
         WordPool<MemoryStore>,
         PageRef<'_>,
+        PagePin<'_, MemoryStore>,
+        Checkpoint<'_>,
+        PageVersion,
         Error,
         BuildError,
     )>();
     only_sync::<PageMut<'_>>();
+    fn unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    unwind_safe::<(Pool<MemoryStore>, WordPool<MemoryStore>)>();
+    #[cfg(unix)]
+    unwind_safe::<(
+        Pool<nearside_slru::SegmentStore>,
+        Pool<nearside_slru::RelationStore>,
+    )>();
 }

@@ -20,14 +20,24 @@ trait Subject<'a> {
 }
 
 const CHECKPOINT: u8 = 0;
+const FLUSH: u8 = 4;
 
 macro_rules! upkeep {
     () => {
         fn upkeep(&self, which: u8, page: u64) -> Result<(), Error> {
             match which {
-                CHECKPOINT => self.checkpoint(),
+                CHECKPOINT if page % 2 == 0 => self.checkpoint(),
+                CHECKPOINT => {
+                    let mut checkpoint = self.begin_checkpoint();
+                    while checkpoint.step(1) > 1 {}
+                    checkpoint.finish().map(drop)
+                }
                 1 => self.write_back(2).map(drop),
                 2 => self.prefetch(page),
+                3 => self.read_ahead(page..page + 2).map(drop),
+                FLUSH => self.flush(page..page + 3).map(drop),
+                // What was just flushed is still there after a discard.
+                5 => (self.flush(page..=page)).and_then(|_| self.discard(page..=page).map(drop)),
                 _ => self.truncate(1),
             }
         }
@@ -98,15 +108,21 @@ fn survives<'a, P: Subject<'a>>(disk: &'a Disk, fault: Fault, at: usize) -> bool
     };
     let mut rng = fastrand::Rng::with_seed(3);
     for value in 100..180 {
-        let (page, action) = (rng.u64(1..10), rng.u8(..16));
+        let (page, action) = (rng.u64(1..10), rng.u8(..22));
         let outcome = catch_unwind(AssertUnwindSafe(|| match action {
-            0..4 => pool.upkeep(action, page).map(|()| None),
-            4..10 => pool.set(page, value).map(|()| None),
+            0..7 => pool.upkeep(action, page).map(|()| None),
+            7..16 => pool.set(page, value).map(|()| None),
             _ => pool.value(page).map(Some),
         }));
         match (action, outcome) {
             (CHECKPOINT, Ok(Ok(_))) => assert!(!sync_failed.load(SeqCst) && is_durable(&expected)),
-            (4..10, Ok(Ok(_))) => _ = expected.insert(page, value),
+            (FLUSH, Ok(Ok(_))) => {
+                let flushed = expected
+                    .range(page..page + 3)
+                    .map(|(&page, &it)| (page, it));
+                assert!(!sync_failed.load(SeqCst) && is_durable(&flushed.collect()));
+            }
+            (7..16, Ok(Ok(_))) => _ = expected.insert(page, value),
             (_, Ok(Ok(Some(found)))) if !sync_failed.load(SeqCst) => {
                 assert_eq!(found, expected[&page], "{fault:?} at call {at}");
             }
@@ -135,9 +151,12 @@ fn no_fault_at_any_call_loses_a_page_unreported() {
         .flat_map(|kind| [Fault::Once(kind), Fault::FromThenOn(kind)]);
     for fault in faults.chain([Fault::Panic]) {
         let beyond = (0..).find(|&at| {
-            let with_bytes = survives::<Pool<_>>(&Disk::with_pages(10), fault, at);
-            let with_words = survives::<WordPool<_>>(&Disk::with_pages(10), fault, at);
-            !with_bytes && !with_words
+            let reached = [false, true].map(|batches| {
+                let disk = || Disk::with_pages(10).with_batches(batches);
+                survives::<Pool<_>>(&disk(), fault, at)
+                    | survives::<WordPool<_>>(&disk(), fault, at)
+            });
+            reached == [false; 2]
         });
         assert!(beyond.unwrap() > 50, "the workload makes too few calls");
     }

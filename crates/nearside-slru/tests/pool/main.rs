@@ -1,6 +1,7 @@
 //! The pools and stores, through their public API.
 
 mod access;
+mod batches;
 mod concurrency;
 #[cfg(unix)]
 mod crash;
@@ -12,9 +13,13 @@ mod faults;
 mod files;
 #[cfg(unix)]
 mod geometry;
+mod latches;
 mod model;
+mod nodes;
+mod panics;
 #[cfg(unix)]
 mod processes;
+mod ranges;
 #[cfg(unix)]
 mod relations;
 mod replacement;

@@ -22,6 +22,9 @@ enum Step {
     Release(u64),
     WriteBack(usize),
     Checkpoint,
+    ReadAhead(u64, u64),
+    Flush(u64, u64),
+    Discard(u64, u64),
     Truncate(u64),
 }
 
@@ -37,6 +40,9 @@ fn step() -> impl Strategy<Value = Step> {
         3 => (0..PAGES).prop_map(Step::Release),
         1 => (0..4_usize).prop_map(Step::WriteBack),
         1 => Just(Step::Checkpoint),
+        2 => (0..PAGES, 0..PAGES).prop_map(|(first, end)| Step::ReadAhead(first, end)),
+        2 => (0..PAGES, 0..PAGES).prop_map(|(first, end)| Step::Flush(first, end)),
+        2 => (0..PAGES, 0..PAGES).prop_map(|(first, end)| Step::Discard(first, end)),
         1 => (0..PAGES / 3).prop_map(Step::Truncate),
     ]
 }
@@ -63,8 +69,8 @@ impl Model {
     }
 }
 
-fn run(frames: usize, steps: Vec<Step>) {
-    let disk = Disk::default();
+fn run(frames: usize, batches: bool, steps: Vec<Step>) {
+    let disk = Disk::default().with_batches(batches);
     let pool = pool(frames, &disk);
     let mut model = Model::default();
     for step in steps {
@@ -123,6 +129,32 @@ fn run(frames: usize, steps: Vec<Step>) {
                     assert_eq!(stored(&disk, page), model.values.get(&page).copied());
                 }
             }
+            Step::ReadAhead(first, end) => match pool.read_ahead(first..end) {
+                Ok(read) => assert!(read <= model.values.range(first..end.max(first)).count()),
+                Err(error) => assert!(first < model.cutoff, "{error}"),
+            },
+            Step::Flush(first, end) => {
+                pool.flush(first..end).unwrap();
+                for page in first..end {
+                    assert_eq!(
+                        stored(&disk.durable, page),
+                        model.values.get(&page).copied()
+                    );
+                }
+            }
+            Step::Discard(first, end) => {
+                let resident = (first..end).filter(|&page| pool.is_resident(page)).count();
+                let writes = pool.stats().writes;
+                assert_eq!(pool.discard(first..end).unwrap(), resident);
+                assert_eq!(pool.stats().writes, writes);
+                for page in first..end {
+                    model.kept.remove(&page);
+                    model.values.remove(&page);
+                    model
+                        .values
+                        .extend(stored(&disk, page).map(|it| (page, it)));
+                }
+            }
             Step::Truncate(cutoff) if model.kept.range(..cutoff).next().is_some() => {
                 assert!(matches!(
                     pool.truncate(cutoff),
@@ -152,7 +184,7 @@ proptest! {
     })]
 
     #[test]
-    fn a_pool_behaves_like_a_map(frames in 4..12_usize, steps in prop::collection::vec(step(), 0..200)) {
-        run(frames, steps);
+    fn a_pool_behaves_like_a_map(frames in 4..12_usize, batches: bool, steps in prop::collection::vec(step(), 0..200)) {
+        run(frames, batches, steps);
     }
 }

@@ -74,6 +74,7 @@ impl PageStore for Numbered {
 pub enum Call {
     Read(u64),
     Write(u64),
+    Submit,
     Sync,
     Truncate(u64),
 }
@@ -88,6 +89,11 @@ type Script = Arc<dyn Fn(Call) -> io::Result<()> + Send + Sync>;
 pub struct Disk {
     pub durable: MemoryStore,
     unsynced: Mutex<BTreeMap<u64, Vec<u8>>>,
+    /// Whether it takes runs of pages, and holds written ones back until they are submitted.
+    batches: bool,
+    held_back: Mutex<BTreeMap<u64, Vec<u8>>>,
+    /// The length of each run that it was asked for.
+    pub runs: Mutex<Vec<usize>>,
     calls: Mutex<Vec<Call>>,
     script: Mutex<Option<Script>>,
 }
@@ -104,6 +110,18 @@ impl Disk {
             disk.durable.write(page, &bytes).unwrap();
         }
         disk
+    }
+
+    pub fn with_batches(self, batches: bool) -> Self {
+        Self { batches, ..self }
+    }
+
+    /// Calls `each` for the pages of a run, until one fails.
+    fn run(&self, len: usize, mut each: impl FnMut(usize) -> io::Result<()>) -> io::Result<usize> {
+        self.runs.lock().unwrap().push(len);
+        each(0)?;
+        let rest = (1..len).take_while(|&at| self.batches && each(at).is_ok());
+        Ok(1 + rest.count())
     }
 
     pub fn script(&self, script: impl Fn(Call) -> io::Result<()> + Send + Sync + 'static) {
@@ -132,6 +150,7 @@ impl Disk {
     }
 
     pub fn lose_power(&self) {
+        self.held_back.lock().unwrap().clear();
         self.unsynced.lock().unwrap().clear();
     }
 
@@ -154,8 +173,9 @@ impl PageStore for Disk {
     fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()> {
         stamp(buf, RUBBISH);
         self.begin(Call::Read(page))?;
+        let held_back = self.held_back.lock().unwrap();
         let unsynced = self.unsynced.lock().unwrap();
-        match unsynced.get(&page) {
+        match held_back.get(&page).or(unsynced.get(&page)) {
             Some(bytes) => buf.copy_from_slice(bytes),
             None => self.durable.read(page, buf)?,
         }
@@ -172,24 +192,59 @@ impl PageStore for Disk {
         result
     }
 
+    fn read_pages(&self, first: u64, bufs: &mut [&mut [u8]]) -> io::Result<usize> {
+        bufs.iter_mut().for_each(|buf| stamp(buf, RUBBISH));
+        self.run(bufs.len(), |at| self.read(first + at as u64, bufs[at]))
+    }
+
+    fn write_pages(&self, first: u64, bufs: &[&[u8]]) -> io::Result<usize> {
+        self.run(bufs.len(), |at| {
+            let page = first + at as u64;
+            if !self.batches {
+                return self.write(page, bufs[at]);
+            }
+            self.begin(Call::Write(page))?;
+            self.held_back.lock().unwrap().insert(page, bufs[at].into());
+            Ok(())
+        })
+    }
+
+    fn submit(&self) -> io::Result<()> {
+        if self.batches {
+            self.begin(Call::Submit)?;
+            let mut held_back = self.held_back.lock().unwrap();
+            self.unsynced.lock().unwrap().append(&mut held_back);
+        }
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.begin(Call::Sync).inspect_err(|_| self.lose_power())?;
+        let mut held_back = self.held_back.lock().unwrap();
         let mut unsynced = self.unsynced.lock().unwrap();
+        unsynced.append(&mut held_back);
         let mut writes = std::mem::take(&mut *unsynced).into_iter();
         writes.try_for_each(|(page, bytes)| self.durable.write(page, &bytes))
     }
 
     fn truncate(&self, cutoff: u64) -> io::Result<()> {
         self.begin(Call::Truncate(cutoff))?;
-        let mut unsynced = self.unsynced.lock().unwrap();
-        unsynced.retain(|&page, _| page >= cutoff);
+        for pages in [&self.held_back, &self.unsynced] {
+            pages.lock().unwrap().retain(|&page, _| page >= cutoff);
+        }
         self.durable.truncate(cutoff)
     }
 
     fn pages(&self, page_size: usize) -> io::Result<Vec<RangeInclusive<u64>>> {
+        let held_back = self.held_back.lock().unwrap();
         let unsynced = self.unsynced.lock().unwrap();
         let mut pages = self.durable.pages(page_size)?;
-        pages.extend(unsynced.keys().map(|&page| page..=page));
+        pages.extend(
+            held_back
+                .keys()
+                .chain(unsynced.keys())
+                .map(|&page| page..=page),
+        );
         Ok(pages)
     }
 }
