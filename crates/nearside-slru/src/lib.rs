@@ -1,26 +1,7 @@
-//! A buffer pool of fixed-size pages with segmented replacement.
-//!
-//! [`Pool`] lends pages as byte slices, and [`WordPool`] gives atomic access to their 64-bit
-//! words. Both keep pages in a [`PageStore`]: [`SegmentStore`] for files in PostgreSQL's layout,
-//! [`MemoryStore`] for tests, or your own.
-//!
-//! ```
-//! use nearside_slru::{Pool, SegmentStore};
-//!
-//! # let dir = tempfile::tempdir()?;
-//! let pool = Pool::builder().frames(1024).build(SegmentStore::open(&dir)?)?;
-//! pool.create(7)?[..5].copy_from_slice(b"hello");
-//!
-//! let mut greeting = [0; 5];
-//! pool.read_at(7, 0, &mut greeting)?;
-//! assert_eq!(&greeting, b"hello");
-//!
-//! pool.checkpoint()?; // Page 7 is now durable.
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! Hits on a page that is mostly read write only a cache line of the caller's own CPU. All I/O
-//! happens on the calling thread and outside every shared lock; the pool starts no thread.
+#![doc = include_str!("../README.md")]
+// The README's "How it works" names the techniques. From the bottom up, the source has `frames`
+// (descriptors and latches), `table` (from pages to frames), `policy` (replacement), `memory` (the
+// frames' contents), `store`, `engine` (misses, write-back and discards), and the two pools.
 
 mod buffer;
 mod builder;
