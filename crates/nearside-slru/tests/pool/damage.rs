@@ -87,12 +87,13 @@ fn no_flipped_bit_in_any_file_gives_a_wrong_page() {
         for at in 0..bytes.len().min(3 * PAGE) {
             let mut files = intact.clone();
             files.get_mut(name).unwrap()[at] ^= 1 << (at % 8);
-            match SegmentStore::open_read_only(&directory_of(&files)) {
+            let dir = directory_of(&files);
+            match SegmentStore::open_read_only(&dir) {
                 Err(_) => assert_eq!(name, "nearside.geometry"),
                 Ok(_) => assert_ne!(name, "nearside.geometry"),
             }
             if name != "nearside.geometry" {
-                let found = damaged_pages(&open_read_only(&directory_of(&files)), 3).len();
+                let found = damaged_pages(&open_read_only(&dir), 3).len();
                 let hits_a_page = name == "0000" || (name.contains("sums") && at < 3 * 8);
                 assert_eq!(found, usize::from(hits_a_page), "{name} at {at}");
             }
