@@ -109,7 +109,7 @@ fn caches() {
     assert_eq!(expiring().build().is_err(), cfg!(target_family = "wasm"));
     let clock = ManualClock::new();
     let cache = expiring().clock(clock.clone()).build().unwrap();
-    cache.insert(1, 10);
+    assert!(cache.insert(1, 10).is_kept());
     assert!(cache.get(&1).is_found());
     clock.advance(minute);
     assert!(cache.get(&1).is_unknown());

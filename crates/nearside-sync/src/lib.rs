@@ -7,7 +7,6 @@ compile_error!("`--cfg loom` and `--cfg nearside_lines` each replace the primiti
 mod backoff;
 pub mod cell;
 mod contain;
-pub mod host;
 #[cfg(nearside_lines)]
 pub mod lines;
 mod lock;
@@ -61,7 +60,6 @@ pub mod atomic {
 /// They are for state that outlives a model's execution or takes no part in a protocol:
 /// facts about the machine, statistics, unique ids. The scaling model does see the atomics.
 pub mod unmodelled {
-    pub use std::sync::OnceLock;
     /// Loom runs one thread at a time, so nobody waits for this one either.
     #[cfg(loom)]
     pub use std::sync::OnceLock as OnceBox;
