@@ -60,6 +60,15 @@ impl<M, S> Builder<M, S> {
             kind: PhantomData,
         }
     }
+
+    /// Passes the capacity, the hasher and the nodes to `make`.
+    pub(crate) fn finish<T>(
+        self,
+        make: impl FnOnce(usize, S, Homes) -> Result<T, crate::TryReserveError>,
+    ) -> Result<T, BuildError> {
+        let homes = Homes::resolve(self.placement)?;
+        Ok(make(self.capacity, self.hasher, homes)?)
+    }
 }
 
 impl<K, V, S> Builder<HashMap<K, V>, S> {

@@ -33,7 +33,7 @@ impl<K: Word + Serialize, V: Word + Serialize, S: BuildHasher> Serialize for Wor
 }
 
 /// Reads a map into an `M`. The length that the input claims is not trusted.
-struct Entries<M, K, V>(PhantomData<(M, K, V)>);
+pub(crate) struct Entries<M, K, V>(pub(crate) PhantomData<(M, K, V)>);
 
 impl<'de, M, K, V> Visitor<'de> for Entries<M, K, V>
 where
