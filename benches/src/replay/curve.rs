@@ -52,16 +52,13 @@ pub fn hit_ratios(
     script.fit(largest, each, memory)?;
     let budgets: Vec<_> = sizes.iter().map(|&size| script.budget(size)).collect();
 
-    // nearside's passes are one job. Side by side they would share a grace period, and a thread
-    // that lost its CPU inside a guard could make another's cache refuse entries.
-    let points = || 0..sizes.len();
-    let mut jobs = vec![Vec::from_iter(points().map(|point| (point, 0)))];
-    jobs.extend(points().flat_map(|point| (1..PASSES.len()).map(move |it| vec![(point, it)])));
+    let policies = |point| (0..PASSES.len()).map(move |policy| (point, policy));
+    let jobs = Vec::from_iter((0..sizes.len()).flat_map(policies));
     let (taken, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let threads = threads.min(jobs.len()).min(memory / each);
     progress("hit ratios", 0.0);
     let work = || {
-        let passes = std::iter::from_fn(|| jobs.get(taken.fetch_add(1, Relaxed))).flatten();
+        let passes = std::iter::from_fn(|| jobs.get(taken.fetch_add(1, Relaxed)));
         Vec::from_iter(passes.map(|&(point, policy)| {
             let hits = PASSES[policy](script, budgets[point]);
             let done = done.fetch_add(1, Relaxed) + 1;
