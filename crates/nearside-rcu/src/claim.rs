@@ -215,15 +215,21 @@ impl Drop for Claim<'_> {
 #[cold]
 #[inline(never)]
 fn release_slowly(domain: &Domain, slot: Tagged<'_>) {
-    let (tags, slot) = (slot.tags(), slot.get());
+    if slot.tags() & RETIRES != 0 {
+        return release_and_retire(domain, slot.get());
+    }
+    let slot = slot.get();
+    if slot.lane().is_some() || slot.unshare() {
+        slot.empty();
+        attend(domain, slot);
+    }
+}
+
+#[inline(never)]
+fn release_and_retire(domain: &Domain, slot: &Slot) {
     let (value, table) = (slot.value(), slot.table());
     if slot.lane().is_some() || slot.unshare() {
         slot.empty();
-    } else if tags & RETIRES == 0 {
-        return;
-    }
-    if tags & RETIRES == 0 {
-        return attend(domain, slot);
     }
     let object = ptr::with_exposed_provenance_mut::<()>(slot::address_of(domain.address(), value));
     let destructor = ptr::with_exposed_provenance::<()>(table as usize);
@@ -254,11 +260,18 @@ fn attend(domain: &Domain, slot: &Slot) {
         revisit(domain, slot);
     }
     if domain.bias.has_backlog() && Collector::is_turn_to_help() {
-        with_collector(domain, |collector| collector.help(&domain.bias));
+        help(domain);
     }
 }
 
 #[cold]
+#[inline(never)]
+fn help(domain: &Domain) {
+    with_collector(domain, |collector| collector.help(&domain.bias));
+}
+
+#[cold]
+#[inline(never)]
 fn revisit(domain: &Domain, slot: &Slot) {
     let revisit = |collector: &Collector<'_>| collector.revisit_soon(slot.marks());
     with_collector(domain, |collector| {

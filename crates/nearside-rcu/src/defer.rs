@@ -7,13 +7,14 @@ use nearside_sync::global;
 use crate::domain::Domain;
 use crate::garbage::Contents;
 use crate::guard::note_lender;
+use crate::lasting::Lasting;
 use crate::lender::Lender;
 use crate::threads::current;
 
 /// The size of a value that weighs as much as any small one.
 const LIGHT: u32 = 32 << 10;
 
-global! { static DEFERRED: Lender = Lender::of(Domain::new(Contents::Values(LIGHT))); }
+global! { static DEFERRED: Lasting<Lender> = Lasting::new(Lender::of(Domain::new(Contents::Values(LIGHT)))); }
 
 /// Drops `value`, on any thread, once every guard that is open now has closed.
 ///

@@ -36,6 +36,13 @@ impl Domain {
         }
     }
 
+    /// Like [`hazard`](Self::hazard), unless the thread's first slot is in use.
+    #[inline(always)]
+    pub fn try_hazard(&self) -> Option<Hazard<'_>> {
+        let claim = Claim::first(self, || CLAIMED)?;
+        Some(Hazard { claim })
+    }
+
     #[inline(always)]
     fn claim_unvalidated<T>(&self, value: NonNull<T>) -> Claim<'_> {
         let mut claim = Claim::new(self, key(self.address(), value.addr().get()));
@@ -156,6 +163,25 @@ impl<'d> Hazard<'d> {
             .slot()
             .set_value(key(self.claim.domain().address(), value.addr()));
         self.claim.announce(true);
+    }
+
+    /// Like [`protect_table`](Self::protect_table) where that needs no call. Otherwise it returns
+    /// false, and no table is protected.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_protect_table<T>(&mut self, table: *const T) -> bool {
+        self.claim.slot().set_table(table.addr() as u64);
+        self.claim.announce_lightly()
+    }
+
+    /// Like [`protect`](Self::protect) where that needs no call. Otherwise it returns false, and no
+    /// value is protected.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_protect<T>(&mut self, value: *const T) -> bool {
+        let shown = key(self.claim.domain().address(), value.addr());
+        self.claim.slot().set_value(shown);
+        self.claim.announce_lightly()
     }
 
     /// Lets the table go.

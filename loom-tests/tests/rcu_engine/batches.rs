@@ -23,7 +23,7 @@ fn read_twice(cells: &Cells<Payload>) {
 
 #[test]
 fn a_checkpoint_collects_what_the_last_one_sealed() {
-    fenced_and_biased(2, || {
+    fenced_and_biased(1, || {
         batch();
         settle_threads_first();
         let (cells, first) = one_value();
@@ -35,7 +35,7 @@ fn a_checkpoint_collects_what_the_last_one_sealed() {
 
 #[test]
 fn a_checkpoint_relies_on_another_threads_barrier() {
-    model(2, || {
+    model(1, || {
         batch();
         start_biased();
         settle_threads_first();

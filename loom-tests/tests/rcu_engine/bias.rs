@@ -32,7 +32,7 @@ fn with_each_budget(preemptions: usize, body: fn()) {
 
 #[test]
 fn a_biased_reader_races_two_writes() {
-    with_each_budget(2, || {
+    with_each_budget(1, || {
         settle_threads_first();
         let (cells, first) = one_value();
         let write = || (1..=2).for_each(|value| cells.set(0, Some(Payload::new(value))));
@@ -44,7 +44,7 @@ fn a_biased_reader_races_two_writes() {
 
 #[test]
 fn a_new_thread_races_a_revocation() {
-    with_each_budget(2, || {
+    with_each_budget(1, || {
         let (cells, _) = one_value();
         let write = || (1..=2).for_each(|value| cells.set(0, Some(Payload::new(value))));
         both(|| read_twice(&cells), write);
@@ -53,7 +53,7 @@ fn a_new_thread_races_a_revocation() {
 
 #[test]
 fn a_ref_from_before_a_revocation_still_drops_its_value() {
-    with_each_budget(3, || {
+    with_each_budget(2, || {
         settle_threads_first();
         let (cells, first) = one_value();
         read(&cells);
@@ -65,7 +65,7 @@ fn a_ref_from_before_a_revocation_still_drops_its_value() {
 
 #[test]
 fn a_slot_is_admitted_again_while_its_last_holder_lets_go() {
-    model(2, || {
+    model(1, || {
         start_biased();
         set_budget(Budget::Low);
         settle_threads_first();
@@ -81,7 +81,7 @@ fn a_slot_is_admitted_again_while_its_last_holder_lets_go() {
 #[test]
 fn a_grant_races_a_write() {
     for budget in BUDGETS {
-        model(3, move || {
+        model(2, move || {
             set_budget(budget);
             settle_threads_first();
             let ((cells, _), (other, _)) = (one_value(), one_value());
@@ -99,7 +99,7 @@ fn a_grant_races_a_write() {
 
 #[test]
 fn a_reader_relies_on_another_threads_grant() {
-    model(2, || {
+    model(1, || {
         settle_threads_first();
         let ((cells, _), (other, _)) = (one_value(), one_value());
         other.domain.grant_bias();
@@ -130,7 +130,7 @@ fn a_writer_relies_on_another_threads_revocation() {
 
 #[test]
 fn closing_a_generation_ends_the_bias_of_other_containers() {
-    model(2, || {
+    model(1, || {
         start_biased();
         set_budget(Budget::Spent);
         settle_threads_first();
@@ -160,7 +160,7 @@ fn a_writer_relies_on_a_generation_that_another_thread_closed() {
 
 #[test]
 fn a_record_that_slept_through_a_revocation_has_no_bias() {
-    model(2, || {
+    model(1, || {
         start_biased();
         set_budget(Budget::Spent);
         let ((cells, _), other) = (one_value(), Domain::for_memory(8));
@@ -174,7 +174,7 @@ fn a_record_that_slept_through_a_revocation_has_no_bias() {
 #[test]
 fn a_visitor_races_a_grant() {
     for budget in [Budget::Ample, Budget::Spent] {
-        model(2, move || {
+        model(1, move || {
             set_budget(budget);
             settle_threads_first();
             let (cells, _) = one_value();

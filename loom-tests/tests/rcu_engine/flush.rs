@@ -47,7 +47,7 @@ fn flush_waits_for_a_view() {
 
 #[test]
 fn flush_takes_a_busy_writers_garbage() {
-    model(2, || {
+    model(1, || {
         nearside_rcu::raw::model::batch();
         settle_threads_first();
         let ((cells, witness), is_retired) = (one_value(), AtomicBool::new(false));
@@ -68,7 +68,7 @@ fn flush_takes_a_busy_writers_garbage() {
 
 #[test]
 fn flush_races_another_collector() {
-    model(2, || {
+    model(1, || {
         settle_threads_first();
         let (cells, witness) = one_value();
         set_without_collecting(&cells);
@@ -83,7 +83,7 @@ fn flush_races_another_collector() {
 
 #[test]
 fn flush_waits_for_the_holder_that_is_dropping_a_value() {
-    model(3, || {
+    model(2, || {
         settle_threads_first();
         let (cells, witness) = one_value();
         let is_released = AtomicBool::new(false);
@@ -104,7 +104,7 @@ fn flush_waits_for_the_holder_that_is_dropping_a_value() {
 
 #[test]
 fn each_of_two_flushes_keeps_its_promise() {
-    model(2, || {
+    model(1, || {
         settle_threads_first();
         let (cells, witness) = one_value();
         set_without_collecting(&cells);

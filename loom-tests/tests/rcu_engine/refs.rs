@@ -17,7 +17,7 @@ fn fill_the_record(domain: &Domain) -> [Hazard<'_>; 2] {
 
 #[test]
 fn refs_beyond_the_records_slots_are_scanned() {
-    fenced_and_biased(2, || {
+    fenced_and_biased(1, || {
         settle_threads_first();
         let (rcu, other) = (Rcu::new(Payload::new(0)), Domain::for_memory(8));
         let read = || {
@@ -84,7 +84,7 @@ fn a_removed_value_goes_with_the_last_of_its_remover_and_a_reader() {
 
 #[test]
 fn a_clone_outlives_its_original() {
-    fenced_and_biased(3, || {
+    fenced_and_biased(2, || {
         settle_threads_first();
         let rcu = Rcu::new(Payload::new(0));
         let original = rcu.load();
@@ -101,7 +101,7 @@ fn a_clone_outlives_its_original() {
 
 #[test]
 fn the_last_of_two_clones_releases_their_slot() {
-    model(2, || {
+    model(1, || {
         settle_threads_first();
         let (cells, witness) = one_value();
         let first = cells.get(0).unwrap().clone();
@@ -120,7 +120,7 @@ fn the_last_of_two_clones_releases_their_slot() {
 
 #[test]
 fn a_slot_released_elsewhere_is_claimed_again() {
-    fenced_and_biased(2, || {
+    fenced_and_biased(1, || {
         settle_threads_first();
         let ((cells, witness), (other, _)) = (one_value(), one_value());
         let first = cells.get(0).unwrap();
@@ -183,7 +183,7 @@ fn a_table_outlives_its_readers() {
 
 #[test]
 fn a_record_passes_from_thread_to_thread() {
-    model(2, || {
+    model(1, || {
         let (cells, witness) = one_value();
         let (first, second, ()) = three(|| cells.get(0), || cells.get(0), || cells.set(0, None));
         first

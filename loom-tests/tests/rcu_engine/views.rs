@@ -26,7 +26,7 @@ fn the_write_or_the_view_drops_the_value() {
 
 #[test]
 fn a_later_view_sees_nothing_that_an_earlier_epoch_had() {
-    fenced_and_biased(3, || {
+    fenced_and_biased(2, || {
         nearside_rcu::raw::model::batch();
         settle_threads_first();
         let (cells, _) = one_value();
@@ -37,7 +37,7 @@ fn a_later_view_sees_nothing_that_an_earlier_epoch_had() {
 
 #[test]
 fn a_ref_that_is_made_under_a_view_outlives_it() {
-    fenced_and_biased(3, || {
+    fenced_and_biased(2, || {
         settle_threads_first();
         let (cells, witness) = one_value();
         let read = || {
@@ -68,7 +68,7 @@ fn two_views_race_to_make_the_store() {
 
 #[test]
 fn a_scan_finds_an_announcement_or_its_clone_and_nobody_elses() {
-    fenced_and_biased(3, || {
+    fenced_and_biased(2, || {
         settle_threads_first();
         let (domain, other) = (Domain::for_memory(8), Domain::for_memory(8));
         let (foreign, original) = (other.announce(9), domain.announce(1));

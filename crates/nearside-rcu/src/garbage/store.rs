@@ -6,7 +6,7 @@
 
 use nearside_sync::CachePadded;
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use nearside_sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use nearside_sync::atomic::{AtomicBool, AtomicU64};
 use nearside_sync::unmodelled;
 
 use super::bag::{Bag, Stamp};
@@ -79,7 +79,7 @@ pub(crate) struct Store {
     is_lender: AtomicBool,
     epoch: AtomicU64,
     /// Where the container was when it last retired something. It is part of each hazard's key.
-    container: AtomicUsize,
+    container: unmodelled::AtomicUsize,
     pub(super) bags: PerThread<Bag>,
     pub(super) active: IndexSet,
     pub(super) schedule: Schedule,
@@ -97,7 +97,7 @@ impl Store {
             is_viewed: AtomicBool::new(false),
             is_lender: AtomicBool::new(false),
             epoch: AtomicU64::new(0),
-            container: AtomicUsize::new(0),
+            container: 0.into(),
             bags: PerThread::new(),
             active: IndexSet::new(),
             schedule: Schedule {

@@ -53,10 +53,16 @@ pub(crate) struct Current {
     stays_on_thread: std::marker::PhantomData<*const ()>,
 }
 
+/// The thread's record, between its first use and its exit hook.
+#[inline(always)]
+pub(super) fn owned() -> Option<&'static Record> {
+    // SAFETY: it is null or a record, and records are never freed.
+    unsafe { OWNED.with(Cell::get).as_ref() }
+}
+
 #[inline(always)]
 pub(crate) fn current() -> Current {
-    // SAFETY: it is null or a record, and records are never freed.
-    let (record, is_borrowed) = match unsafe { OWNED.with(Cell::get).as_ref() } {
+    let (record, is_borrowed) = match owned() {
         Some(record) => (record, false),
         None => attach(),
     };
@@ -110,9 +116,7 @@ fn attach() -> (&'static Record, bool) {
     if !OWNED.with(Cell::get).is_null() || !BORROWED.with(Cell::get).is_null() {
         // The global allocator has used the library meanwhile.
         records().disown(record);
-        // SAFETY: as above.
-        let owned = unsafe { OWNED.with(Cell::get).as_ref() };
-        return owned.map_or_else(attach, |record| (record, false));
+        return owned().map_or_else(attach, |record| (record, false));
     }
     // What follows may allocate too, and then borrows this record.
     BORROWED.with(|borrowed| borrowed.set(record));

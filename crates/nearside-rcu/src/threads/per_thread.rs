@@ -4,7 +4,7 @@ use std::fmt;
 
 use nearside_sync::{CachePadded, OnceBox};
 
-use super::current::{Current, current};
+use super::current::{Current, current, owned};
 use crate::collections::Segments;
 
 /// A value for each thread that has asked for one, on a cache line of its own.
@@ -20,13 +20,19 @@ impl<T> PerThread<T> {
     }
 
     /// Lends the calling thread's value, which no other thread is lent meanwhile.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, use_it: impl FnOnce(&T) -> R) -> R
     where
         T: Default,
     {
         let thread = current();
         use_it(self.of(&thread))
+    }
+
+    /// Like [`with`](Self::with), if the thread has its value already. It calls nothing else.
+    #[inline(always)]
+    pub fn try_with<R>(&self, use_it: impl FnOnce(&T) -> R) -> Option<R> {
+        self.get(owned()?.index).map(use_it)
     }
 
     /// Every thread's value.
