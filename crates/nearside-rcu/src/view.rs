@@ -88,6 +88,19 @@ impl Announcement<'_> {
         self.0.slot().set_value(Kind::Owned.show(number));
     }
 
+    /// The reader's fence after a [`set`](Self::set). `domain` is the one that it was made from.
+    #[inline(always)]
+    pub fn fence(&self, domain: &Domain) {
+        #[cold]
+        #[inline(never)]
+        fn slowly(domain: &Domain) {
+            domain.reader_fence();
+        }
+        if !self.0.announce_lightly(domain) {
+            slowly(domain);
+        }
+    }
+
     /// Ends it with one store, and touches the domain no more: whoever finds no announcement may free
     /// that. It must not have been cloned, and the domain must have no garbage.
     #[inline]
