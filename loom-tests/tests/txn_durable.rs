@@ -26,7 +26,7 @@ struct Doubler {
     performed: RefCell<Vec<u32>>,
 }
 
-impl Work<u32, u32> for Doubler {
+impl Work<u32, u32> for &Doubler {
     fn perform(&self, requests: &[u32]) -> Vec<u32> {
         self.alone.write();
         self.performed.borrow_mut().extend(requests);
@@ -39,7 +39,7 @@ const NO_HELP: Option<fn()> = None;
 #[test]
 fn each_request_is_performed_once_and_answered() {
     model(2, || {
-        let (group, work) = (Group::new(), Doubler::default());
+        let (group, work) = (Group::new(), &Doubler::default());
         let ask = |request| group.submit(request).wait(&work);
         assert_eq!(three(|| ask(1), || ask(2), || ask(3)), (2, 4, 6));
         assert_eq!(work.performed.borrow().len(), 3);
@@ -49,7 +49,7 @@ fn each_request_is_performed_once_and_answered() {
 #[test]
 fn a_request_that_is_withdrawn_or_abandoned_strands_nobody() {
     model(2, || {
-        let (group, work) = (Group::new(), Doubler::default());
+        let (group, work) = (Group::new(), &Doubler::default());
         let ask = |request| block_on(group.submit(request).wait_async(&work, NO_HELP));
         let give_up = || {
             let ticket = group.submit(3);
@@ -66,8 +66,8 @@ fn a_request_that_is_withdrawn_or_abandoned_strands_nobody() {
 #[test]
 fn a_task_that_never_leads_gets_help() {
     model(3, || {
-        let (group, work) = (Group::new(), Doubler::default());
-        let help = || group.help(&work);
+        let (group, work) = (Group::new(), &Doubler::default());
+        let help = || group.help(work);
         let ask = |request| block_on(group.submit(request).wait_async(&work, Some(help)));
         assert_eq!(both(|| ask(1), || ask(2)), (2, 4));
     });

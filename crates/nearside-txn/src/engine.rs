@@ -14,6 +14,7 @@
 //! Models: `a_waiter_is_always_woken`, `txn_durable`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use nearside_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 use nearside_sync::{Mutex, WaitQueue, unmodelled};
@@ -37,7 +38,7 @@ pub(crate) struct Engine {
     pub(crate) running: Running,
     pub(crate) log: CommitLog,
     pub(crate) registry: Registry,
-    pub(crate) group: Group<Request, Result<(), Error>>,
+    pub(crate) group: Arc<Group<Request, Result<(), Error>>>,
     pub(crate) spawner: Option<Spawner>,
     /// No other engine of this process has had it, whereas addresses are used again.
     pub(crate) serial: u64,
@@ -81,7 +82,7 @@ impl Engine {
             running: Running::new(control.reserved, in_doubt),
             log,
             registry,
-            group: Group::new(),
+            group: Arc::default(),
             spawner,
             serial: ENGINES.fetch_add(1, Ordering::Relaxed),
             ids: Ids::new(control.reserved),

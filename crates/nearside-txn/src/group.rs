@@ -6,8 +6,8 @@
 //!
 //! # Invariants
 //! - One leader: batches do not overlap, and a request is performed once or withdrawn.
-//! - Nobody stranded: a leader that steps down wakes its own batch and all of the next, any of
-//!   which can lead.
+//! - Nobody stranded: a leader that steps down wakes the first thread of the next batch, which is
+//!   sure to lead, and all of its tasks, any of which can.
 //!
 //! Progress: a mutex, which is not held while a batch is performed. Models: `txn_durable`.
 
@@ -30,7 +30,7 @@ pub trait Work<T, R> {
 #[derive(Debug)]
 pub struct Group<T, R> {
     state: Mutex<State<T, R>>,
-    /// By the number of the batch.
+    /// By batch and role.
     waiters: WaitQueue,
 }
 
@@ -43,6 +43,8 @@ struct State<T, R> {
     outcomes: BTreeMap<u64, Option<R>>,
     tickets: u64,
     has_leader: bool,
+    /// Whether a thread waits for the batch that is queued.
+    has_thread: bool,
     /// Whether a call of `help` has been arranged, and has not begun.
     expects_help: bool,
 }
@@ -55,6 +57,20 @@ pub struct Ticket<'g, T, R> {
     batch: u64,
 }
 
+/// Who waits for a batch.
+#[derive(Clone, Copy)]
+enum Role {
+    FirstThread,
+    LaterThread,
+    Task,
+}
+
+impl Role {
+    fn key(self, batch: u64) -> u64 {
+        3 * batch + self as u64
+    }
+}
+
 enum Step<T, R> {
     Done(R),
     Lead(Batch<T>),
@@ -63,7 +79,8 @@ enum Step<T, R> {
 
 struct Batch<T> {
     number: u64,
-    requests: BTreeMap<u64, T>,
+    tickets: Vec<u64>,
+    requests: Vec<T>,
 }
 
 impl<T, R> State<T, R> {
@@ -71,11 +88,13 @@ impl<T, R> State<T, R> {
         if self.has_leader || self.queued.is_empty() {
             return None;
         }
-        self.has_leader = true;
+        (self.has_leader, self.has_thread) = (true, false);
         self.batch += 1;
+        let (tickets, requests) = mem::take(&mut self.queued).into_iter().unzip();
         Some(Batch {
             number: self.batch - 1,
-            requests: mem::take(&mut self.queued),
+            tickets,
+            requests,
         })
     }
 }
@@ -96,6 +115,7 @@ impl<T, R> Group<T, R> {
                 outcomes: BTreeMap::new(),
                 tickets: 0,
                 has_leader: false,
+                has_thread: false,
                 expects_help: false,
             }),
             waiters: WaitQueue::new(),
@@ -116,40 +136,70 @@ impl<T, R> Group<T, R> {
         }
     }
 
-    /// Performs what is queued, unless there is a leader.
-    pub fn help(&self, work: &impl Work<T, R>) {
+    /// Performs what is queued, unless there is a leader. `work` is dropped before anyone is
+    /// answered, so that what it keeps open can be closed by those who have their answers.
+    pub fn help(&self, work: impl Work<T, R>) {
         let mut state = self.state.lock();
         state.expects_help = false;
-        let batch = state.take_lead();
+        let Some(batch) = state.take_lead() else {
+            return;
+        };
         drop(state);
-        if let Some(batch) = batch {
-            self.lead(batch, work);
-        }
+        let outcomes = work.perform(&batch.requests);
+        self.step_down(&batch);
+        work.afterwards(&batch.requests);
+        drop(work);
+        self.answer(&batch, outcomes);
+        self.waiters.wake(Role::Task.key(batch.number));
     }
 
     fn lead(&self, batch: Batch<T>, work: &impl Work<T, R>) {
-        let (tickets, requests): (Vec<_>, Vec<_>) = batch.requests.into_iter().unzip();
-        let outcomes = work.perform(&requests);
+        // Threads are woken first, so that their next requests join one large batch. A task's waker
+        // could submit a request and wait for it, so it runs only after we have stepped down.
+        self.answer(&batch, work.perform(&batch.requests));
+        self.step_down(&batch);
+        self.waiters.wake(Role::Task.key(batch.number));
+        work.afterwards(&batch.requests);
+    }
+
+    /// Leaves the outcomes, and wakes the threads that wait for them.
+    fn answer(&self, batch: &Batch<T>, outcomes: Vec<R>) {
         let mut state = self.state.lock();
-        for (ticket, outcome) in tickets.iter().zip(outcomes) {
+        for (ticket, outcome) in batch.tickets.iter().zip(outcomes) {
             if let Some(entry) = state.outcomes.get_mut(ticket) {
                 *entry = Some(outcome);
             }
         }
-        state.has_leader = false;
         drop(state);
-        self.waiters.wake(batch.number + 1);
-        self.waiters.wake(batch.number);
-        work.afterwards(&requests);
+        self.waiters.wake(Role::FirstThread.key(batch.number));
+        self.waiters.wake(Role::LaterThread.key(batch.number));
+    }
+
+    fn step_down(&self, batch: &Batch<T>) {
+        self.state.lock().has_leader = false;
+        self.waiters.wake(Role::FirstThread.key(batch.number + 1));
+        self.waiters.wake(Role::Task.key(batch.number + 1));
     }
 }
 
 impl<T, R> Ticket<'_, T, R> {
     /// Blocks until the request has been performed, by this thread if need be.
     pub fn wait(&self, work: &impl Work<T, R>) -> R {
+        let mut state = self.group.state.lock();
+        let is_first = state.batch == self.batch && !mem::replace(&mut state.has_thread, true);
+        drop(state);
+        let role = if is_first {
+            Role::FirstThread
+        } else {
+            Role::LaterThread
+        };
         loop {
             let step = || self.step(true);
-            let waited = || self.group.waiters.wait(self.batch, Deadline::NEVER, step);
+            let waited = || {
+                self.group
+                    .waiters
+                    .wait(role.key(self.batch), Deadline::NEVER, step)
+            };
             match step().or_else(waited) {
                 Some(Step::Done(outcome)) => return outcome,
                 Some(Step::Lead(batch)) => self.group.lead(batch, work),
@@ -163,7 +213,12 @@ impl<T, R> Ticket<'_, T, R> {
         let may_lead = ask_for_help.is_none();
         loop {
             let step = || self.step(may_lead);
-            match self.group.waiters.wait_async(self.batch, step).await {
+            match self
+                .group
+                .waiters
+                .wait_async(Role::Task.key(self.batch), step)
+                .await
+            {
                 Step::Done(outcome) => return outcome,
                 Step::Lead(batch) => self.group.lead(batch, work),
                 Step::AskForHelp => ask_for_help.iter().for_each(|ask| ask()),
@@ -180,6 +235,9 @@ impl<T, R> Ticket<'_, T, R> {
         let mut state = self.group.state.lock();
         if let Some(outcome) = state.outcomes.get_mut(&self.number).and_then(Option::take) {
             Some(Step::Done(outcome))
+        } else if state.batch != self.batch {
+            // A leader has it.
+            None
         } else if may_lead {
             state.take_lead().map(Step::Lead)
         } else if state.has_leader || mem::replace(&mut state.expects_help, true) {

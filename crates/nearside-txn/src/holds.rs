@@ -55,6 +55,7 @@ impl Mark {
     }
 }
 
+#[repr(C)]
 struct Shared<T> {
     header: Header,
     value: UnsafeCell<ManuallyDrop<T>>,
@@ -178,7 +179,7 @@ impl<T: Send + Sync + 'static> Hold<T> {
     #[inline]
     pub(crate) fn show(&mut self, mark: Mark) {
         self.announcement.set(mark.0);
-        self.handle().header().domain.reader_fence();
+        self.announcement.fence(&self.handle().header().domain);
     }
 
     /// Gives up what the mark has protected.

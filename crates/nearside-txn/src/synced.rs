@@ -53,7 +53,7 @@ impl Handle<'_, Engine> {
         let pending = Pending(self, self.submit(request)?);
         let ask_for_help = self.get().spawner.as_ref().map(|spawn| {
             || {
-                let helper = Helper(self.hold());
+                let helper = Helper(Some(self.hold()));
                 // The job is the drop, so a runtime that discards it strands nobody.
                 nearside_sync::contain(|| spawn(Box::new(|| drop(helper))));
             }
@@ -117,12 +117,24 @@ impl Drop for Pending<'_> {
 }
 
 /// Performs what is queued when it is dropped.
-struct Helper(Hold<Engine>);
+struct Helper(Option<Hold<Engine>>);
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        let handle = self.0.handle();
-        handle.get().group.help(&handle);
+        if let Some(hold) = self.0.take() {
+            let group = hold.handle().get().group.clone();
+            group.help(hold);
+        }
+    }
+}
+
+impl Work<Request, Answer> for Hold<Engine> {
+    fn perform(&self, requests: &[Request]) -> Vec<Answer> {
+        self.handle().perform(requests)
+    }
+
+    fn afterwards(&self, requests: &[Request]) {
+        self.handle().afterwards(requests);
     }
 }
 

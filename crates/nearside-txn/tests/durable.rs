@@ -101,6 +101,9 @@ fn tasks_commit_with_and_without_a_blocking_pool() {
         );
         assert_kept(&directory, &ids);
         assert_eq!(jobs.load(SeqCst) > 0, has_pool);
+        // No job that has answered still keeps the directory locked.
+        drop(txns);
+        Transactions::open(&directory).unwrap();
     }
 }
 
