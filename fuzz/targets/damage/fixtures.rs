@@ -59,9 +59,9 @@ fn both(crashed: Fixture, reopen: impl FnOnce(&TempDir)) -> [Fixture; 2] {
         files: Files::of(&directory),
         ..crashed.clone()
     };
-    let journal = |it: &Fixture| it.files.0[OsStr::new("nearside.trees")].len();
+    let journal = OsStr::new("nearside.journal");
     assert!(
-        journal(&crashed) > journal(&closed),
+        crashed.files.0[journal] != closed.files.0[journal],
         "no tree was in the journal"
     );
     [crashed, closed]

@@ -25,7 +25,7 @@ const NAMES: [&[u8]; 16] = [
     b"nearside.control",
     b"nearside.control.new",
     b"nearside.trees",
-    b"nearside.trees.new",
+    b"nearside.journal",
     b"\xFF\xFE00",
 ];
 

@@ -28,13 +28,15 @@ fn is_segment(name: &OsStr) -> bool {
     name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit)
 }
 
-/// Whether the formats can tell all of this damage. Segments have no checksum, so they may only
-/// have been lost or cut short. The other files may be anything but their earlier selves.
+/// Whether the formats can tell all of this damage. `pg_xact` has no checksums, so its segments
+/// may only have been lost or cut short. Nor has a directory that has lost its geometry and every
+/// file of checksums. Our other files may be anything but their earlier selves.
 fn is_detectable(fixture: &Fixture, files: &Files) -> bool {
+    let has_checksums = files.0.contains_key(OsStr::new("nearside.geometry"));
     files.0.iter().all(|(name, bytes)| {
         let (intact, earlier) = (fixture.files.0.get(name), fixture.earlier.0.get(name));
         match is_segment(name) {
-            true => intact.is_some_and(|intact| intact.starts_with(bytes)),
+            true => has_checksums || intact.is_some_and(|intact| intact.starts_with(bytes)),
             false => intact == earlier || earlier.is_none_or(|it| !bytes.starts_with(it)),
         }
     })
@@ -44,6 +46,7 @@ struct Judge<'a> {
     fixture: &'a Fixture,
     intact: bool,
     detectable: bool,
+    has_lost_checksums: bool,
 }
 
 impl Judge<'_> {
@@ -53,7 +56,7 @@ impl Judge<'_> {
             .ok()
     }
 
-    /// A bare log that is open for writing makes a lost page anew, with its ids in progress.
+    /// A bare log that has lost a page together with its checksums makes it anew, with its ids in progress.
     fn statuses(&self, may_forget: bool, status: impl Fn(u64) -> Result<Status, Error>) {
         for (&id, &expected) in &self.fixture.statuses {
             if let Some(found) = self.allow(status(id)).filter(|_| self.detectable) {
@@ -67,12 +70,12 @@ impl Judge<'_> {
     }
 
     fn use_bare(&self, log: CommitLog) {
-        self.statuses(true, |id| log.status(id));
+        self.statuses(self.has_lost_checksums, |id| log.status(id));
         for &id in self.fixture.statuses.keys() {
             self.allow(log.replay(id + 100, Status::Committed));
         }
         self.allow(log.checkpoint());
-        self.statuses(true, |id| log.status(id));
+        self.statuses(self.has_lost_checksums, |id| log.status(id));
     }
 
     fn use_transactions(&self, txns: Transactions) {
@@ -114,6 +117,8 @@ pub fn run(setup: &Setup, harms: &[Harm]) {
         fixture,
         intact: fits && wreck.others.is_empty() && wreck.files == fixture.files,
         detectable: !is_new && is_detectable(fixture, &wreck.files),
+        has_lost_checksums: (fixture.files.0.iter())
+            .any(|(name, bytes)| !is_segment(name) && wreck.files.0.get(name) != Some(bytes)),
     };
 
     let directory = wreck.write();
@@ -142,7 +147,9 @@ pub fn run(setup: &Setup, harms: &[Harm]) {
     } else if judge.detectable {
         // Whatever the writer did, it must not have hidden the damage from the next reader.
         if let Some(log) = judge.allow(CommitLog::open_read_only(&directory)) {
-            judge.statuses(fixture.is_bare, |id| log.status(id));
+            judge.statuses(fixture.is_bare && judge.has_lost_checksums, |id| {
+                log.status(id)
+            });
         }
     }
 }

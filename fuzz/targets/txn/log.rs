@@ -66,10 +66,12 @@ struct World {
     /// The trees since the last checkpoint that had no committed member before.
     trees: Vec<Vec<u64>>,
     oldest: u64,
+    may_lose: bool,
 }
 
-fn open(directory: &TempDir) -> CommitLog {
-    CommitLog::builder().frames(4).open(directory).unwrap()
+fn open(directory: &TempDir, may_lose: bool) -> CommitLog {
+    let builder = CommitLog::builder().frames(4).may_lose_commits(may_lose);
+    builder.open(directory).unwrap()
 }
 
 impl World {
@@ -125,6 +127,9 @@ impl World {
             if commit && members.iter().all(|id| !self.statuses[id].is_final()) {
                 self.trees.push(members.clone());
             }
+            if commit && !self.may_lose {
+                self.durable.extend(members.iter().map(|&id| (id, status)));
+            }
             self.statuses
                 .extend(members.into_iter().map(|id| (id, status)));
         }
@@ -169,7 +174,8 @@ impl World {
         let copy = crash.then(|| Files::of(&self.directory).restore());
         drop(self.log);
         self.directory = copy.unwrap_or(self.directory);
-        self.log = open(&self.directory);
+        self.may_lose = !self.may_lose;
+        self.log = open(&self.directory, self.may_lose);
         if crash {
             self.adopt_survivors();
             self.log.checkpoint().unwrap();
@@ -238,7 +244,8 @@ impl World {
 pub fn run(steps: &[Step]) {
     let directory = Files::default().restore();
     let mut world = World {
-        log: open(&directory),
+        log: open(&directory, true),
+        may_lose: true,
         directory,
         statuses: Statuses::new(),
         durable: Statuses::new(),

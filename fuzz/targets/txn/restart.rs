@@ -56,6 +56,17 @@ impl Wal {
 /// Learns which of the commits after the last checkpoint survived. Each must have done so whole,
 /// and only if its record had been flushed.
 fn adopt_survivors(txns: &Transactions, history: &mut History, flushed: u64) {
+    let in_doubt = Vec::from_iter(txns.in_doubt().iter().map(|it| Vec::from_iter(it.ids())));
+    for (ids, &saved) in &history.prepared {
+        let is_lost = txns.status(ids[0]).unwrap() == Status::Aborted;
+        let was_aborted = history.fates[&ids[0]] == Fate::Aborted;
+        assert!(!(saved && is_lost) || was_aborted, "{ids:?} was prepared");
+    }
+    assert!(
+        in_doubt
+            .iter()
+            .all(|ids| history.prepared.contains_key(ids))
+    );
     let mut survived = BTreeMap::new();
     for (&id, fate) in history.fates.range_mut(history.oldest..) {
         let kept = txns.status(id).unwrap() == Status::Committed;
@@ -75,7 +86,8 @@ fn adopt_survivors(txns: &Transactions, history: &mut History, flushed: u64) {
             _ => {}
         }
     }
-    history.durable = history.commits;
+    (history.fates).extend(in_doubt.concat().into_iter().map(|id| (id, Fate::Running)));
+    history.note_checkpoint();
 }
 
 pub fn run(setup: &Setup, steps: &[Step]) {
@@ -108,7 +120,7 @@ pub fn run(setup: &Setup, steps: &[Step]) {
         drop(session);
         match image {
             Some(image) => directory = image.restore(),
-            None => history.durable = history.commits,
+            None => history.note_checkpoint(),
         }
 
         let recovery = wal.builder().recover(&directory).unwrap();

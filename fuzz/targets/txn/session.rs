@@ -39,6 +39,13 @@ pub enum Step {
     /// Makes the write-ahead hook fail, or work again.
     ToggleHook,
     Restart(Restart),
+    /// Prepares a transaction and leaves it in doubt.
+    Prepare(u8),
+    Decide {
+        txn: u8,
+        commit: bool,
+    },
+    CloneSnapshot(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +65,24 @@ pub struct History {
     /// How many commits the last checkpoint covered.
     pub durable: u64,
     pub oldest: u64,
+    /// The ids of each transaction that has been prepared, and whether a checkpoint has seen that.
+    pub prepared: BTreeMap<Vec<u64>, bool>,
     burned: usize,
+}
+
+impl History {
+    pub fn note_checkpoint(&mut self) {
+        self.durable = self.commits;
+        self.prepared
+            .retain(|ids, _| self.fates[&ids[0]] == Fate::Running);
+        self.prepared.values_mut().for_each(|saved| *saved = true);
+    }
+
+    fn in_doubt(&self) -> Vec<&Vec<u64>> {
+        let all = self.prepared.keys();
+        all.filter(|ids| self.fates[&ids[0]] == Fate::Running)
+            .collect()
+    }
 }
 
 struct Open {
@@ -76,6 +100,7 @@ impl Open {
     }
 }
 
+#[derive(Clone)]
 struct View {
     snapshot: Snapshot,
     commits: u64,
@@ -142,6 +167,23 @@ impl<'a> Session<'a> {
             .extend(ids.into_iter().map(|id| (id, fate)));
     }
 
+    fn decide(&mut self, choice: u8, commit: bool) {
+        let Some(prepared) = take(&mut self.txns.in_doubt(), choice) else {
+            return;
+        };
+        let (ids, lsn) = (Vec::from_iter(prepared.ids()), self.history.commits + 1);
+        let (result, fate) = match commit {
+            true => (prepared.commit_with_lsn(lsn), Fate::Committed(lsn)),
+            false => (prepared.abort(), Fate::Aborted),
+        };
+        if allow(self.wal, result).is_some() {
+            self.history.commits += u64::from(commit);
+            self.history
+                .fates
+                .extend(ids.into_iter().map(|id| (id, fate)));
+        }
+    }
+
     fn burn(&mut self, count: usize, commit: bool) {
         let count = count.min(34_000 - self.history.burned);
         self.history.burned += count;
@@ -159,6 +201,7 @@ impl<'a> Session<'a> {
         self.open
             .iter()
             .map(|it| it.txn.id())
+            .chain(self.history.in_doubt().into_iter().map(|ids| ids[0]))
             .fold(self.txns.next_id(), u64::min)
     }
 
@@ -183,6 +226,14 @@ impl<'a> Session<'a> {
 
     pub fn audit(&self) {
         let fresh = self.view(None);
+        assert_eq!(fresh.snapshot.lowest_running(), fresh.lowest_running);
+        let in_doubt = Vec::from_iter(
+            self.txns
+                .in_doubt()
+                .iter()
+                .map(|it| Vec::from_iter(it.ids())),
+        );
+        assert_eq!(Vec::from_iter(&in_doubt), self.history.in_doubt());
         assert!(!fresh.snapshot.sees(self.txns.next_id()).unwrap());
         for (&id, &fate) in &self.history.fates {
             if id < self.history.oldest {
@@ -230,7 +281,7 @@ impl<'a> Session<'a> {
         let before = *pick(&Vec::from_iter(below.chain([horizon])), at).unwrap();
         if allow(self.wal, self.txns.truncate(before)).is_some() {
             self.history.oldest = self.history.oldest.max(before);
-            self.history.durable = self.history.commits;
+            self.history.note_checkpoint();
         }
         assert_eq!(self.txns.oldest(), self.history.oldest.max(3));
     }
@@ -280,12 +331,20 @@ impl<'a> Session<'a> {
             Step::Audit => self.audit(),
             Step::Checkpoint => {
                 if allow(self.wal, self.txns.checkpoint()).is_some() {
-                    self.history.durable = self.history.commits;
+                    self.history.note_checkpoint();
                 }
             }
             Step::Truncate { at, past_horizon } => self.truncate(at, past_horizon),
             Step::ToggleHook => self.wal.set_failing(!self.wal.is_failing()),
             Step::Restart(_) => {}
+            Step::Prepare(choice) => {
+                if let Some(open) = take(&mut self.open, choice) {
+                    let ids = open.txn.prepare().unwrap().ids().collect();
+                    self.history.prepared.insert(ids, false);
+                }
+            }
+            Step::Decide { txn, commit } => self.decide(txn, commit),
+            Step::CloneSnapshot(choice) => self.views.extend(pick(&self.views, choice).cloned()),
         }
     }
 }

@@ -147,6 +147,11 @@ impl Round<'_> {
         let start = log.now();
         let snapshot = open.map_or_else(|| self.txns.snapshot(), |open| open.txn.snapshot());
         let time = start..log.now();
+        let snapshot = if log.rng.bool() {
+            snapshot.clone()
+        } else {
+            snapshot
+        };
         let (snapshot, own) = (stale.unwrap_or(snapshot), open.map_or(0, |open| open.ids));
         Ok(Held {
             first_answers: self.ask(&snapshot, own)?,
@@ -206,10 +211,11 @@ impl Round<'_> {
                     let Open { txn, loose, ids } = open.swap_remove(log.rng.usize(..open.len()));
                     log.call(0, |_, rng| {
                         (rng.u8(..5) != 0).then(|| {
-                            loose
-                                .into_iter()
-                                .chain([txn])
-                                .for_each(|it| it.commit().unwrap());
+                            let commit = |txn: Txn| match rng.bool() {
+                                true => txn.commit(),
+                                false => txn.prepare()?.commit(),
+                            };
+                            loose.into_iter().chain([txn]).try_for_each(commit).unwrap();
                             Op::Commit(ids)
                         })
                     });

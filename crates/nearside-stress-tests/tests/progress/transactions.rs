@@ -24,11 +24,10 @@ fn young(txns: &Renewed<Transactions>) -> Ref<'_, Transactions> {
     txns.get()
 }
 
-/// It holds one snapshot at a time, since allocating slots for more takes a mutex.
 fn lock_free_call(txns: &Transactions, rng: &mut Rng) {
     let old = rng.u64(..txns.next_id());
     match rng.u8(..8) {
-        0 => _ = black_box(txns.snapshot().sees(old).unwrap()),
+        0 => _ = black_box(txns.snapshot().clone().sees(old).unwrap()),
         1 => _ = black_box(txns.status(old.max(3)).unwrap()),
         2 => txns.begin().unwrap().abort(),
         3 => {
@@ -55,7 +54,8 @@ fn begin_snapshot_and_commit_are_lock_free() {
         match rng.u8(..) {
             0 => txns.checkpoint().unwrap(),
             1..4 => _ = black_box(txns.horizon()),
-            4..12 => {
+            4..8 => txns.begin().unwrap().prepare().unwrap().commit().unwrap(),
+            8..16 => {
                 let mut txn = txns.begin().unwrap();
                 (0..8).for_each(|_| _ = txn.savepoint().unwrap());
                 txn.commit().unwrap();
