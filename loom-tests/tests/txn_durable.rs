@@ -64,6 +64,19 @@ fn a_request_that_is_withdrawn_or_abandoned_strands_nobody() {
 }
 
 #[test]
+fn a_helper_strands_no_thread() {
+    model(2, || {
+        let (group, work) = (Group::new(), &Doubler::default());
+        let ask = |request| group.submit(request).wait(&work);
+        let twice = || (ask(1), ask(2));
+        assert_eq!(
+            three(twice, || ask(3), || group.help(work)),
+            ((2, 4), 6, ())
+        );
+    });
+}
+
+#[test]
 fn a_task_that_never_leads_gets_help() {
     model(3, || {
         let (group, work) = (Group::new(), &Doubler::default());

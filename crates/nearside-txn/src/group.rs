@@ -6,7 +6,7 @@
 //!
 //! # Invariants
 //! - One leader: batches do not overlap, and a request is performed once or withdrawn.
-//! - Nobody stranded: a leader that steps down wakes the first thread of the next batch, which is
+//! - Nobody stranded: a leader that steps down wakes one thread of the next batch, which is
 //!   sure to lead, and all of its tasks, any of which can.
 //!
 //! Progress: a mutex, which is not held while a batch is performed. Models: `txn_durable`.
@@ -14,8 +14,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use nearside_sync::time::Deadline;
-use nearside_sync::{Mutex, WaitQueue};
+use nearside_sync::{Condvar, Mutex, WaitQueue};
 
 /// What a leader does with requests of type `T`, whose outcomes are `R`. It must not panic.
 pub trait Work<T, R> {
@@ -30,8 +29,10 @@ pub trait Work<T, R> {
 #[derive(Debug)]
 pub struct Group<T, R> {
     state: Mutex<State<T, R>>,
-    /// By batch and role.
-    waiters: WaitQueue,
+    /// For even and odd batches. One system call wakes all the threads of a batch.
+    threads: [Condvar; 2],
+    /// By batch.
+    tasks: WaitQueue,
 }
 
 #[derive(Debug)]
@@ -43,8 +44,6 @@ struct State<T, R> {
     outcomes: BTreeMap<u64, Option<R>>,
     tickets: u64,
     has_leader: bool,
-    /// Whether a thread waits for the batch that is queued.
-    has_thread: bool,
     /// Whether a call of `help` has been arranged, and has not begun.
     expects_help: bool,
 }
@@ -55,20 +54,6 @@ pub struct Ticket<'g, T, R> {
     group: &'g Group<T, R>,
     number: u64,
     batch: u64,
-}
-
-/// Who waits for a batch.
-#[derive(Clone, Copy)]
-enum Role {
-    FirstThread,
-    LaterThread,
-    Task,
-}
-
-impl Role {
-    fn key(self, batch: u64) -> u64 {
-        3 * batch + self as u64
-    }
 }
 
 enum Step<T, R> {
@@ -88,7 +73,7 @@ impl<T, R> State<T, R> {
         if self.has_leader || self.queued.is_empty() {
             return None;
         }
-        (self.has_leader, self.has_thread) = (true, false);
+        self.has_leader = true;
         self.batch += 1;
         let (tickets, requests) = mem::take(&mut self.queued).into_iter().unzip();
         Some(Batch {
@@ -115,10 +100,10 @@ impl<T, R> Group<T, R> {
                 outcomes: BTreeMap::new(),
                 tickets: 0,
                 has_leader: false,
-                has_thread: false,
                 expects_help: false,
             }),
-            waiters: WaitQueue::new(),
+            threads: [Condvar::new(), Condvar::new()],
+            tasks: WaitQueue::new(),
         }
     }
 
@@ -150,7 +135,7 @@ impl<T, R> Group<T, R> {
         work.afterwards(&batch.requests);
         drop(work);
         self.answer(&batch, outcomes);
-        self.waiters.wake(Role::Task.key(batch.number));
+        self.tasks.wake(batch.number);
     }
 
     fn lead(&self, batch: Batch<T>, work: &impl Work<T, R>) {
@@ -158,7 +143,7 @@ impl<T, R> Group<T, R> {
         // could submit a request and wait for it, so it runs only after we have stepped down.
         self.answer(&batch, work.perform(&batch.requests));
         self.step_down(&batch);
-        self.waiters.wake(Role::Task.key(batch.number));
+        self.tasks.wake(batch.number);
         work.afterwards(&batch.requests);
     }
 
@@ -171,14 +156,17 @@ impl<T, R> Group<T, R> {
             }
         }
         drop(state);
-        self.waiters.wake(Role::FirstThread.key(batch.number));
-        self.waiters.wake(Role::LaterThread.key(batch.number));
+        self.threads(batch.number).notify_all();
     }
 
     fn step_down(&self, batch: &Batch<T>) {
         self.state.lock().has_leader = false;
-        self.waiters.wake(Role::FirstThread.key(batch.number + 1));
-        self.waiters.wake(Role::Task.key(batch.number + 1));
+        self.threads(batch.number + 1).notify_one();
+        self.tasks.wake(batch.number + 1);
+    }
+
+    fn threads(&self, batch: u64) -> &Condvar {
+        &self.threads[batch as usize % 2]
     }
 }
 
@@ -186,25 +174,16 @@ impl<T, R> Ticket<'_, T, R> {
     /// Blocks until the request has been performed, by this thread if need be.
     pub fn wait(&self, work: &impl Work<T, R>) -> R {
         let mut state = self.group.state.lock();
-        let is_first = state.batch == self.batch && !mem::replace(&mut state.has_thread, true);
-        drop(state);
-        let role = if is_first {
-            Role::FirstThread
-        } else {
-            Role::LaterThread
-        };
         loop {
-            let step = || self.step(true);
-            let waited = || {
-                self.group
-                    .waiters
-                    .wait(role.key(self.batch), Deadline::NEVER, step)
-            };
-            match step().or_else(waited) {
+            state = match self.step(&mut state, true) {
                 Some(Step::Done(outcome)) => return outcome,
-                Some(Step::Lead(batch)) => self.group.lead(batch, work),
-                _ => {}
-            }
+                Some(Step::Lead(batch)) => {
+                    drop(state);
+                    self.group.lead(batch, work);
+                    self.group.state.lock()
+                }
+                _ => self.group.threads(self.batch).wait(state),
+            };
         }
     }
 
@@ -212,13 +191,8 @@ impl<T, R> Ticket<'_, T, R> {
     pub async fn wait_async(&self, work: &impl Work<T, R>, ask_for_help: Option<impl Fn()>) -> R {
         let may_lead = ask_for_help.is_none();
         loop {
-            let step = || self.step(may_lead);
-            match self
-                .group
-                .waiters
-                .wait_async(Role::Task.key(self.batch), step)
-                .await
-            {
+            let step = || self.step(&mut self.group.state.lock(), may_lead);
+            match self.group.tasks.wait_async(self.batch, step).await {
                 Step::Done(outcome) => return outcome,
                 Step::Lead(batch) => self.group.lead(batch, work),
                 Step::AskForHelp => ask_for_help.iter().for_each(|ask| ask()),
@@ -231,8 +205,7 @@ impl<T, R> Ticket<'_, T, R> {
         self.group.state.lock().queued.remove(&self.number)
     }
 
-    fn step(&self, may_lead: bool) -> Option<Step<T, R>> {
-        let mut state = self.group.state.lock();
+    fn step(&self, state: &mut State<T, R>, may_lead: bool) -> Option<Step<T, R>> {
         if let Some(outcome) = state.outcomes.get_mut(&self.number).and_then(Option::take) {
             Some(Step::Done(outcome))
         } else if state.batch != self.batch {
