@@ -88,16 +88,16 @@ impl Announcement<'_> {
         self.0.slot().set_value(Kind::Owned.show(number));
     }
 
-    /// The reader's fence after a [`set`](Self::set). `domain` is the one that it was made from.
+    /// The reader's fence after a [`set`](Self::set).
     #[inline(always)]
-    pub fn fence(&self, domain: &Domain) {
+    pub fn fence(&self) {
         #[cold]
         #[inline(never)]
         fn slowly(domain: &Domain) {
             domain.reader_fence();
         }
-        if !self.0.announce_lightly(domain) {
-            slowly(domain);
+        if !self.0.announce_lightly() {
+            slowly(self.0.domain());
         }
     }
 

@@ -179,7 +179,7 @@ impl<T: Send + Sync + 'static> Hold<T> {
     #[inline]
     pub(crate) fn show(&mut self, mark: Mark) {
         self.announcement.set(mark.0);
-        self.announcement.fence(&self.handle().header().domain);
+        self.announcement.fence();
     }
 
     /// Gives up what the mark has protected.

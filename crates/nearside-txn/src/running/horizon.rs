@@ -27,26 +27,19 @@ const FEWEST_BYTES: usize = if cfg!(loom) { 1 } else { 128 << 10 };
 const BYTES_PER_MARK: usize = if cfg!(loom) { 0 } else { 8 };
 
 impl<T: HasRunning> Handle<'_, T> {
-    pub(crate) fn horizon(&self) -> u64 {
-        let mut findings = self.get().running().collector.findings.lock();
-        if self.may_advance(&findings) {
+    /// Scans, unless the snapshot that held the horizon still does. That spares the other cores a
+    /// fence.
+    pub(super) fn advance_horizon(&self) -> u64 {
+        let collector = &self.get().running().collector;
+        let mut findings = collector.findings.lock();
+        let mut is_held = false;
+        if let Some(position) = findings.held_at {
+            self.for_each_mark(|mark| is_held |= mark == Mark::at(position));
+        }
+        if !is_held {
             self.scan(Depth::Oldest, &mut findings);
         }
-        findings.horizon
-    }
-
-    /// Spares the other cores a fence when the horizon is plainly stuck.
-    fn may_advance(&self, findings: &Findings) -> bool {
-        // SAFETY: the caller has the lock, without which no generation is freed.
-        let current = unsafe { &*self.get().running().current_ptr() };
-        let now = current.position(current.clock());
-        let is_still_held = |position| {
-            let mut is_held = false;
-            self.for_each_mark(|mark| is_held |= mark == Mark::at(position));
-            is_held
-        };
-        current.first_open(now, findings.horizon) > findings.horizon
-            && !findings.held_at.is_some_and(is_still_held)
+        collector.horizon.load(Ordering::Relaxed)
     }
 
     /// Notes that a generation of this size has been replaced, and scans in full if that is due.
@@ -88,8 +81,12 @@ impl<T: HasRunning> Handle<'_, T> {
         if depth == Depth::Oldest {
             census.needed[..=oldest_in].fill(true);
         }
+        let horizon = &self.get().running().collector.horizon;
+        let found = (chain[oldest_in].0).first_open(oldest, horizon.load(Ordering::Relaxed));
+        // ORDERING: Release pairs with the Acquire in `Handle::horizon`, whose caller then finds
+        // the lower ids ended, and follows the snapshots that needed them.
+        horizon.store(found, Ordering::Release);
         *findings = Findings {
-            horizon: chain[oldest_in].0.first_open(oldest, findings.horizon),
             held_at: (oldest < now).then_some(oldest),
             marks,
         };

@@ -1,6 +1,6 @@
 //! The current generation, and the chain of older ones that snapshots may still need.
 
-use nearside_sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use nearside_sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use nearside_sync::{CachePadded, Mutex};
 
 use super::generation::Generation;
@@ -13,13 +13,14 @@ pub(crate) struct Running {
 pub(super) struct Collector {
     /// The lock of the scans. Only its holder frees generations, or follows their `older` pointers.
     pub(super) findings: Mutex<Findings>,
+    /// What the last scan found. It is written under the lock.
+    pub(super) horizon: AtomicU64,
     /// The size of the generations that have been replaced since the last full scan.
     pub(super) replaced: AtomicUsize,
 }
 
 pub(super) struct Findings {
-    pub(super) horizon: u64,
-    /// The position of the snapshot that held it there, if one did.
+    /// The position of the snapshot that held the horizon, if one did.
     pub(super) held_at: Option<u64>,
     /// How many marks the scan looked at.
     pub(super) marks: usize,
@@ -41,8 +42,8 @@ impl Running {
         for tree in trees.iter().map(AsRef::as_ref) {
             tree[1..].iter().for_each(|&id| _ = first.link(id, tree[0]));
         }
+        let horizon = first.first_open(first.positions().start, 0);
         let findings = Findings {
-            horizon: first.first_open(first.positions().start, 0),
             held_at: None,
             marks: 0,
         };
@@ -50,6 +51,7 @@ impl Running {
             current: AtomicPtr::new(Box::into_raw(Box::new(first))),
             collector: CachePadded::new(Collector {
                 findings: Mutex::new(findings),
+                horizon: AtomicU64::new(horizon),
                 replaced: AtomicUsize::new(0),
             }),
         }

@@ -1,4 +1,4 @@
-//! Beginning and ending transactions in the current generation, and replacing it.
+//! Asking the current generation, beginning and ending transactions in it, and replacing it.
 
 use std::ptr;
 
@@ -42,6 +42,21 @@ impl<T: HasRunning> Handle<'_, T> {
         let mut hold = self.hold();
         let generation = hold.current().generation;
         (id < generation.next_id()).then(|| generation.outcome(id, generation.clock()))
+    }
+
+    /// The horizon. While the id there has not ended, it takes no lock.
+    pub(crate) fn horizon(&self) -> u64 {
+        // ORDERING: Acquire pairs with the Release in `scan`.
+        let known = (self.get().running().collector.horizon).load(Ordering::Acquire);
+        let mut hold = self.hold();
+        let current = hold.current().generation;
+        let is_stuck = current.first_open(current.position(current.clock()), known) == known;
+        drop(hold);
+        if is_stuck {
+            known
+        } else {
+            self.advance_horizon()
+        }
     }
 
     /// The lowest id that has not been handed out.
