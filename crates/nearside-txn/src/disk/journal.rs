@@ -35,6 +35,8 @@ const PAYLOAD: usize = block::WORDS - 4;
 
 const FIRST_BLOCKS: usize = if cfg!(loom) { 8 } else { 128 };
 const RESERVE: usize = if cfg!(loom) { 1 } else { 32 };
+/// Longer writes make Linux cache the file in larger folios, which slows every later sync.
+const BLOCKS_PER_WRITE: usize = 4;
 /// A checkpoint is due after this many blocks. It takes about six syncs.
 const CHECKPOINT_BLOCKS: usize = 900;
 
@@ -249,7 +251,7 @@ impl Journal {
         })
     }
 
-    /// Durably writes the blocks at `indices`, which ascend. Neighbours go in one call.
+    /// Durably writes the blocks at `indices`, which ascend. Neighbours share calls.
     fn write_blocks<W: IntoIterator<Item = u64>>(
         &self,
         indices: &[usize],
@@ -257,7 +259,7 @@ impl Journal {
     ) -> io::Result<()> {
         let (mut bytes, mut part) = (Vec::with_capacity(block::BYTES), 0);
         let runs = indices.chunk_by(|a, b| a + 1 == *b);
-        for run in runs.flat_map(|run| run.chunks(1024)) {
+        for run in runs.flat_map(|run| run.chunks(BLOCKS_PER_WRITE)) {
             bytes.clear();
             for &index in run {
                 let words = [index as u64].into_iter().chain(contents(part));
