@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 
 use nearside_numa::{Homes, Placement};
 
-use crate::{BuildError, HashMap, HashSet, RandomState, ReplicatedMap, WordMap};
+use crate::error::{BuildError, TryReserveError};
+use crate::hash::RandomState;
 
 /// Configures a map of the kind `M`, with the hasher `S`.
 ///
@@ -46,9 +47,21 @@ impl<M, S> Builder<M, S> {
     }
 
     /// Chooses the NUMA nodes for the tables and the entries. By default they are spread over
-    /// all nodes.
+    /// all nodes. A [`ReplicatedMap`](crate::ReplicatedMap) keeps a replica on each.
     pub fn placement(self, placement: Placement) -> Self {
         Self { placement, ..self }
+    }
+
+    /// Calls `make` with the capacity, the hasher and the homes.
+    pub(crate) fn finish<T>(
+        self,
+        make: impl FnOnce(usize, S, Homes) -> Result<T, TryReserveError>,
+    ) -> Result<T, BuildError> {
+        Ok(make(
+            self.capacity,
+            self.hasher,
+            Homes::resolve(self.placement)?,
+        )?)
     }
 
     /// Chooses the hash function.
@@ -59,66 +72,6 @@ impl<M, S> Builder<M, S> {
             hasher,
             kind: PhantomData,
         }
-    }
-
-    /// Passes the capacity, the hasher and the nodes to `make`.
-    pub(crate) fn finish<T>(
-        self,
-        make: impl FnOnce(usize, S, Homes) -> Result<T, crate::TryReserveError>,
-    ) -> Result<T, BuildError> {
-        let homes = Homes::resolve(self.placement)?;
-        Ok(make(self.capacity, self.hasher, homes)?)
-    }
-}
-
-impl<K, V, S> Builder<HashMap<K, V>, S> {
-    /// Makes the map.
-    ///
-    /// # Errors
-    /// If the placement names a node that does not exist, or the capacity is impossible.
-    pub fn build(self) -> Result<HashMap<K, V, S>, BuildError> {
-        Ok(HashMap::try_new(
-            self.capacity,
-            self.hasher,
-            Homes::resolve(self.placement)?,
-        )?)
-    }
-}
-
-impl<K, S> Builder<HashSet<K>, S> {
-    /// Makes the set.
-    ///
-    /// # Errors
-    /// If the placement names a node that does not exist, or the capacity is impossible.
-    pub fn build(self) -> Result<HashSet<K, S>, BuildError> {
-        let map = HashMap::try_new(self.capacity, self.hasher, Homes::resolve(self.placement)?)?;
-        Ok(HashSet { map })
-    }
-}
-
-impl<K, V, S> Builder<WordMap<K, V>, S> {
-    /// Makes the map.
-    ///
-    /// # Errors
-    /// If the placement names a node that does not exist, or the capacity is impossible.
-    pub fn build(self) -> Result<WordMap<K, V, S>, BuildError> {
-        Ok(WordMap::try_new(
-            self.capacity,
-            self.hasher,
-            Homes::resolve(self.placement)?,
-        )?)
-    }
-}
-
-impl<K, V, S> Builder<ReplicatedMap<K, V>, S> {
-    /// Makes the map, with a replica on each node of the placement: by default on all, and with
-    /// [`Placement::Node`] on that one alone.
-    ///
-    /// # Errors
-    /// If the placement names a node that does not exist, or the capacity is impossible.
-    pub fn build(self) -> Result<ReplicatedMap<K, V, S>, BuildError> {
-        let homes = Homes::resolve(self.placement)?;
-        Ok(ReplicatedMap::try_new(self.capacity, self.hasher, homes)?)
     }
 }
 

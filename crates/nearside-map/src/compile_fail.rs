@@ -159,11 +159,31 @@ nearside_sync::compile_fail_tests! {
     accepts { nearside_map::HashMap<u8, u8> } refuses { nearside_map::HashMapRef<'static, u8, u8> }
     { ; check::<T>(); }
 
-    the_iterator_of_a_view_is_not_send: E0277
+    the_iterator_of_a_view_is_send_only_if_entries_are_sync: E0277
     { fn check<X: Send>() {} type T = }
-    accepts { nearside_map::map::Refs<'static, u8, u8> }
-    refuses { nearside_map::map::Iter<'static, u8, u8> }
-    { ; check::<T>(); }
+    accepts { u8 } refuses { std::cell::Cell<u8> }
+    { ; check::<nearside_map::map::Iter<'static, u8, T>>(); }
+
+    an_iterator_is_send_only_if_the_hasher_is_sync: E0277
+    { fn check<X: Send>() {} type T = }
+    accepts { u8 } refuses { std::cell::Cell<u8> }
+    { ; check::<nearside_map::map::Refs<'static, u8, u8, T>>(); }
+
+    only_an_owned_view_is_send: E0277
+    { fn check(_: impl Send + Sync) {} let map = nearside_map::HashMap::<u8, u8>::new(); }
+    accepts { check(map.pin_owned()); } refuses { check(map.pin()); } {}
+
+    a_guard_borrows_its_map: E0505
+    { let map = nearside_map::guarded::HashMap::from([(1, 1)]);
+      let guard = map.owned_guard(); let value = map.get(&1, &guard); }
+    accepts {} refuses { drop(map); }
+    { assert_eq!(value, Some(&1)); }
+
+    a_lookup_borrows_its_guard: E0502
+    { let map = nearside_map::guarded::HashMap::from([(1, 1)]);
+      let mut guard = map.guard(); let value = map.get(&1, &guard); }
+    accepts {} refuses { guard.refresh(); }
+    { assert_eq!(value, Some(&1)); }
 
     a_view_borrows_its_map: E0505
     { let map = nearside_map::HashMap::from([(1, 1)]); let view = map.pin(); }

@@ -21,6 +21,18 @@ pub enum TryReserveError {
 }
 
 impl TryReserveError {
+    pub(crate) fn out_of_memory(bytes: usize) -> Self {
+        Self::OutOfMemory { bytes }
+    }
+
+    /// An empty vector with room for `count` items.
+    pub(crate) fn vec_for<T>(count: usize) -> Result<Vec<T>, Self> {
+        let (mut room, bytes) = (Vec::new(), count.saturating_mul(size_of::<T>()));
+        room.try_reserve_exact(count)
+            .map_err(|_| Self::out_of_memory(bytes))?;
+        Ok(room)
+    }
+
     /// Ends a write that found no memory for itself, as std's collections do.
     #[cold]
     pub(crate) fn abort(self) -> ! {

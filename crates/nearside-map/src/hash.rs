@@ -4,13 +4,19 @@
 //! bucket, and the low byte is the tag. So keys that share a shard still differ in the rest.
 
 use std::fmt;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 /// Makes every part of a hash depend on all of it, so that an identity hash works too.
 #[inline(always)]
 pub fn spread(hash: u64) -> u64 {
     let product = u128::from(hash) * 0x9E37_79B9_7F4A_7C15;
     (product >> 64) as u64 ^ product as u64
+}
+
+/// The hash of `key` that the tables use.
+#[inline(always)]
+pub(crate) fn hash_with<S: BuildHasher, Q: Hash + ?Sized>(hasher: &S, key: &Q) -> u64 {
+    spread(hasher.hash_one(key))
 }
 
 // A model's executions must repeat.

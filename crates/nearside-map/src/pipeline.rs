@@ -10,20 +10,22 @@ use std::iter::Fuse;
 const DEPTH: usize = 32;
 
 pub(crate) trait Lookup {
-    type Key: Copy;
+    type Key;
+    /// A key as it is looked up.
+    type Prepared: Copy;
     type Answer;
 
-    /// Returns the key's hash.
-    fn start(&self, key: Self::Key) -> u64;
+    /// Also returns the key's hash.
+    fn start(&self, key: Self::Key) -> (Self::Prepared, u64);
     fn advance(&self, _hash: u64) {}
-    fn finish(&self, key: Self::Key, hash: u64) -> Self::Answer;
+    fn finish(&self, key: Self::Prepared, hash: u64) -> Self::Answer;
 }
 
 pub(crate) struct Pipeline<L: Lookup, I> {
     lookup: L,
     keys: Fuse<I>,
     /// A ring of the keys that are under way, with their hashes. The oldest is at `next`.
-    ring: [Option<(L::Key, u64)>; DEPTH],
+    ring: [Option<(L::Prepared, u64)>; DEPTH],
     next: usize,
 }
 
@@ -32,7 +34,7 @@ impl<L: Lookup, I: Iterator<Item = L::Key>> Pipeline<L, I> {
     pub(crate) fn new(lookup: L, keys: I) -> Self {
         let (mut keys, mut ring) = (keys.fuse(), [None; DEPTH]);
         for (place, key) in ring.iter_mut().zip(&mut keys) {
-            *place = Some((key, lookup.start(key)));
+            *place = Some(lookup.start(key));
         }
         ring[..DEPTH / 2]
             .iter()
@@ -53,7 +55,7 @@ impl<L: Lookup, I: Iterator<Item = L::Key>> Iterator for Pipeline<L, I> {
     #[inline(always)]
     fn next(&mut self) -> Option<L::Answer> {
         let (key, hash) = self.ring[self.next % DEPTH]?;
-        self.ring[self.next % DEPTH] = self.keys.next().map(|key| (key, self.lookup.start(key)));
+        self.ring[self.next % DEPTH] = self.keys.next().map(|key| self.lookup.start(key));
         if let Some((_, hash)) = self.ring[(self.next + DEPTH / 2) % DEPTH] {
             self.lookup.advance(hash);
         }
@@ -70,3 +72,31 @@ impl<L: Lookup, I: Iterator<Item = L::Key>> Iterator for Pipeline<L, I> {
         )
     }
 }
+
+/// Makes an iterator of a public type that wraps a [`Pipeline`].
+macro_rules! iterator {
+    ([$($generics:tt)*] $type:ty, $item:ty) => {
+        impl<$($generics)*> Iterator for $type {
+            type Item = $item;
+
+            #[inline(always)]
+            fn next(&mut self) -> Option<$item> {
+                self.0.next()
+            }
+
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                self.0.size_hint()
+            }
+        }
+
+        impl<$($generics)*> std::iter::FusedIterator for $type {}
+
+        impl<$($generics)*> std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct("GetMany").finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(crate) use iterator;

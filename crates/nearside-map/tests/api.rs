@@ -5,11 +5,12 @@ mod common;
 use std::hash::{Hash, Hasher};
 use std::num::NonZero;
 
-use common::{Census, sorted};
+use common::{settled, sorted};
 use nearside_map::{
     BuildError, Compute, Equivalent, HashMap, HashSet, OccupiedError, Operation, Placement,
     TryReserveError, Word, WordMap,
 };
+use nearside_testkit::Census;
 
 #[test]
 fn the_view_returns_what_papayas_does() {
@@ -76,12 +77,12 @@ fn a_ref_outlives_every_write_to_its_key_and_holds_nothing_else() {
     (0..5000).for_each(|key| _ = map.insert(key, census.value(key)));
     map.clear();
     map.shrink_to_fit();
-    assert_eq!(census.settled(), 3);
+    assert_eq!(settled(&census), 3);
     assert_eq!(
         [first, second, also_second, third].map(|it| it.get()),
         [1, 2, 2, 3]
     );
-    assert_eq!(census.settled(), 0);
+    assert_eq!(settled(&census), 0);
 }
 
 #[test]

@@ -4,8 +4,9 @@ mod common;
 
 use std::collections::HashMap as StdMap;
 
-use common::{CONSTANT, Census, FIVE_HASHES, HashWith, IDENTITY, sorted};
+use common::{CONSTANT, FIVE_HASHES, HashWith, IDENTITY, settled, sorted};
 use nearside_map::{Compute, HashMap, Operation, WordMap};
+use nearside_testkit::Census;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -101,7 +102,7 @@ fn apply_to_std(map: &mut StdMap<u64, u64>, step: &Step) -> Option<u64> {
 }
 
 fn apply_to_map(
-    map: &HashMap<u64, common::Counted, HashWith>,
+    map: &HashMap<u64, nearside_testkit::Counted, HashWith>,
     census: &Census,
     step: &Step,
 ) -> Option<u64> {
@@ -141,7 +142,7 @@ fn apply_to_map(
         Step::Shrink => map.shrink_to_fit(),
         _ => {}
     }
-    value.map(common::Counted::get)
+    value.map(nearside_testkit::Counted::get)
 }
 
 fn apply_to_words(map: &WordMap<u64, u64, HashWith>, step: &Step) -> Option<u64> {
@@ -197,11 +198,11 @@ proptest! {
 
         let keys = Vec::from_iter((0..50).chain([RESERVED_KEY]).chain(expected.keys().copied()));
         let values = || keys.iter().map(|key| expected.get(key).copied());
-        prop_assert!(map.pin().get_many(&keys).map(|it| it.map(common::Counted::get)).eq(values()));
+        prop_assert!(map.pin().get_many(&keys).map(|it| it.map(nearside_testkit::Counted::get)).eq(values()));
         prop_assert!(words.get_many(keys.iter().copied()).eq(values()));
 
-        prop_assert_eq!(census.settled(), expected.len() as isize);
+        prop_assert_eq!(settled(&census), expected.len());
         drop(map);
-        prop_assert_eq!(census.settled(), 0);
+        prop_assert_eq!(settled(&census), 0);
     }
 }

@@ -5,7 +5,7 @@ mod common;
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 
-use common::{CONSTANT, HashWith, IDENTITY};
+use common::{CONSTANT, HashWith, IDENTITY, sorted};
 use nearside_map::raw::spread;
 use nearside_map::{HashMap, WordMap};
 
@@ -104,6 +104,74 @@ fn a_key_that_comes_and_goes_causes_no_rebuild() {
         assert!(map.insert(Watched(2), ()).is_none() && map.remove(&Watched(2)).is_some());
     }
     assert_eq!(HASHES.get(), 2000);
+}
+
+#[test]
+fn fresh_keys_passing_through_cause_no_rebuild() {
+    const RESIDENTS: u64 = 2000;
+    const PASSING: u64 = 50_000;
+    let counting = HashWith(|key| {
+        HASHES.set(HASHES.get() + 1);
+        key
+    });
+    let (map, words) = (
+        HashMap::with_hasher(counting),
+        WordMap::with_hasher(counting),
+    );
+    let hashes_for = |pass: &dyn Fn(u64)| {
+        (0..PASSING).for_each(pass);
+        HASHES.set(0);
+        (PASSING..2 * PASSING).for_each(pass);
+        HASHES.get()
+    };
+    let pass = |key| _ = (map.insert(key + RESIDENTS, key), map.remove(&key));
+    assert_eq!(hashes_for(&pass), 2 * PASSING);
+
+    let hashes = hashes_for(&|key| _ = (words.insert(key + RESIDENTS, key), words.remove(key)));
+    #[cfg(all(target_arch = "x86_64", not(any(nearside_sanitize, nearside_portable))))]
+    if is_x86_feature_detected!("avx") {
+        assert_eq!(hashes, 2 * PASSING);
+    }
+    // Without wide atomics, a rebuild leaves room for more keys than it moves.
+    assert!(hashes < 4 * PASSING, "{hashes}");
+}
+
+#[test]
+fn a_shrunken_map_is_as_small_as_a_new_one() {
+    for (peak, left) in [(60_000, 0), (60_000, 10), (60_000, 3000), (1000, 10)] {
+        let (map, words) = (
+            HashMap::with_hasher(IDENTITY),
+            WordMap::with_hasher(IDENTITY),
+        );
+        let (new, new_words) = (
+            HashMap::with_hasher(IDENTITY),
+            WordMap::with_hasher(IDENTITY),
+        );
+        (0..left.max(1))
+            .for_each(|key: u64| _ = (new.insert(key, key), new_words.insert(key, key)));
+        // A second round shows that it grows and shrinks again.
+        for _ in 0..2 {
+            (0..peak).for_each(|key| _ = (map.insert(key, key), words.insert(key, key)));
+            map.retain(|&key, _| key < left);
+            words.retain(|key, _| key < left);
+            map.shrink_to_fit();
+            words.shrink_to_fit();
+            assert!(
+                map.allocated_bytes() <= 2 * new.allocated_bytes(),
+                "{peak}, {left}"
+            );
+            assert!(
+                words.allocated_bytes() <= 2 * new_words.allocated_bytes(),
+                "{peak}, {left}"
+            );
+            assert!(
+                sorted(map.iter().map(|entry| entry.0))
+                    .into_iter()
+                    .eq(0..left)
+            );
+            assert!((0..left).all(|key| map.contains_key(&key) && words.get(key) == Some(key)));
+        }
+    }
 }
 
 #[test]

@@ -4,8 +4,9 @@ mod common;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use common::{Census, FIVE_HASHES, IDENTITY, on_threads, sorted};
+use common::{FIVE_HASHES, IDENTITY, on_threads, settled, sorted};
 use nearside_map::{HashMap, WordMap};
+use nearside_testkit::Census;
 
 const THREADS: u64 = 4;
 
@@ -36,7 +37,7 @@ fn one_of_the_threads_that_insert_or_remove_a_key_wins() {
             assert_eq!([map.len(), words.len()], [keys as usize; 2]);
             assert_eq!(wins(&|key| map.remove(&key).is_some()), each_once);
             assert_eq!(wins(&|key| words.remove(key).is_some()), each_once);
-            assert_eq!((map.len(), words.len(), census.settled()), (0, 0, 0));
+            assert_eq!((map.len(), words.len(), settled(&census)), (0, 0, 0));
         }
     }
 }
@@ -111,7 +112,7 @@ fn no_update_is_lost_and_no_reader_goes_back() {
     let total = (THREADS - 1) * ROUNDS;
     assert!((0..KEYS).all(|key| map.get(&key).unwrap().get() == total));
     assert!((0..KEYS).all(|key| words.get(key) == Some(ONE.wrapping_mul(total))));
-    assert_eq!(census.settled(), KEYS as isize);
+    assert_eq!(settled(&census), KEYS as usize);
 }
 
 #[test]
@@ -165,6 +166,65 @@ fn an_iterator_survives_the_splitting_of_every_shard() {
                 .eq(0..5000)
         );
     }
+}
+
+#[test]
+fn an_iterator_survives_splits_and_merges_at_any_step() {
+    for (hasher, keys, passing) in [(IDENTITY, 1200u64, 8000), (FIVE_HASHES, 60, 200)] {
+        let (map, words) = (HashMap::with_hasher(hasher), WordMap::with_hasher(hasher));
+        let grow = |to| (0..to).for_each(|key| _ = (map.insert(key, ()), words.insert(key, ())));
+        let shrink = || {
+            (keys..passing).for_each(|key| _ = (map.remove(&key), words.remove(key)));
+            map.shrink_to_fit();
+            words.shrink_to_fit();
+        };
+        grow(passing);
+        let view = map.pin();
+        let mut walks: [(Box<dyn Iterator<Item = u64>>, Vec<u64>); 3] = [
+            (Box::new(view.keys().copied()), Vec::new()),
+            (Box::new(map.iter().map(|entry| entry.0)), Vec::new()),
+            (Box::new(words.iter().map(|entry| entry.0)), Vec::new()),
+        ];
+        for round in 0..10 {
+            for (walk, seen) in &mut walks {
+                seen.extend(walk.filter(|&key| key < keys).take(keys as usize / 9 + 1));
+            }
+            if round % 2 == 0 {
+                shrink()
+            } else {
+                grow(passing)
+            }
+        }
+        for (_, seen) in walks {
+            assert!(sorted(seen).into_iter().eq(0..keys));
+        }
+    }
+}
+
+#[test]
+fn words_that_share_slots_never_get_each_others_values() {
+    let words = WordMap::with_hasher(FIVE_HASHES);
+    let balances = on_threads(THREADS, |thread| {
+        let (mut rng, mut balance) = (fastrand::Rng::with_seed(thread), [0i64; 20]);
+        for _ in 0..30_000 {
+            // Every key starts at 0, so only the key tells two slots' contents apart.
+            let key = rng.u64(..20);
+            let is_own = |value: &u64| assert!([0, key + 1].contains(value));
+            balance[key as usize] += match rng.u8(..3) {
+                0 => i64::from(words.insert(key, 0).inspect(is_own).is_none()),
+                1 => -i64::from(words.remove(key).inspect(is_own).is_some()),
+                _ => words
+                    .update(key, |_| key + 1)
+                    .and(words.get(key))
+                    .inspect(is_own)
+                    .map_or(0, |_| 0),
+            };
+        }
+        balance
+    });
+    let copies = |key: u64| balances.iter().map(|it| it[key as usize]).sum::<i64>();
+    assert!((0..20).all(|key| copies(key) == i64::from(words.contains_key(key))));
+    assert_eq!(words.iter().count(), words.len());
 }
 
 #[test]

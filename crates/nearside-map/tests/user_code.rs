@@ -9,8 +9,9 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use common::{Census, Counted, FIVE_HASHES, HashWith, IDENTITY, sorted};
+use common::{FIVE_HASHES, HashWith, IDENTITY, settled, sorted};
 use nearside_map::{HashMap, WordMap};
+use nearside_testkit::{Census, Counted};
 
 thread_local! {
     /// How many more calls into user code this thread makes before `ACTION` runs.
@@ -130,7 +131,7 @@ impl Maps {
         );
         assert_eq!(sorted(&self.words), expected);
         assert_eq!([self.map.len(), self.words.len()], [KEYS as usize; 2]);
-        assert_eq!(self.census.settled(), KEYS as isize);
+        assert_eq!(settled(&self.census), KEYS as usize);
     }
 }
 
@@ -203,7 +204,7 @@ fn dropping_the_map_drops_every_value_though_one_panics() {
         .collect();
     arm(1500, quiet_panic);
     assert!(catch_unwind(AssertUnwindSafe(|| drop(map))).is_err());
-    assert_eq!(census.settled(), 0);
+    assert_eq!(settled(&census), 0);
 }
 
 #[test]
@@ -217,12 +218,9 @@ fn a_hash_that_lies_loses_no_value() {
         map.remove(&(key % 50));
     }
     map.shrink_to_fit();
-    assert_eq!(
-        [census.settled() as usize, map.iter().count()],
-        [map.len(); 2]
-    );
+    assert_eq!([settled(&census), map.iter().count()], [map.len(); 2]);
     drop(map);
-    assert_eq!(census.settled(), 0);
+    assert_eq!(settled(&census), 0);
 }
 
 #[test]
@@ -242,7 +240,7 @@ fn a_removed_entry_outlives_other_maps_and_a_reused_heap() {
     });
     assert_eq!(removed.get(), 1);
     drop(view);
-    assert_eq!(census.settled(), 0);
+    assert_eq!(settled(&census), 0);
 }
 
 #[test]
@@ -261,5 +259,5 @@ fn a_refused_value_is_dropped_though_its_keys_drop_panics() {
     arm(0, quiet_panic);
     let refuse = || drop(map.pin().try_insert(Dropping, census.value(2)));
     assert!(catch_unwind(AssertUnwindSafe(refuse)).is_err());
-    assert_eq!(census.settled(), 1);
+    assert_eq!(settled(&census), 1);
 }

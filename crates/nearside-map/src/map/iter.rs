@@ -1,108 +1,61 @@
 //! The map's iterators.
 
+use std::hash::{BuildHasher, Hash};
 use std::iter::FusedIterator;
-use std::{fmt, vec};
+use std::marker::PhantomData;
+use std::vec;
 
-use nearside_rcu::{Ref, pin};
+use nearside_rcu::Ref;
 
-use super::HashMap;
-use super::view::parts;
-use crate::shards::Cursor;
-use crate::table::{self, RawTable};
+use super::base::HashMap;
+use crate::hash::RandomState;
+use crate::pipeline::{self, Lookup, Pipeline};
+use crate::shield::Viewed;
+use crate::table::{self, Access, Walk};
+use crate::{Equivalent, shell};
 
-/// The entries of a pinned map. See [`HashMapRef::iter`](super::HashMapRef::iter).
+/// The entries of a map under a guard. See [`HashMapRef::iter`](crate::HashMapRef::iter).
 pub struct Iter<'g, K, V>(pub(super) table::Iter<'g, (K, V)>);
 
-/// The keys of a pinned map.
+/// The keys of a map under a guard.
 pub struct Keys<'g, K, V>(pub(super) Iter<'g, K, V>);
 
-/// The values of a pinned map.
+/// The values of a map under a guard.
 pub struct Values<'g, K, V>(pub(super) Iter<'g, K, V>);
 
-macro_rules! borrowing_iterator {
-    ($name:ident yields $item:ty, by $part:expr, shown if $($shown:ident),*) => {
-        impl<'g, K, V> Iterator for $name<'g, K, V> {
-            type Item = $item;
-
-            #[inline]
-            fn next(&mut self) -> Option<$item> {
-                self.0.next().map($part)
-            }
-        }
-
-        impl<K, V> FusedIterator for $name<'_, K, V> {}
-
-        impl<K, V> Clone for $name<'_, K, V> {
-            fn clone(&self) -> Self {
-                Self(self.0.clone())
-            }
-        }
-
-        impl<K, V> fmt::Debug for $name<'_, K, V> where $($shown: fmt::Debug),* {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_list().entries(self.clone()).finish()
-            }
-        }
-    };
-}
-
-borrowing_iterator!(Iter yields (&'g K, &'g V), by parts, shown if K, V);
-borrowing_iterator!(Keys yields &'g K, by |(key, _)| key, shown if K);
-borrowing_iterator!(Values yields &'g V, by |(_, value)| value, shown if V);
+shell::lending_iterator!(Iter<K, V> showing [K, V], |it| -> (&'g K, &'g V) {
+    it.0.next().map(|(key, value)| (key, value))
+});
+shell::lending_iterator!(Keys < K, V > showing[K], |it| -> &'g K {
+    Some(it.0.next()?.0)
+});
+shell::lending_iterator!(Values < K, V > showing[V], |it| -> &'g V {
+    Some(it.0.next()?.1)
+});
 
 /// The entries of a map, each in a [`Ref`]. See [`HashMap::iter`].
-pub struct Refs<'map, K, V> {
-    table: &'map RawTable<(K, V)>,
-    cursor: Cursor,
-    /// What is left of the last shard.
-    held: Vec<Ref<'map, (K, V)>>,
+pub struct Refs<'map, K, V, S = RandomState> {
+    map: &'map HashMap<K, V, S>,
+    walk: Walk<'map, (K, V)>,
 }
 
-impl<'map, K, V> Refs<'map, K, V> {
-    pub(super) fn new(table: &'map RawTable<(K, V)>) -> Self {
-        Self {
-            table,
-            cursor: Cursor::START,
-            held: Vec::new(),
-        }
-    }
-}
-
-impl<'map, K, V> Iterator for Refs<'map, K, V> {
-    type Item = Ref<'map, (K, V)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        while self.held.is_empty() {
-            let guard = pin();
-            let entries = self.table.next_shard(&mut self.cursor, &guard)?;
-            // SAFETY: the table has just lent them under this guard.
-            self.held
-                .extend(entries.map(|entry| unsafe { self.table.hold(entry, &guard) }));
-        }
-        self.held.pop()
-    }
-}
-
-impl<K, V> FusedIterator for Refs<'_, K, V> {}
-
-impl<K, V> fmt::Debug for Refs<'_, K, V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Refs").finish_non_exhaustive()
-    }
-}
+shell::iterator!(Refs<'map, K, V, S> where [], |it| -> Ref<'map, (K, V)> {
+    Some(it.walk.next(&|entry| it.map.hash_stored(&entry.0))?.0)
+});
 
 impl<'map, K, V, S> IntoIterator for &'map HashMap<K, V, S> {
     type Item = Ref<'map, (K, V)>;
-    type IntoIter = Refs<'map, K, V>;
+    type IntoIter = Refs<'map, K, V, S>;
 
-    fn into_iter(self) -> Refs<'map, K, V> {
-        self.iter()
+    fn into_iter(self) -> Self::IntoIter {
+        let walk = Walk::new(&self.table);
+        Refs { map: self, walk }
     }
 }
 
 /// The entries of a map that has been consumed.
 #[derive(Debug)]
-pub struct IntoIter<K, V>(vec::IntoIter<(K, V)>);
+pub struct IntoIter<K, V>(pub(crate) vec::IntoIter<(K, V)>);
 
 impl<K, V> Iterator for IntoIter<K, V> {
     type Item = (K, V);
@@ -124,7 +77,52 @@ impl<K, V, S> IntoIterator for HashMap<K, V, S> {
     type Item = (K, V);
     type IntoIter = IntoIter<K, V>;
 
-    fn into_iter(self) -> IntoIter<K, V> {
-        IntoIter(self.table.into_vec().into_iter())
+    fn into_iter(mut self) -> IntoIter<K, V> {
+        let mut entries = Vec::with_capacity(self.len());
+        self.table.drain(|entry| entries.push(entry.into_inner()));
+        IntoIter(entries.into_iter())
+    }
+}
+
+/// The values for several keys. See [`HashMapRef::get_many`](crate::HashMapRef::get_many).
+pub struct GetMany<'g, 'k, K, V, S: BuildHasher, Q: Equivalent<K> + Hash + ?Sized, I>(
+    pub(super) Pipeline<Lookups<'g, 'k, K, V, S, Q>, I>,
+);
+
+pipeline::iterator!(
+    ['g, 'k, K, V, S: BuildHasher, Q: Equivalent<K> + Hash + ?Sized, I: Iterator<Item = &'k Q>]
+    GetMany<'g, 'k, K, V, S, Q, I>, Option<&'g V>
+);
+
+pub(super) struct Lookups<'g, 'k, K, V, S, Q: ?Sized> {
+    pub(super) map: &'g HashMap<K, V, S>,
+    pub(super) access: Access<'g, (K, V), Viewed<'g>>,
+    pub(super) keys: PhantomData<&'k Q>,
+}
+
+impl<'g, 'k, K, V, S, Q> Lookup for Lookups<'g, 'k, K, V, S, Q>
+where
+    S: BuildHasher,
+    Q: Equivalent<K> + Hash + ?Sized,
+{
+    type Key = &'k Q;
+    type Prepared = &'k Q;
+    type Answer = Option<&'g V>;
+
+    #[inline(always)]
+    fn start(&self, key: &'k Q) -> (&'k Q, u64) {
+        let hash = self.map.hash(key);
+        self.access.prefetch_bucket(hash);
+        (key, hash)
+    }
+
+    #[inline(always)]
+    fn advance(&self, hash: u64) {
+        self.access.prefetch_entry(hash);
+    }
+
+    #[inline(always)]
+    fn finish(&self, key: &Q, hash: u64) -> Option<&'g V> {
+        Some(&self.access.find(hash, |entry| key.equivalent(&entry.0))?.1)
     }
 }

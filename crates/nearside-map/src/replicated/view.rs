@@ -1,14 +1,18 @@
-//! The pinned view, which reads one replica and writes all.
+//! The view, which reads one replica and writes all.
 
+use std::cell::Cell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
-use nearside_rcu::{Guard, pin};
-
-use super::tables::{Choice, Local};
-use super::write::{Expect, Outcome, Refused};
-use super::{Iter, ReplicatedMap};
-use crate::{Equivalent, OccupiedError, RandomState};
+use super::base::{Kind, ReplicatedMap, either};
+use super::iter::{Iter, Keys, Values, Walker};
+use super::lock::Copied;
+use super::replicas::{Local, Replica, Replicas};
+use crate::Equivalent;
+use crate::guard::LocalGuard;
+use crate::hash::RandomState;
+use crate::map::OccupiedError;
+use crate::shield::Viewed;
 
 /// A [`ReplicatedMap`] under an open guard, with methods like those of
 /// [`HashMapRef`](crate::HashMapRef).
@@ -23,21 +27,39 @@ use crate::{Equivalent, OccupiedError, RandomState};
 /// assert_eq!(view.remove(&23), Some(&"int4"));
 /// ```
 pub struct ReplicatedMapRef<'map, K, V, S = RandomState> {
-    pub(super) map: &'map ReplicatedMap<K, V, S>,
-    pub(super) choice: Choice<'map, (K, V)>,
-    pub(super) guard: Guard,
+    map: &'map ReplicatedMap<K, V, S>,
+    /// The replica that it keeps to, once it has used one.
+    choice: Cell<Option<&'map Replica<K, V>>>,
+    guard: LocalGuard<'map>,
+}
+
+fn parts<K, V>(copy: &Copied<(K, V)>) -> (&K, &V) {
+    (&copy.entry().0, &copy.entry().1)
+}
+
+fn value_of<K, V>(copy: &Copied<(K, V)>) -> &V {
+    &copy.entry().1
+}
+
+impl<K, V, S> ReplicatedMap<K, V, S> {
+    /// Opens a guard, and returns a view of the nearest replica under it.
+    #[inline(always)]
+    pub fn pin(&self) -> ReplicatedMapRef<'_, K, V, S> {
+        let domain = either!(self, |one| one.table().domain(), |many| many.domain());
+        ReplicatedMapRef {
+            map: self,
+            choice: Cell::new(None),
+            guard: LocalGuard::new(domain),
+        }
+    }
 }
 
 impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
     #[inline(always)]
-    pub(super) fn new(map: &'map ReplicatedMap<K, V, S>) -> Self {
-        let (choice, guard) = (Choice::new(None), pin());
-        Self { map, choice, guard }
-    }
-
-    #[inline(always)]
-    pub(super) fn local(&self) -> Local<'map, (K, V)> {
-        self.map.tables.chosen(&self.choice)
+    fn local(&self, replicas: &'map Replicas<K, V, S>) -> Local<'_, K, V, S, Viewed<'_>> {
+        let table = self.choice.get().unwrap_or_else(|| replicas.tables.local());
+        self.choice.set(Some(table));
+        replicas.through(table.under(&self.guard))
     }
 
     /// The map.
@@ -47,7 +69,7 @@ impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
 
     /// The number of keys. It is exact when no write is under way.
     pub fn len(&self) -> usize {
-        self.local().len()
+        self.map.len()
     }
 
     /// Whether [`len`](Self::len) is 0.
@@ -58,19 +80,23 @@ impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
     /// The entries, in no particular order.
     ///
     /// Each key that is present throughout comes exactly once, with a value that it had during
-    /// the iteration. Other keys may or may not come.
+    /// the iteration. Other keys may come any number of times.
     pub fn iter(&self) -> Iter<'_, K, V> {
-        Iter::new(self.local(), &self.guard)
+        Iter(either!(
+            self.map,
+            |one| Walker::One(one.guarded().iter(&self.guard)),
+            |many| Walker::Many(self.local(many).access.iter()),
+        ))
     }
 
     /// The keys, as [`iter`](Self::iter) finds them.
-    pub fn keys(&self) -> impl Iterator<Item = &K> {
-        self.iter().map(|(key, _)| key)
+    pub fn keys(&self) -> Keys<'_, K, V> {
+        Keys(self.iter())
     }
 
     /// The values, as [`iter`](Self::iter) finds them.
-    pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.iter().map(|(_, value)| value)
+    pub fn values(&self) -> Values<'_, K, V> {
+        Values(self.iter())
     }
 }
 
@@ -80,23 +106,20 @@ where
     V: Send + Sync + 'static,
     S: BuildHasher,
 {
-    #[inline(always)]
-    pub(super) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<&(K, V)> {
-        self.local()
-            .find(hash, |entry| key.equivalent(&entry.0), &self.guard)
-    }
-
     /// The value for `key`.
     #[inline(always)]
     pub fn get<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> Option<&V> {
-        self.get_key_value(key).map(|(_, value)| value)
+        Some(self.get_key_value(key)?.1)
     }
 
     /// The stored key and the value for `key`.
     #[inline(always)]
     pub fn get_key_value<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> Option<(&K, &V)> {
-        let (key, value) = self.find(self.map.hash(key), key)?;
-        Some((key, value))
+        either!(
+            self.map,
+            |one| one.guarded().get_key_value(key, &self.guard),
+            |many| self.local(many).get(key).map(parts),
+        )
     }
 
     /// Whether `key` is present.
@@ -107,7 +130,7 @@ where
 
     /// Removes `key` from every replica, and returns its value.
     pub fn remove<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> Option<&V> {
-        self.remove_entry(key).map(|(_, value)| value)
+        Some(self.remove_entry(key)?.1)
     }
 
     /// Removes `key` from every replica, and returns the stored key and its value.
@@ -123,29 +146,16 @@ where
     pub fn remove_if<Q: Equivalent<K> + Hash + ?Sized>(
         &self,
         key: &Q,
-        mut should_remove: impl FnMut(&K, &V) -> bool,
+        should_remove: impl FnMut(&K, &V) -> bool,
     ) -> Result<Option<(&K, &V)>, (&K, &V)> {
-        match self.take_if(key, |(key, value)| should_remove(key, value)) {
-            Ok(removed) => Ok(removed.map(|(key, value)| (key, value))),
-            Err((key, value)) => Err((key, value)),
-        }
-    }
-
-    pub(super) fn take_if<Q: Equivalent<K> + Hash + ?Sized>(
-        &self,
-        key: &Q,
-        mut should_remove: impl FnMut(&(K, V)) -> bool,
-    ) -> Result<Option<&(K, V)>, &(K, V)> {
-        let hash = self.map.hash(key);
-        let mut seen = self.find(hash, key);
-        while let Some(entry) = seen.filter(|entry| should_remove(entry)) {
-            match self.take(hash, key, entry) {
-                Ok(()) => return Ok(Some(entry)),
-                Err(found) => seen = found,
+        either!(
+            self.map,
+            |one| one.guarded().remove_if(key, should_remove, &self.guard),
+            |many| {
+                let removed = self.local(many).remove_if(key, should_remove);
+                removed.map(|it| it.map(parts)).map_err(parts)
             }
-        }
-        self.leave_unchanged(hash);
-        seen.map_or(Ok(None), Err)
+        )
     }
 
     /// See [`ReplicatedMap::retain`].
@@ -156,6 +166,12 @@ where
     /// See [`ReplicatedMap::clear`].
     pub fn clear(&self) {
         self.map.clear();
+    }
+
+    /// See [`ReplicatedMap::reserve`].
+    #[track_caller]
+    pub fn reserve(&self, additional: usize) {
+        self.map.reserve(additional);
     }
 }
 
@@ -169,39 +185,32 @@ where
     /// stored key is replaced too.
     #[inline(always)]
     pub fn insert(&self, key: K, value: V) -> Option<&V> {
-        self.replace(key, value).map(|(_, value)| value)
-    }
-
-    #[inline(always)]
-    pub(super) fn replace(&self, key: K, value: V) -> Option<&(K, V)> {
-        match self.put(self.map.hash(&key), (key, value), Expect::Anything) {
-            Ok(stored) => stored.old,
-            Err(_) => unreachable!("the write has no condition"),
-        }
+        either!(
+            self.map,
+            |one| one.guarded().insert(key, value, &self.guard),
+            |many| self.local(many).insert(key, value).map(value_of),
+        )
     }
 
     /// Stores `value` for `key` if the key is absent, and returns it.
     ///
     /// # Errors
-    /// If the key is present. The error has its value, and gives `value` back.
+    /// Gives the value back, with the current one, if the key is present.
     pub fn try_insert(&self, key: K, value: V) -> Result<&V, OccupiedError<'_, V>> {
-        match self.insert_if_absent(key, value) {
-            Ok(stored) => Ok(&stored.new.1),
-            Err(Refused { found, entry }) => Err(OccupiedError {
-                current: &found.expect("it was not absent").1,
-                not_inserted: entry.1,
-            }),
-        }
-    }
-
-    pub(super) fn insert_if_absent(&self, key: K, value: V) -> Outcome<'_, (K, V)> {
-        let hash = self.map.hash(&key);
-        let (found, entry) = (self.find(hash, &key), (key, value));
-        if found.is_none() {
-            return self.put(hash, entry, Expect::Just(None));
-        }
-        self.leave_unchanged(hash);
-        Err(Refused { found, entry })
+        either!(
+            self.map,
+            |one| one.guarded().try_insert(key, value, &self.guard),
+            |many| {
+                let refuse = |(current, not_inserted)| OccupiedError {
+                    current: value_of(current),
+                    not_inserted,
+                };
+                self.local(many)
+                    .try_insert(key, value)
+                    .map(value_of)
+                    .map_err(refuse)
+            }
+        )
     }
 
     /// The value for `key`, which is `value` if the key was absent. A hit is only a read.
@@ -215,48 +224,32 @@ where
     #[inline]
     pub fn get_or_insert_with(&self, key: K, make: impl FnOnce() -> V) -> &V {
         self.get(&key).unwrap_or_else(|| {
-            self.try_insert(key, make())
-                .unwrap_or_else(|occupied| occupied.current)
+            (self.try_insert(key, make())).unwrap_or_else(|occupied| occupied.current)
         })
     }
 
     /// Replaces the value for `key`, if it is present, by `update(&value)`, atomically, and
-    /// returns the new value. `update` runs again if another write of that key comes first.
+    /// returns the new value. `update` runs again if another write to the key comes first.
     pub fn update(&self, key: K, update: impl Fn(&V) -> V) -> Option<&V> {
-        let (_, value) = self.change(key, update, None)?;
-        Some(value)
+        either!(
+            self.map,
+            |one| one.guarded().update(key, update, &self.guard),
+            |many| self.local(many).update(key, update, None).map(value_of),
+        )
     }
 
     /// Like [`update`](Self::update), but stores `value` if the key is absent.
     pub fn update_or_insert(&self, key: K, update: impl Fn(&V) -> V, value: V) -> &V {
-        let stored = self.change(key, update, Some(value));
-        &stored.expect("there is a value either way").1
-    }
-
-    /// Stores what `update` makes of the current value or, if there is none, any `default`.
-    /// Returns the new entry.
-    pub(super) fn change(
-        &self,
-        mut key: K,
-        update: impl Fn(&V) -> V,
-        mut default: Option<V>,
-    ) -> Option<&(K, V)> {
-        let hash = self.map.hash(&key);
-        let mut seen = self.find(hash, &key);
-        while let Some(value) = seen.map(|(_, old)| update(old)).or_else(|| default.take()) {
-            match self.put(hash, (key, value), Expect::Just(seen)) {
-                Ok(stored) => return Some(stored.new),
-                Err(Refused { found, entry }) => {
-                    if seen.is_none() {
-                        // The key may be absent again by the next attempt.
-                        default = Some(entry.1);
-                    }
-                    (seen, key) = (found, entry.0);
-                }
+        either!(
+            self.map,
+            |one| one
+                .guarded()
+                .update_or_insert(key, update, value, &self.guard),
+            |many| {
+                let stored = self.local(many).update(key, update, Some(value));
+                value_of(stored.expect("there is a value either way"))
             }
-        }
-        self.leave_unchanged(hash);
-        None
+        )
     }
 }
 

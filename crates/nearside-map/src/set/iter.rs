@@ -1,40 +1,30 @@
 //! The set's iterators.
 
-use std::fmt;
 use std::iter::FusedIterator;
 
-use super::HashSet;
-use crate::map;
+use nearside_rcu::Ref;
 
-/// The keys of a pinned set. See [`HashSetRef::iter`](super::HashSetRef::iter).
+use crate::hash::RandomState;
+use crate::{map, shell};
+
+#[inline]
+pub(super) fn key_of<K>(entry: Ref<'_, (K, ())>) -> Ref<'_, K> {
+    Ref::map(entry, |entry| &entry.0)
+}
+
+/// The keys of a set under a guard. See [`HashSetRef::iter`](crate::HashSetRef::iter).
 pub struct Iter<'g, K>(pub(super) map::Keys<'g, K, ()>);
 
-impl<'g, K> Iterator for Iter<'g, K> {
-    type Item = &'g K;
+shell::lending_iterator!(Iter<K> showing [K], |it| -> &'g K { it.0.next() });
 
-    #[inline]
-    fn next(&mut self) -> Option<&'g K> {
-        self.0.next()
-    }
-}
+/// The keys of a set, each in a [`Ref`]. See [`HashSet::iter`](crate::HashSet::iter).
+pub struct Refs<'set, K, S = RandomState>(pub(super) map::Refs<'set, K, (), S>);
 
-impl<K> FusedIterator for Iter<'_, K> {}
-
-impl<K> Clone for Iter<'_, K> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<K: fmt::Debug> fmt::Debug for Iter<'_, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+shell::iterator!(Refs<'set, K, S> where [], |it| -> Ref<'set, K> { it.0.next().map(key_of) });
 
 /// The keys of a set that has been consumed.
 #[derive(Debug)]
-pub struct IntoIter<K>(map::IntoIter<K, ()>);
+pub struct IntoIter<K>(pub(super) map::IntoIter<K, ()>);
 
 impl<K> Iterator for IntoIter<K> {
     type Item = K;
@@ -51,12 +41,3 @@ impl<K> Iterator for IntoIter<K> {
 impl<K> ExactSizeIterator for IntoIter<K> {}
 
 impl<K> FusedIterator for IntoIter<K> {}
-
-impl<K, S> IntoIterator for HashSet<K, S> {
-    type Item = K;
-    type IntoIter = IntoIter<K>;
-
-    fn into_iter(self) -> IntoIter<K> {
-        IntoIter(self.map.into_iter())
-    }
-}

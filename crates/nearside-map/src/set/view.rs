@@ -1,82 +1,109 @@
-//! The pinned view.
+//! The calls under a guard, in the same two forms as the map's.
 
-use std::fmt;
 use std::hash::{BuildHasher, Hash};
+use std::{fmt, ptr};
 
-use super::{HashSet, Iter};
-use crate::{Equivalent, HashMapRef, RandomState};
+use super::base::HashSet as Set;
+use super::iter::Iter;
+use crate::guard::{Guard, LocalGuard};
+use crate::hash::RandomState;
+use crate::{Equivalent, shell};
 
-/// A [`HashSet`] under an open guard. See [`HashMapRef`].
-pub struct HashSetRef<'set, K, S = RandomState> {
-    pub(super) set: &'set HashSet<K, S>,
-    pub(crate) view: HashMapRef<'set, K, (), S>,
+/// A [`HashSet`](crate::HashSet) under an open guard. See [`HashMapRef`](crate::HashMapRef).
+pub struct HashSetRef<'set, K, S = RandomState, G = LocalGuard<'set>> {
+    pub(crate) source: &'set Set<K, S>,
+    pub(crate) guard: G,
 }
 
-impl<'set, K, S> HashSetRef<'set, K, S> {
+/// A [`HashSet`](crate::HashSet) whose methods take a guard, as papaya's do.
+///
+/// Each of them panics if it is given another set's guard.
+#[repr(transparent)]
+pub struct HashSet<K, S = RandomState>(pub(crate) Set<K, S>);
+
+impl<K, S> Set<K, S> {
+    /// The same set, with methods that take a guard.
+    #[inline(always)]
+    pub fn guarded(&self) -> &HashSet<K, S> {
+        // SAFETY: the one is a transparent wrapper of the other.
+        unsafe { &*ptr::from_ref(self).cast() }
+    }
+}
+
+shell::pinning!(Set<K> gives HashSetRef, |set| set);
+shell::pinning!(HashSet<K> gives HashSetRef, |set| &set.0);
+
+impl<'set, K, S, G> HashSetRef<'set, K, S, G> {
     /// The set.
-    pub fn set(&self) -> &'set HashSet<K, S> {
-        self.set
+    pub fn set(&self) -> &'set Set<K, S> {
+        self.source
     }
 
     /// The number of keys. It is exact when no write is under way.
     pub fn len(&self) -> usize {
-        self.set.len()
+        self.source.len()
     }
 
     /// Whether [`len`](Self::len) is 0.
     pub fn is_empty(&self) -> bool {
-        self.set.is_empty()
-    }
-
-    /// The keys. Each that is present throughout comes exactly once.
-    pub fn iter(&self) -> Iter<'_, K> {
-        Iter(self.view.keys())
+        self.source.is_empty()
     }
 }
 
-impl<K: Hash + Eq + Send + Sync + 'static, S: BuildHasher> HashSetRef<'_, K, S> {
+shell::under_guard! {
+    HashSet and HashSetRef<K> where [];
+
+    /// The keys. Each that is present throughout comes exactly once.
+    fn iter['g](set, guard) -> Iter<'g, K> {
+        Iter(set.map.guarded().keys(guard))
+    }
+}
+
+shell::under_guard! {
+    HashSet and HashSetRef<K> where [K: Hash + Eq + Send + Sync + 'static, S: BuildHasher];
+
     /// Whether `key` is present.
     #[inline]
-    pub fn contains<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> bool {
-        self.view.contains_key(key)
+    fn contains['g, Q: Equivalent<K> + Hash + ?Sized](set, guard, key: &Q) -> bool {
+        set.map.guarded().contains_key(key, guard)
     }
 
     /// The stored key that equals `key`.
     #[inline]
-    pub fn get<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> Option<&K> {
-        self.view.get_key_value(key).map(|(key, ())| key)
+    fn get['g, Q: Equivalent<K> + Hash + ?Sized](set, guard, key: &Q) -> Option<&'g K> {
+        Some(set.map.guarded().get_key_value(key, guard)?.0)
     }
 
     /// Adds `key`, and returns whether it was absent. If not, the stored key stays.
     #[inline]
-    pub fn insert(&self, key: K) -> bool {
-        self.view.try_insert(key, ()).is_ok()
+    fn insert['g](set, guard, key: K) -> bool {
+        set.map.guarded().try_insert(key, (), guard).is_ok()
     }
 
     /// Removes `key`, and returns whether it was present.
     #[inline]
-    pub fn remove<Q: Equivalent<K> + Hash + ?Sized>(&self, key: &Q) -> bool {
-        self.view.remove(key).is_some()
+    fn remove['g, Q: Equivalent<K> + Hash + ?Sized](set, guard, key: &Q) -> bool {
+        set.map.guarded().remove(key, guard).is_some()
     }
 
-    /// See [`HashSet::retain`].
-    pub fn retain<F: FnMut(&K) -> bool>(&self, keep: F) {
-        self.set.retain(keep);
+    /// See [`HashMap::retain`](crate::HashMap::retain).
+    fn retain['g, F: FnMut(&K) -> bool](set, guard, keep: F) -> () {
+        set.with_guard(guard).source.retain(keep);
     }
 
-    /// See [`HashSet::clear`].
-    pub fn clear(&self) {
-        self.set.clear();
+    /// See [`HashMap::clear`](crate::HashMap::clear).
+    fn clear['g](set, guard) -> () {
+        set.map.guarded().clear(guard);
     }
 
-    /// See [`HashSet::reserve`].
+    /// See [`HashMap::reserve`](crate::HashMap::reserve).
     #[track_caller]
-    pub fn reserve(&self, additional: usize) {
-        self.set.reserve(additional);
+    fn reserve['g](set, guard, additional: usize) -> () {
+        set.map.guarded().reserve(additional, guard);
     }
 }
 
-impl<'a, K, S> IntoIterator for &'a HashSetRef<'_, K, S> {
+impl<'a, K, S, G: Guard> IntoIterator for &'a HashSetRef<'_, K, S, G> {
     type Item = &'a K;
     type IntoIter = Iter<'a, K>;
 
@@ -85,7 +112,7 @@ impl<'a, K, S> IntoIterator for &'a HashSetRef<'_, K, S> {
     }
 }
 
-impl<K: fmt::Debug, S> fmt::Debug for HashSetRef<'_, K, S> {
+impl<K: fmt::Debug, S, G: Guard> fmt::Debug for HashSetRef<'_, K, S, G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self).finish()
     }

@@ -1,238 +1,211 @@
-//! A cache line of seven tags and seven pointers.
+//! A cache line of seven pointers and a control word: a tag for each, and the overflow count.
+//!
+//! | A slot's low bits | Its other bits | It is |
+//! |---|---|---|
+//! | 0 | An entry's address | Live |
+//! | `VACANT` | A tag | Free |
+//! | `VACANT`, `CLAIMED` | A tag and a nonce | Claimed |
+//!
+//! Any of those can also be `FROZEN`.
+//!
+//! # Invariants
+//! - Tag in step: the control word has a live slot's tag, and the one that a free slot names. The
+//!   thread that claims a slot then changes the tag, and until it has, nobody else touches the claim.
 
+use std::array;
+use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
-use std::{array, iter};
 
 use nearside_numa::raw::Home;
-use nearside_sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use nearside_sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::TryReserveError;
 use crate::hint::prefetch;
-use crate::shards::{Bucket, Shard};
+use crate::shards::{Bucket, Claims, Goal, Shard, State, slots_in};
 
 const SLOTS: usize = if cfg!(loom) { 2 } else { 7 };
 
-/// The low byte of a hash. A byte of 0 counts as 1, because 0 marks a slot that is not claimed.
-#[derive(Clone, Copy)]
-pub(super) struct Tag(u8);
+/// The low byte of a hash.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Tag(u8);
 
 impl Tag {
     #[inline(always)]
     pub(super) fn of(hash: u64) -> Self {
         Self(hash as u8)
     }
-
-    #[inline(always)]
-    fn byte(self) -> u8 {
-        self.0.max(1)
-    }
 }
 
-/// A bucket's tags, the first slot's in the lowest byte, and above them the seal.
-///
-/// Tags publish nothing: a slot is null until its pointer is stored. So they need no ordering.
+/// A bucket's tags, the first slot's in the lowest byte, and in the highest the overflow count.
 #[derive(Clone, Copy)]
-pub(super) struct Tags(u64);
+pub(super) struct Control(u64);
 
-/// No more slots may be claimed, because the shard is being rebuilt.
-const SEALED: u64 = 1 << 63;
+const COUNT_SHIFT: u32 = 56;
 
-impl Tags {
+impl Control {
     #[inline(always)]
-    pub(super) fn is_full(self) -> bool {
-        self.0 & (0xFF << (8 * (SLOTS - 1))) != 0
+    pub(super) fn overflow(self) -> u8 {
+        (self.0 >> COUNT_SHIFT) as u8
     }
 
-    #[inline(always)]
-    pub(super) fn is_sealed(self) -> bool {
-        self.0 & SEALED != 0
+    #[inline]
+    pub(super) fn tag(self, slot: usize) -> Tag {
+        Tag((self.0 >> (8 * slot)) as u8)
     }
 
+    /// One bit for each slot that has `tag`.
     #[inline(always)]
-    pub(super) fn claimed(self) -> usize {
-        (64 + 7 - (self.0 & !SEALED).leading_zeros() as usize) / 8
+    pub(super) fn matching(self, tag: Tag) -> u32 {
+        self.equal_bytes(tag) & ((1 << SLOTS) - 1)
     }
 
-    #[inline(always)]
-    fn with_next(self, tag: Tag) -> Self {
-        Self(self.0 | u64::from(tag.byte()) << (8 * self.claimed()))
-    }
-
-    /// The slots that have `tag`, in order. All are below `SLOTS`.
-    #[inline(always)]
-    pub(super) fn matching(self, tag: Tag) -> impl Iterator<Item = usize> {
-        let (mut bits, stride) = self.equal_bytes(tag);
-        iter::from_fn(move || {
-            let index = (bits != 0).then(|| bits.trailing_zeros() as usize / stride)?;
-            bits &= bits - 1;
-            Some(index)
-        })
-    }
-
-    /// One bit for each slot that has `tag`, and the distance between those bits.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn equal_bytes(self, tag: Tag) -> (u64, usize) {
+    fn equal_bytes(self, tag: Tag) -> u32 {
         use std::arch::x86_64::{
-            _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_max_epu8, _mm_movemask_epi8, _mm_set_epi64x,
-            _mm_set1_epi8,
+            _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_movemask_epi8, _mm_set1_epi8,
         };
-        // No byte is 0, and the eighth is not the seal either, so only claimed slots match.
-        const ONES: i64 = i64::from_le_bytes([1, 1, 1, 1, 1, 1, 1, 0x81]);
         // SAFETY: SSE2 is part of x86-64.
-        let equal = unsafe {
+        unsafe {
             let tags = _mm_cvtsi64_si128(self.0.cast_signed());
-            // This is `Tag::byte`. Integer registers are what limits how many lookups overlap.
-            let wanted = _mm_max_epu8(
-                _mm_set1_epi8(tag.0.cast_signed()),
-                _mm_set_epi64x(ONES, ONES),
-            );
-            _mm_movemask_epi8(_mm_cmpeq_epi8(tags, wanted))
-        };
-        (equal.cast_unsigned().into(), 1)
+            _mm_movemask_epi8(_mm_cmpeq_epi8(tags, _mm_set1_epi8(tag.0.cast_signed())))
+                .cast_unsigned()
+        }
     }
 
     #[cfg(not(target_arch = "x86_64"))]
     #[inline(always)]
-    fn equal_bytes(self, tag: Tag) -> (u64, usize) {
+    fn equal_bytes(self, tag: Tag) -> u32 {
         self.equal_bytes_portably(tag)
     }
 
-    /// The usual trick with a subtraction has false positives, which T1 cannot allow.
     #[cfg(any(test, not(target_arch = "x86_64")))]
     #[inline(always)]
-    fn equal_bytes_portably(self, tag: Tag) -> (u64, usize) {
+    fn equal_bytes_portably(self, tag: Tag) -> u32 {
         const LOW_SEVEN: u64 = u64::from_ne_bytes([0x7F; 8]);
-        let differences = self.0 ^ u64::from_ne_bytes([tag.byte(); 8]);
+        let differences = self.0 ^ u64::from_ne_bytes([tag.0; 8]);
         let zero = !(((differences & LOW_SEVEN) + LOW_SEVEN) | differences | LOW_SEVEN);
-        (zero & ((1 << (8 * SLOTS)) - 1), 8)
+        // Gathers the top bit of each byte.
+        ((zero >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32
     }
 }
 
+const VACANT: u64 = 1;
 /// The shard is being rebuilt, and the slot will not change again.
-const FROZEN: usize = 1;
-/// An entry with the same tag may come later in some probe (T2).
-const PASSED: usize = 2;
-/// The slot's entry has been removed.
-const EMPTIED: usize = 4;
+const FROZEN: u64 = 2;
+const CLAIMED: u64 = 4;
 /// Entries are aligned to leave room for those three.
-pub(super) const ENTRY_ALIGN: usize = 8;
+const FLAGS: u64 = 7;
+const TAG_SHIFT: u32 = 3;
+const NONCE_SHIFT: u32 = TAG_SHIFT + 8;
 
-/// The value of a slot: an entry or none, and flags.
-pub(super) struct Held<T>(*mut T);
+/// The contents of a slot.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Word(u64);
 
-impl<T> Clone for Held<T> {
-    fn clone(&self) -> Self {
-        *self
+impl Word {
+    #[inline(always)]
+    pub(super) fn live<T>(entry: NonNull<T>) -> Self {
+        Self(entry.as_ptr().expose_provenance() as u64)
     }
-}
-
-impl<T> Copy for Held<T> {}
-
-impl<T> Held<T> {
-    pub(super) const UNUSED: Self = Self(ptr::null_mut());
 
     #[inline(always)]
-    pub(super) fn entry(self) -> Option<NonNull<T>> {
-        NonNull::new(self.0.map_addr(|address| address & !(ENTRY_ALIGN - 1)))
+    pub(super) fn free(tag: Tag) -> Self {
+        Self(u64::from(tag.0) << TAG_SHIFT | VACANT)
+    }
+
+    /// The tag that a vacant slot names.
+    fn tag(self) -> Tag {
+        Tag((self.0 >> TAG_SHIFT) as u8)
     }
 
     #[inline(always)]
     pub(super) fn is_frozen(self) -> bool {
-        self.0.addr() & FROZEN != 0
+        self.0 & FROZEN != 0
     }
 
     #[inline(always)]
-    pub(super) fn is_passed(self) -> bool {
-        self.0.addr() & PASSED != 0
-    }
-
-    pub(super) fn passed(self) -> Self {
-        Self(self.0.map_addr(|address| address | PASSED))
+    pub(super) fn entry<T>(self) -> Option<NonNull<T>> {
+        Self(self.0 & !FROZEN).unfrozen_entry()
     }
 
     #[inline(always)]
-    pub(super) fn emptied(self) -> Self {
-        self.holding(ptr::without_provenance_mut(EMPTIED))
-    }
-
-    /// The slot with another entry, still passed if it was.
-    #[inline(always)]
-    pub(super) fn holding(self, entry: *mut T) -> Self {
-        Self(entry.map_addr(|address| address | self.0.addr() & PASSED))
+    pub(super) fn unfrozen_entry<T>(self) -> Option<NonNull<T>> {
+        let address = ptr::with_exposed_provenance_mut(self.0 as usize);
+        // SAFETY: a word without flags was made by `live`.
+        (self.0 & (VACANT | FROZEN) == 0).then(|| unsafe { NonNull::new_unchecked(address) })
     }
 }
 
-pub(super) struct Slot<T>(AtomicPtr<T>);
+pub(super) struct Slot(AtomicU64);
 
-impl<T> Slot<T> {
+impl Slot {
     #[inline(always)]
-    pub(super) fn load(&self) -> Held<T> {
-        // ORDERING: Acquire pairs with the Release in `exchange`: we see the entry's contents.
-        Held(self.0.load(Ordering::Acquire))
+    pub(super) fn load(&self) -> Word {
+        // ORDERING: Acquire pairs with the Release in `exchange`: we see the entry's contents, and
+        // a control word that is in step.
+        Word(self.0.load(Ordering::Acquire))
     }
 
     #[inline(always)]
-    pub(super) fn exchange(&self, old: Held<T>, new: Held<T>) -> bool {
+    pub(super) fn exchange(&self, old: Word, new: Word) -> bool {
         // ORDERING: Release pairs with the Acquire in `load`. Acquire pairs with the last exchange,
-        // which may have emptied the slot again since the caller's `load`.
+        // which may have freed the slot again since the caller's `load`.
         self.0
             .compare_exchange(old.0, new.0, Ordering::AcqRel, Ordering::Relaxed)
             .is_ok()
     }
 
-    /// Returns the slot's last value.
-    fn freeze(&self) -> Held<T> {
-        loop {
-            let held = self.load();
-            let is_dead = held.is_passed() && held.entry().is_none();
-            if is_dead
-                || held.is_frozen()
-                || self.exchange(held, Held(held.0.map_addr(|it| it | FROZEN)))
-            {
-                return held;
-            }
-        }
+    /// Returns the slot's last contents.
+    #[inline]
+    fn freeze(&self) -> Word {
+        // Being a read-modify-write, this passes on the Release that `load` pairs with.
+        self.0.fetch_or(FROZEN, Ordering::Relaxed);
+        self.load()
     }
 }
 
 #[repr(C, align(64))]
-pub(super) struct Pointers<T> {
-    tags: AtomicU64,
-    pub(super) slots: [Slot<T>; SLOTS],
+pub(crate) struct Pointers<T> {
+    control: AtomicU64,
+    pub(super) slots: [Slot; SLOTS],
+    /// Leads to `T`s, and is invariant in them.
+    entries: PhantomData<fn(T) -> T>,
 }
 
 impl<T> Pointers<T> {
     #[inline(always)]
-    pub(super) fn tags(&self) -> Tags {
-        Tags(self.tags.load(Ordering::Relaxed))
+    pub(super) fn control(&self) -> Control {
+        // ORDERING: Acquire pairs with the Release in `flip` and `change_overflow`: a lookup that
+        // misses because a tag or a count has gone comes after the removal.
+        Control(self.control.load(Ordering::Acquire))
     }
 
-    /// The slots that have `tag` according to `tags`, in order.
+    /// The first slot that has `tag` according to `control`.
     #[inline(always)]
-    pub(super) fn matching(&self, tags: Tags, tag: Tag) -> impl Iterator<Item = &Slot<T>> {
-        // SAFETY: `matching` yields only indices below `SLOTS`.
-        tags.matching(tag)
-            .map(|index| unsafe { self.slots.get_unchecked(index) })
+    pub(super) fn first_match(&self, control: Control, tag: Tag) -> Option<&Slot> {
+        // SAFETY: `matching` sets only bits below `SLOTS`.
+        (slots_in(control.matching(tag)).next()).map(|it| unsafe { self.slots.get_unchecked(it) })
     }
 
-    /// Claims the next slot for `tag`, if the tags are still `seen`, which is neither full nor
-    /// sealed. Returns the new tags.
+    /// One bit for each slot that is not live.
     #[inline(always)]
-    pub(super) fn claim(&self, seen: Tags, tag: Tag) -> Option<Tags> {
-        let new = seen.with_next(tag);
-        let claim = self
-            .tags
-            .compare_exchange(seen.0, new.0, Ordering::Relaxed, Ordering::Relaxed);
-        claim.is_ok().then_some(new)
+    pub(super) fn vacant(&self) -> u32 {
+        let is_vacant = |slot: &Slot| (slot.0.load(Ordering::Relaxed) & VACANT) as u32;
+        (self.slots.iter().rev()).fold(0, |bits, slot| 2 * bits + is_vacant(slot))
     }
 
-    /// Returns the final tags.
-    fn seal(&self) -> Tags {
-        match self.tags() {
-            tags if tags.is_full() || tags.is_sealed() => tags,
-            _ => Tags(self.tags.fetch_or(SEALED, Ordering::Relaxed)),
-        }
+    /// One bit for each slot that is live.
+    #[inline(always)]
+    pub(super) fn live(&self) -> u32 {
+        self.vacant() ^ ((1 << SLOTS) - 1)
+    }
+
+    #[inline(always)]
+    fn flip(&self, bits: u64) {
+        // ORDERING: Release pairs with the Acquire here of each later insert whose first bucket
+        // this is, which so sees our claim; and with the Acquire in `control`.
+        self.control.fetch_xor(bits, Ordering::AcqRel);
     }
 }
 
@@ -240,18 +213,41 @@ impl<T> Bucket for Pointers<T> {
     type Item = NonNull<T>;
 
     const SLOTS: usize = SLOTS;
+    const COUNTS_APART: bool = false;
 
     #[inline]
     fn empty() -> Self {
-        let slots = array::from_fn(|_| Slot(AtomicPtr::new(ptr::null_mut())));
         Self {
-            tags: AtomicU64::new(0),
-            slots,
+            control: AtomicU64::new(0),
+            slots: array::from_fn(|_| Slot(AtomicU64::new(Word::free(Tag(0)).0))),
+            entries: PhantomData,
         }
     }
 
     fn items(&self) -> impl Iterator<Item = NonNull<T>> {
-        self.slots.iter().filter_map(|slot| slot.load().entry())
+        slots_in(self.live()).filter_map(|slot| self.slots[slot].load().entry())
+    }
+
+    fn taken(&self) -> usize {
+        self.live().count_ones() as usize
+    }
+
+    #[inline(always)]
+    fn overflow(shard: Shard<'_, Self>, index: usize) -> u8 {
+        shard.buckets()[index].control().overflow()
+    }
+
+    fn change_overflow(shard: Shard<'_, Self>, index: usize, change: impl Fn(u8) -> Option<u8>) {
+        let change = |control| {
+            let count = u64::from(change(Control(control).overflow())?);
+            Some(control & ((1 << COUNT_SHIFT) - 1) | count << COUNT_SHIFT)
+        };
+        // ORDERING: Release pairs with the Acquire in `control`.
+        _ = (shard.buckets()[index].control).fetch_update(
+            Ordering::Release,
+            Ordering::Relaxed,
+            change,
+        );
     }
 
     fn freeze(
@@ -259,33 +255,88 @@ impl<T> Bucket for Pointers<T> {
         _: Home,
         items: &mut Vec<NonNull<T>>,
     ) -> Result<bool, TryReserveError> {
-        let mut flags = 0;
-        for bucket in shard.buckets_to_freeze() {
-            for held in bucket.slots[..bucket.seal().claimed()]
-                .iter()
-                .map(Slot::freeze)
-            {
-                flags |= held.0.addr();
+        for (_, bucket) in shard.buckets_to_write() {
+            for slot in &bucket.slots {
+                // Which slots are live cannot be predicted, so this has no branch.
+                let entry = slot.freeze().entry::<T>();
+                let item = entry.unwrap_or(NonNull::dangling());
                 // It is about to be hashed.
-                items.extend(held.entry().inspect(|entry| prefetch(entry.as_ptr())));
+                prefetch(entry.map_or(ptr::from_ref(slot).cast(), |it| it.as_ptr().cast_const()));
+                items.push(item);
+                items.truncate(items.len() - usize::from(entry.is_none()));
             }
         }
-        Ok(flags & EMPTIED != 0)
+        Ok(false)
     }
 
     #[inline]
-    fn place(&self, hash: u64, entry: NonNull<T>) -> Option<usize> {
-        let (tags, tag) = (self.tags(), Tag::of(hash));
-        for slot in self.matching(tags, tag) {
-            slot.0.store(slot.load().passed().0, Ordering::Relaxed);
+    fn referent(entry: NonNull<T>) -> Option<NonNull<()>> {
+        Some(entry.cast())
+    }
+
+    #[inline]
+    fn place(&self, slot: usize, hash: u64, entry: NonNull<T>) {
+        (self.slots[slot].0).store(Word::live(entry).0, Ordering::Relaxed);
+        let tag = u64::from(Tag::of(hash).0) << (8 * slot);
+        (self.control).store(
+            self.control.load(Ordering::Relaxed) | tag,
+            Ordering::Relaxed,
+        );
+    }
+}
+
+impl<T> Claims for Pointers<T> {
+    type Name = Tag;
+    type Word = Word;
+
+    #[inline(always)]
+    fn claim(&self, tag: Tag, nonce: u64) -> Result<Option<(usize, Word)>, Goal> {
+        let claim = Word(Word::free(tag).0 | CLAIMED | nonce << NONCE_SHIFT);
+        let mut vacant = self.vacant();
+        while vacant != 0 {
+            // A key that comes back takes its old slot, or lookups would stop at that one first.
+            let known = vacant & self.named(tag);
+            let slot = if known != 0 { known } else { vacant }.trailing_zeros() as usize;
+            let seen = self.slots[slot].load();
+            if seen.is_frozen() {
+                return Err(Goal::Help);
+            }
+            if seen.0 & FLAGS != VACANT {
+                vacant &= !(1 << slot);
+            } else if self.slots[slot].exchange(seen, claim) {
+                self.flip(u64::from(seen.tag().0 ^ tag.0) << (8 * slot));
+                return Ok(Some((slot, claim)));
+            }
         }
-        let index = tags.claimed();
-        self.slots
-            .get(index)?
-            .0
-            .store(entry.as_ptr(), Ordering::Relaxed);
-        self.tags.store(tags.with_next(tag).0, Ordering::Relaxed);
-        Some(index + 1)
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn order_scan(&self, has_just_claimed: bool) {
+        if !has_just_claimed {
+            self.flip(0);
+        }
+    }
+
+    #[inline(always)]
+    fn named(&self, tag: Tag) -> u32 {
+        self.control().matching(tag)
+    }
+
+    fn state(&self, slot: usize, tag: Tag) -> State<Word> {
+        let word = self.slots[slot].load();
+        // The tag is read again: if it is not in place yet, the claim's scan is still to come.
+        let is_named = || word.tag() == tag && self.control().tag(slot) == tag;
+        match word.0 & FLAGS {
+            0 => State::Live(word),
+            _ if word.is_frozen() => State::Frozen,
+            flags if flags & CLAIMED != 0 && is_named() => State::Claimed(word),
+            _ => State::Other,
+        }
+    }
+
+    fn withdraw(&self, slot: usize, tag: Tag, claim: Word) -> bool {
+        self.slots[slot].exchange(claim, Word::free(tag))
     }
 }
 
@@ -296,28 +347,15 @@ mod tests {
     #[test]
     fn both_ways_of_matching_are_exact() {
         let mut rng = fastrand::Rng::with_seed(1);
-        // Neighbouring values and the seal's own byte are what an inexact match gets wrong.
-        let bytes = [1, 2, 3, 0x7F, 0x80, 0x81, 0xFF];
+        // Neighbouring values are what an inexact match gets wrong.
+        let bytes = [0, 1, 2, 0x7F, 0x80, 0x81, 0xFF];
         for _ in 0..5000 {
-            let claimed: Vec<u8> = (0..rng.usize(..=SLOTS))
-                .map(|_| bytes[rng.usize(..7)])
-                .collect();
-            let mut tags = claimed
-                .iter()
-                .fold(Tags(0), |tags, &byte| tags.with_next(Tag(byte)));
-            tags.0 |= if rng.bool() { SEALED } else { 0 };
-            assert_eq!(
-                (tags.claimed(), tags.is_full()),
-                (claimed.len(), claimed.len() == SLOTS)
-            );
+            let tags: [u8; 8] = array::from_fn(|_| bytes[rng.usize(..7)]);
+            let control = Control(u64::from_le_bytes(tags));
             for byte in bytes {
-                let expected: Vec<_> = (0..claimed.len())
-                    .filter(|&at| claimed[at] == byte)
-                    .collect();
-                assert_eq!(tags.matching(Tag(byte)).collect::<Vec<_>>(), expected);
-                assert!(tags.matching(Tag(0)).eq(tags.matching(Tag(1))));
-                let bits: u64 = expected.iter().map(|at| 0x80 << (8 * at)).sum();
-                assert_eq!(tags.equal_bytes_portably(Tag(byte)), (bits, 8));
+                let expected: u32 = (0..8).map(|at| u32::from(tags[at] == byte) << at).sum();
+                assert_eq!(control.equal_bytes_portably(Tag(byte)), expected);
+                assert_eq!(control.matching(Tag(byte)), expected & 0x7F);
             }
         }
     }

@@ -1,87 +1,51 @@
-//! Iteration. It goes through the hashes in order, and reads each range from the one shard that
-//! served it on arrival. A key keeps its slot there, so one that stays is seen exactly once.
+//! Iteration under a guard. It goes through the hashes in order, and reads each range from the one
+//! shard that served it on arrival. A key keeps its slot there, so one that stays is seen once.
 
-use std::iter::FusedIterator;
+use std::borrow::Borrow;
 use std::marker::PhantomData;
-use std::{fmt, slice};
+use std::slice;
 
-use nearside_rcu::Guard;
+use nearside_rcu::raw::Domain;
 
-use super::RawTable;
-use super::bucket::{Pointers, Slot};
-use crate::shards::Cursor;
+use super::access::Access;
+use super::bucket::Pointers;
+use crate::shards::{ViewedShards, slots_in};
+use crate::shield::Viewed;
 
-/// The entries of one shard.
-pub(crate) struct Entries<'g, T> {
+/// The entries of a table.
+pub(crate) struct Iter<'g, T> {
+    shards: ViewedShards<'g, Pointers<T>>,
+    /// The buckets after the current one.
     buckets: slice::Iter<'g, Pointers<T>>,
-    slots: slice::Iter<'g, Slot<T>>,
+    /// The current bucket's slots that were live on arrival, and have not been visited.
+    unvisited: Option<(&'g Pointers<T>, u32)>,
     lends: PhantomData<&'g T>,
 }
 
-impl<'g, T> Entries<'g, T> {
-    fn of(buckets: &'g [Pointers<T>]) -> Self {
-        Self {
-            buckets: buckets.iter(),
-            slots: [].iter(),
-            lends: PhantomData,
-        }
-    }
-}
-
-impl<'g, T> Iterator for Entries<'g, T> {
-    type Item = &'g T;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'g T> {
-        loop {
-            if let Some(entry) = self.slots.find_map(|slot| slot.load().entry()) {
-                // SAFETY: the guard that keeps the shard keeps what is found there (D2, T3).
-                return Some(unsafe { entry.as_ref() });
-            }
-            let bucket = self.buckets.next()?;
-            self.slots = bucket.slots[..bucket.tags().claimed()].iter();
-        }
-    }
-}
-
-impl<T> Clone for Entries<'_, T> {
-    fn clone(&self) -> Self {
-        Self {
-            buckets: self.buckets.clone(),
-            slots: self.slots.clone(),
-            lends: PhantomData,
-        }
-    }
-}
-
-/// The entries of a table.
-pub struct Iter<'g, T> {
-    table: &'g RawTable<T>,
-    guard: &'g Guard,
-    cursor: Cursor,
-    entries: Entries<'g, T>,
-}
-
-impl<T> RawTable<T> {
+impl<'g, T, D: Borrow<Domain>> Access<'g, T, Viewed<'g>, D> {
     /// Yields each key that stays present exactly once.
-    pub fn iter<'g>(&'g self, guard: &'g Guard) -> Iter<'g, T> {
+    pub(crate) fn iter(self) -> Iter<'g, T> {
         Iter {
-            table: self,
-            guard,
-            cursor: Cursor::START,
-            entries: Entries::of(&[]),
+            shards: self.shards().viewed(self.shield()),
+            buckets: [].iter(),
+            unvisited: None,
+            lends: PhantomData,
         }
     }
 
-    /// The entries of the next shard, for a walk that changes guards on the way.
-    pub(crate) fn next_shard<'g>(
-        &'g self,
-        cursor: &mut Cursor,
-        guard: &'g Guard,
-    ) -> Option<Entries<'g, T>> {
-        self.shards
-            .next(cursor, guard)
-            .map(|shard| Entries::of(shard.buckets()))
+    /// The same entries, shard by shard.
+    #[cfg(feature = "rayon")]
+    pub(crate) fn shard_by_shard(self) -> Vec<impl Iterator<Item = &'g T> + Send + use<'g, T, D>>
+    where
+        T: Sync,
+    {
+        let shards = self.shards().viewed(self.shield());
+        let of_shard = |shard: crate::shards::Shard<'g, _>| Iter {
+            shards: ViewedShards::NONE,
+            buckets: shard.buckets().iter(),
+            ..self.iter()
+        };
+        shards.map(of_shard).collect()
     }
 }
 
@@ -91,27 +55,29 @@ impl<'g, T> Iterator for Iter<'g, T> {
     #[inline]
     fn next(&mut self) -> Option<&'g T> {
         loop {
-            if let Some(entry) = self.entries.next() {
-                return Some(entry);
+            if let Some((bucket, slots)) = &mut self.unvisited
+                && let Some(slot) = slots_in(*slots).next()
+            {
+                *slots &= *slots - 1;
+                if let Some(entry) = bucket.slots[slot].load().entry() {
+                    // SAFETY: the view that keeps the shard keeps what is found there.
+                    return Some(unsafe { entry.as_ref() });
+                }
+            } else if let Some(bucket) = self.buckets.next() {
+                self.unvisited = Some((bucket, bucket.live()));
+            } else {
+                self.buckets = self.shards.next()?.buckets().iter();
             }
-            self.entries = self.table.next_shard(&mut self.cursor, self.guard)?;
         }
     }
 }
-
-impl<T> FusedIterator for Iter<'_, T> {}
 
 impl<T> Clone for Iter<'_, T> {
     fn clone(&self) -> Self {
         Self {
-            entries: self.entries.clone(),
+            shards: self.shards.clone(),
+            buckets: self.buckets.clone(),
             ..*self
         }
-    }
-}
-
-impl<T> fmt::Debug for Iter<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Iter").finish_non_exhaustive()
     }
 }

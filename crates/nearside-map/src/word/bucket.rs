@@ -1,126 +1,67 @@
-//! A cache line of four keys and four values.
+//! A cache line of four keys, each beside its value.
 //!
-//! # Invariants
-//! - W1: a slot's key is set once, and slots are claimed in order. So two inserts of one key meet
-//!   at one slot, and a key that comes and goes keeps it until the shard is rebuilt.
-//! - W2: only the value word says whether the key is present. Keys therefore need no ordering,
-//!   and no freezing: a key claimed in a frozen shard never gets a value.
+//! Only the value's word says whether the key is present. With wide atomics any key can take a slot
+//! that has been freed. Without them only the same key can, and the others get it back when the
+//! shard is rebuilt.
 
 use std::alloc::Layout;
 use std::array;
-use std::num::NonZero;
+use std::hint::select_unpredictable;
 use std::ptr::NonNull;
 
 use nearside_numa::raw::{self, Home};
-use nearside_sync::atomic::{AtomicU64, Ordering};
+use nearside_sync::atomic::{AtomicU64, Ordering, fence};
 
-use super::value::{Stored, ValueWord};
+use super::pair::{Pair, is_wide};
+use super::value::Stored;
 use crate::error::TryReserveError;
-use crate::shards::{Bucket, Shard};
+use crate::shards::{Bucket, Claims, Goal, Shard, State, slots_in};
 
 const SLOTS: usize = if cfg!(loom) { 2 } else { 4 };
 
-/// The key of a slot that is not claimed. The map keeps this key's value apart. It is a rare
-/// one that fits an instruction's immediate operand.
-pub(super) const UNCLAIMED: u64 = (-0x6F5E_4D3Di64).cast_unsigned();
-
 #[repr(C, align(64))]
 pub(super) struct Words {
-    keys: [AtomicU64; SLOTS],
-    values: [ValueWord; SLOTS],
+    pub(super) pairs: [Pair; SLOTS],
 }
 
 impl Words {
+    /// The first slot that has `key`, or else the last.
     #[inline(always)]
-    fn key(&self, slot: usize) -> u64 {
-        self.keys[slot].load(Ordering::Relaxed)
-    }
-
-    /// The value word for `key`, if it has a slot here.
-    #[inline(always)]
-    pub(super) fn find(&self, key: u64) -> Option<&ValueWord> {
-        // Which slot it is cannot be predicted, and a wrong guess costs more than all four looks.
-        let slots = NonZero::new(self.matching(key))?;
-        // SAFETY: only bits below `SLOTS` are set.
-        Some(unsafe { self.values.get_unchecked(slots.trailing_zeros() as usize) })
-    }
-
-    /// One bit for each slot that has `key`.
-    #[inline(always)]
-    fn matching(&self, key: u64) -> u32 {
-        #[cfg(all(target_arch = "x86_64", not(any(loom, nearside_sanitize))))]
-        return self.matching_in_vectors(key);
-        #[cfg(not(all(target_arch = "x86_64", not(any(loom, nearside_sanitize)))))]
-        return self.matching_one_by_one(key);
+    pub(super) fn candidate(&self, key: u64) -> &Pair {
+        // Which slot it is cannot be predicted, and a wrong guess costs more than all the looks.
+        let choose = |later, pair| select_unpredictable(Pair::key(pair) == key, pair, later);
+        self.pairs[..SLOTS - 1].iter().rfold(self.last(), choose)
     }
 
     #[inline(always)]
-    #[allow(
-        dead_code,
-        reason = "x86-64 uses it only in models, sanitizers and tests"
-    )]
-    fn matching_one_by_one(&self, key: u64) -> u32 {
-        (0..SLOTS)
-            .map(|slot| u32::from(self.key(slot) == key) << slot)
-            .sum()
+    pub(super) fn last(&self) -> &Pair {
+        &self.pairs[SLOTS - 1]
     }
 
-    /// Fewer instructions wait for the cache line, so more lookups overlap.
-    #[cfg(all(target_arch = "x86_64", not(any(loom, nearside_sanitize))))]
+    /// One bit for each slot for which `test` holds.
     #[inline(always)]
-    fn matching_in_vectors(&self, key: u64) -> u32 {
-        use std::arch::asm;
-        use std::arch::x86_64::{
-            _mm_castsi128_ps, _mm_cmpeq_epi32, _mm_movemask_ps, _mm_packs_epi32, _mm_set1_epi32,
-            _mm_set1_epi64x,
-        };
-        #[cfg(nearside_lines)]
-        nearside_sync::lines::touch(nearside_sync::lines::Access::Read, &self.keys, 1);
-        // SAFETY: SSE2 is part of x86-64, and the keys are aligned to 64 bytes. Processors do not
-        // tear the aligned words of such a load, so the block does what four relaxed loads would.
-        // It is assembly because an intrinsic's load would be a plain one, and so a data race.
-        unsafe {
-            let wanted = _mm_set1_epi64x(key.cast_signed());
-            let (mut low, mut high) = (wanted, wanted);
-            asm!(
-                "pcmpeqd {low}, [{keys}]",
-                "pcmpeqd {high}, [{keys} + 16]",
-                keys = in(reg) &raw const self.keys,
-                low = inout(xmm_reg) low,
-                high = inout(xmm_reg) high,
-                options(readonly, nostack, preserves_flags),
-            );
-            // SSE2 compares halves. A key matches if both of its halves do.
-            let both = _mm_cmpeq_epi32(_mm_packs_epi32(low, high), _mm_set1_epi32(-1));
-            _mm_movemask_ps(_mm_castsi128_ps(both)).cast_unsigned()
+    fn slots_where(&self, test: impl Fn(&Pair) -> bool) -> u32 {
+        (self.pairs.iter().rev()).fold(0, |bits, pair| 2 * bits + u32::from(test(pair)))
+    }
+
+    #[inline(always)]
+    pub(super) fn live(&self) -> u32 {
+        self.slots_where(|pair| Stored(pair.value()).is_live())
+    }
+
+    /// One attempt to claim a slot whose value was `seen`.
+    #[inline(always)]
+    fn try_claim(pair: &Pair, seen: [u64; 2], key: u64, claim: Stored) -> bool {
+        if is_wide() {
+            return pair.exchange_both(seen, [key, claim.0]);
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn is_full(&self) -> bool {
-        self.key(SLOTS - 1) != UNCLAIMED
-    }
-
-    /// The value word for `key`, claiming a slot if it has none, unless the bucket is full.
-    #[inline(always)]
-    pub(super) fn find_or_claim(&self, key: u64, shard: Shard<'_, Self>) -> Option<&ValueWord> {
-        let is_ours = |&slot: &usize| match self.key(slot) {
-            UNCLAIMED => match self.keys[slot].compare_exchange(
-                UNCLAIMED,
-                key,
-                Ordering::Relaxed,
-                Ordering::Relaxed,
-            ) {
-                Ok(_) if slot == SLOTS - 1 => {
-                    shard.note_full_bucket();
-                    true
-                }
-                Ok(_) => true,
-                Err(other) => other == key,
-            },
-            other => other == key,
-        };
-        (0..SLOTS).find(is_ours).map(|slot| &self.values[slot])
+        if Stored(seen[1]) == Stored::FREED {
+            return pair.exchange_value(seen[1], claim.0);
+        }
+        pair.exchange_value(seen[1], Stored::AWAITS_KEY.0) && {
+            pair.set_key(key);
+            pair.exchange_value(Stored::AWAITS_KEY.0, claim.0)
+        }
     }
 }
 
@@ -137,17 +78,13 @@ impl Parking {
         let cells = Layout::array::<AtomicU64>(shard.buckets().len() * SLOTS);
         let layout = cells.and_then(|cells| Layout::new::<Self>().extend(cells));
         let (layout, offset) = layout.expect("it is smaller than the shard");
-        let parking = raw::alloc(layout, home).ok_or(TryReserveError::OutOfMemory {
-            bytes: layout.size(),
-        })?;
-        // The list is read only when the shard is freed, after this guard has closed.
-        let next = shard
-            .header()
-            .attachment
-            .swap(parking.as_ptr().cast(), Ordering::Relaxed)
-            .cast();
+        let parking =
+            raw::alloc(layout, home).ok_or(TryReserveError::out_of_memory(layout.size()))?;
+        // The list is read only when the shard is freed, after our hazard on it has gone.
+        let next = (shard.header().attachment).swap(parking.as_ptr().cast(), Ordering::Relaxed);
         // SAFETY: the layout has room for the header, and the cells begin at `offset`.
         unsafe {
+            let next = next.cast();
             parking.cast().write(Self { next, layout });
             Ok(parking.add(offset).cast())
         }
@@ -158,21 +95,41 @@ impl Bucket for Words {
     type Item = (u64, Stored);
 
     const SLOTS: usize = SLOTS;
+    const COUNTS_APART: bool = true;
 
     #[inline]
     fn empty() -> Self {
         Self {
-            keys: array::from_fn(|_| AtomicU64::new(UNCLAIMED)),
-            values: array::from_fn(|_| ValueWord::absent()),
+            pairs: array::from_fn(|_| Pair::new(0, Stored::UNUSED.0)),
         }
     }
 
     fn items(&self) -> impl Iterator<Item = (u64, Stored)> {
-        (0..SLOTS).filter_map(|slot| {
-            // SAFETY: a bucket is borrowed only under a guard, or by the map's owner.
-            let stored = unsafe { self.values[slot].load().thawed() }?;
-            Some((self.key(slot), stored))
+        slots_in(self.live()).filter_map(|slot| {
+            let [key, word] = self.pairs[slot].load();
+            // SAFETY: the bucket is borrowed from its shard.
+            (Stored(word).is_live()).then(|| (key, unsafe { Stored(word).thawed() }))
         })
+    }
+
+    fn taken(&self) -> usize {
+        let slots = match is_wide() {
+            true => self.live(),
+            false => self.slots_where(|pair| Stored(pair.value()) != Stored::UNUSED),
+        };
+        slots.count_ones() as usize
+    }
+
+    #[inline(always)]
+    fn overflow(shard: Shard<'_, Self>, index: usize) -> u8 {
+        // ORDERING: Acquire pairs with the Release in `change_overflow`: a lookup that misses
+        // because the count has gone comes after the removal.
+        shard.count_apart(index).load(Ordering::Acquire)
+    }
+
+    fn change_overflow(shard: Shard<'_, Self>, index: usize, change: impl Fn(u8) -> Option<u8>) {
+        // ORDERING: Release pairs with the Acquire in `overflow`.
+        _ = (shard.count_apart(index)).fetch_update(Ordering::Release, Ordering::Relaxed, change);
     }
 
     fn freeze(
@@ -180,35 +137,48 @@ impl Bucket for Words {
         home: Home,
         items: &mut Vec<(u64, Stored)>,
     ) -> Result<bool, TryReserveError> {
-        let (mut cell, mut has_removals) = (Parking::attach(shard, home)?, false);
-        for bucket in shard.buckets_to_freeze() {
-            for (slot, value) in bucket.values.iter().enumerate() {
-                // SAFETY: a rebuild runs in a guard, and each slot gets the next of our cells.
-                unsafe {
-                    let last = value.freeze(cell);
-                    items.extend(last.thawed().map(|stored| (bucket.key(slot), stored)));
-                    has_removals |= last.is_removed();
-                    cell = cell.add(1);
-                }
+        let (mut cell, mut has_freed) = (Parking::attach(shard, home)?, false);
+        for (_, bucket) in shard.buckets_to_write() {
+            for pair in &bucket.pairs {
+                let last = loop {
+                    let seen = Stored(pair.value());
+                    // SAFETY: each slot gets the next of our cells, which a failed exchange has not
+                    // published.
+                    let frozen = unsafe { seen.frozen(cell) };
+                    if seen == frozen {
+                        has_freed |= seen.is_freed();
+                        // SAFETY: the caller keeps the shard.
+                        let thawed = seen.is_live().then(|| unsafe { seen.thawed() });
+                        break thawed.unwrap_or(seen);
+                    } else if pair.exchange_value(seen.0, frozen.0) {
+                        has_freed |= seen.is_freed();
+                        break seen;
+                    }
+                };
+                // Which slots are live cannot be predicted, so this has no branch.
+                items.push((pair.key(), last));
+                items.truncate(items.len() - usize::from(!last.is_live()));
+                // SAFETY: there is a cell for each slot.
+                cell = unsafe { cell.add(1) };
             }
         }
-        Ok(has_removals)
+        Ok(has_freed && !is_wide())
     }
 
     #[inline]
-    fn place(&self, _hash: u64, (key, stored): (u64, Stored)) -> Option<usize> {
-        let slot = (0..SLOTS)
-            .map(|slot| usize::from(self.key(slot) != UNCLAIMED))
-            .sum::<usize>();
-        self.keys.get(slot)?.store(key, Ordering::Relaxed);
-        self.values[slot].initialise(stored);
-        Some(slot + 1)
+    fn referent(_: (u64, Stored)) -> Option<NonNull<()>> {
+        None
+    }
+
+    #[inline]
+    fn place(&self, slot: usize, _hash: u64, (key, stored): (u64, Stored)) {
+        self.pairs[slot].initialise(key, stored.0);
     }
 
     unsafe fn free_attachment(attachment: *mut ()) {
         let mut next = attachment.cast::<Parking>();
         while let Some(parking) = NonNull::new(next) {
-            // SAFETY: `attach` made it, and every guard that could use the shard has closed.
+            // SAFETY: `attach` made it, and nobody can use the shard any more.
             unsafe {
                 let header = parking.read();
                 raw::free(parking.cast(), header.layout);
@@ -218,28 +188,58 @@ impl Bucket for Words {
     }
 }
 
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
+impl Claims for Words {
+    type Name = u64;
+    type Word = Stored;
 
-    #[test]
-    fn a_key_matches_only_if_both_halves_do() {
-        let keys = [1 << 32 | 2, 1 << 32 | 3, 4 << 32 | 2, 2 << 32 | 1];
-        let bucket = Words {
-            keys: keys.map(AtomicU64::new),
-            ..Words::empty()
-        };
-        for (slot, key) in keys.into_iter().enumerate() {
-            assert_eq!(
-                [bucket.matching(key), bucket.matching_one_by_one(key)],
-                [1 << slot; 2]
-            );
+    #[inline(always)]
+    fn claim(&self, key: u64, nonce: u64) -> Result<Option<(usize, Stored)>, Goal> {
+        let (claim, mut vacant) = (Stored::claim(nonce), self.live() ^ ((1 << SLOTS) - 1));
+        while vacant != 0 {
+            // A key that comes back takes its old slot, or lookups would stop at that one first.
+            let known = vacant & self.named(key);
+            let slot = if known != 0 { known } else { vacant }.trailing_zeros() as usize;
+            let seen = self.pairs[slot].load();
+            let word = Stored(seen[1]);
+            let is_ours_to_take = is_wide() || seen[0] == key;
+            if (word == Stored::UNUSED) | (word == Stored::FREED) & is_ours_to_take {
+                if Self::try_claim(&self.pairs[slot], seen, key, claim) {
+                    return Ok(Some((slot, claim)));
+                }
+            } else if word.is_frozen() {
+                return Err(Goal::Help);
+            } else {
+                vacant &= !(1 << slot);
+            }
         }
-        for key in [4 << 32 | 3, 2 << 32 | 2, 1, 2, UNCLAIMED] {
-            assert_eq!(
-                [bucket.matching(key), bucket.matching_one_by_one(key)],
-                [0; 2]
-            );
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn order_scan(&self, has_just_claimed: bool) {
+        if !(has_just_claimed && is_wide()) {
+            // ORDERING: SeqCst pairs with this fence, or the wide exchange, of another insert of
+            // the key: one of the two scans sees the other's claim and counts.
+            fence(Ordering::SeqCst);
         }
+    }
+
+    #[inline(always)]
+    fn named(&self, key: u64) -> u32 {
+        self.slots_where(|pair| pair.key() == key)
+    }
+
+    fn state(&self, slot: usize, key: u64) -> State<Stored> {
+        let [found, word] = self.pairs[slot].load();
+        match Stored(word) {
+            word if word.is_frozen() => State::Frozen,
+            word if found == key && word.is_live() => State::Live(word),
+            word if found == key && word.is_claim() => State::Claimed(word),
+            _ => State::Other,
+        }
+    }
+
+    fn withdraw(&self, slot: usize, _: u64, claim: Stored) -> bool {
+        self.pairs[slot].exchange_value(claim.0, Stored::FREED.0)
     }
 }

@@ -1,21 +1,19 @@
-//! Reading and writing a `WordMap`. Each call opens a guard for itself.
+//! Reading and writing a `WordMap`.
 
 use std::hash::BuildHasher;
 
-use nearside_rcu::{Guard, pin};
-
+use super::convert::Word;
+use super::iter::{Copier, Iter};
+use super::map::WordMap;
 use super::table::Change;
-use super::{Iter, Word, WordMap};
 use crate::pipeline::{Lookup, Pipeline};
 
 impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     /// The value for `key`.
     #[inline(always)]
     pub fn get(&self, key: K) -> Option<V> {
-        let (key, guard) = (key.to_word(), pin());
-        self.table
-            .get(key, self.hash(key), &guard)
-            .map(V::from_word)
+        let key = key.to_word();
+        self.table.get(key, self.hash(key)).map(V::from_word)
     }
 
     /// Whether `key` is present.
@@ -27,22 +25,18 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     /// The value for each key, in order.
     ///
     /// It reads ahead in `keys` and prefetches, which pays in a map that is larger than the
-    /// processor's caches. Each lookup happens when its answer is taken. The iterator holds a
-    /// [guard](nearside_rcu::Guard), so do not keep it for long.
+    /// processor's caches. Each lookup happens when its answer is taken.
     ///
     /// ```
     /// let map = nearside_map::WordMap::from([(1u32, 'a'), (3, 'c')]);
     /// assert!(map.get_many([1, 2, 3]).eq([Some('a'), None, Some('c')]));
     /// ```
     #[inline(always)]
-    pub fn get_many(&self, keys: impl IntoIterator<Item = K>) -> impl Iterator<Item = Option<V>> {
-        Pipeline::new(
-            ManyLookups {
-                map: self,
-                guard: pin(),
-            },
-            keys.into_iter().map(K::to_word),
-        )
+    pub fn get_many<I: IntoIterator<Item = K>>(
+        &self,
+        keys: I,
+    ) -> GetMany<'_, K, V, S, I::IntoIter> {
+        GetMany(Pipeline::new(self, keys.into_iter()))
     }
 
     #[inline(always)]
@@ -52,20 +46,17 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
         may_insert: bool,
         decide: impl FnMut(Option<u64>) -> Change,
     ) -> Option<u64> {
-        self.table.change(
-            (key, self.hash(key)),
-            may_insert,
-            decide,
-            &|key| self.hash(key),
-            &pin(),
-        )
+        self.table
+            .change((key, self.hash(key)), may_insert, decide, move |key| {
+                self.hash(key)
+            })
     }
 
     /// Stores `value` for `key`, and returns the value that it replaced.
     #[inline(always)]
     pub fn insert(&self, key: K, value: V) -> Option<V> {
         let value = value.to_word();
-        self.change(key.to_word(), true, |_| Change::Set(value))
+        self.change(key.to_word(), true, move |_| Change::Set(value))
             .map(V::from_word)
     }
 
@@ -91,8 +82,7 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     }
 
     /// Replaces the value for `key`, if it is present, by `update(value)`, atomically, and
-    /// returns the new value. `update` runs inside a guard, and again if another write comes
-    /// first.
+    /// returns the new value. `update` runs again if another write comes first.
     #[inline]
     pub fn update(&self, key: K, update: impl FnMut(V) -> V) -> Option<V> {
         self.update_or(key, update, None)
@@ -159,12 +149,12 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
             .map(V::from_word)
     }
 
-    /// The entries, in no particular order. No guard is held between steps.
+    /// The entries, in no particular order. Between steps the iterator holds back nothing.
     ///
     /// Each key that is present throughout comes exactly once, with a value that it had during
     /// the iteration. Other keys may come any number of times.
-    pub fn iter(&self) -> Iter<'_, K, V> {
-        Iter::new(&self.table)
+    pub fn iter(&self) -> Iter<'_, K, V, S> {
+        self.into_iter()
     }
 
     /// Removes the entries for which `keep` is false, one by one.
@@ -173,8 +163,8 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
     /// again about a key that is written meanwhile. Keys inserted meanwhile may be missed.
     pub fn retain(&self, mut keep: impl FnMut(K, V) -> bool) {
         // By the stored words, which a conversion that loses bits would not give back.
-        let mut entries = self.iter();
-        while let Some((key, mut value)) = entries.next_words() {
+        let mut entries = Copier::new();
+        while let Some((key, mut value)) = entries.next(self) {
             while !keep(K::from_word(key), V::from_word(value))
                 && let Err(Some(newer)) = self.change_word_if(key, value, Change::Remove)
             {
@@ -185,31 +175,33 @@ impl<K: Word, V: Word, S: BuildHasher> WordMap<K, V, S> {
 
     /// Removes every entry, one by one, and keeps the tables. Keys inserted meanwhile may stay.
     pub fn clear(&self) {
-        let mut entries = self.iter();
-        while let Some((key, _)) = entries.next_words() {
-            self.change(key, false, |_| Change::Remove);
-        }
+        self.table.clear(&|key| self.hash(key));
     }
 }
 
-struct ManyLookups<'map, K, V, S> {
-    map: &'map WordMap<K, V, S>,
-    guard: Guard,
-}
+/// The values for several keys. See [`WordMap::get_many`].
+pub struct GetMany<'map, K: Word, V: Word, S: BuildHasher, I>(Pipeline<&'map WordMap<K, V, S>, I>);
 
-impl<K: Word, V: Word, S: BuildHasher> Lookup for ManyLookups<'_, K, V, S> {
-    type Key = u64;
+crate::pipeline::iterator!(
+    ['map, K: Word, V: Word, S: BuildHasher, I: Iterator<Item = K>]
+    GetMany<'map, K, V, S, I>, Option<V>
+);
+
+impl<K: Word, V: Word, S: BuildHasher> Lookup for &WordMap<K, V, S> {
+    type Key = K;
+    type Prepared = u64;
     type Answer = Option<V>;
 
     #[inline(always)]
-    fn start(&self, key: u64) -> u64 {
-        let hash = self.map.hash(key);
-        self.map.table.prefetch(hash, &self.guard);
-        hash
+    fn start(&self, key: K) -> (u64, u64) {
+        let key = key.to_word();
+        let hash = self.hash(key);
+        self.table.prefetch(hash);
+        (key, hash)
     }
 
     #[inline(always)]
     fn finish(&self, key: u64, hash: u64) -> Option<V> {
-        self.map.table.get(key, hash, &self.guard).map(V::from_word)
+        self.table.get(key, hash).map(V::from_word)
     }
 }

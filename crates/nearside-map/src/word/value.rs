@@ -2,205 +2,180 @@
 //!
 //! A word whose top byte is not `RESERVED` is the value itself. One in 256 bit patterns is
 //! reserved, none of them a small integer of either sign or an ordinary float. The rest of such
-//! a word is an address and flags:
+//! a word is a payload, a kind, and the flag `FROZEN`:
 //!
-//! | Address | Flags | Meaning |
+//! | Kind | Payload | Meaning |
 //! |---|---|---|
-//! | null | | No value yet |
-//! | null | `EMPTIED` | No value any more |
-//! | a box | | A value that is itself in the reserved range. The word owns the box |
-//! | any of those | `FROZEN` | The same, in a shard that is being rebuilt. The successor gets the box |
-//! | a cell | `FROZEN`, `PARKED` | An ordinary value, in a shard that is being rebuilt |
+//! | `VACANT` | Which of three | The slot is unused, is being given its key, or has been freed |
+//! | `CLAIM` | A nonce | The key is being inserted |
+//! | `BOXED` | An address | A value that is itself in the reserved range. The word owns the box |
+//! | `PARKED` | An address | An ordinary value, in a shard that is being rebuilt |
 //!
 //! An ordinary value has no bit to spare for freezing, so it is first copied to a cell that lives
 //! as long as the shard.
 
-use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::{self, NonNull};
 
-use nearside_numa::raw::{self, Home};
-use nearside_rcu::Guard;
+use nearside_numa::raw::{Home, NodeBox};
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
-use crate::hint::cold;
-
-const RESERVED: u64 = 0xF9;
+const RESERVED: u64 = 0xF9 << 56;
 const FROZEN: u64 = 1;
-const PARKED: u64 = 2;
-const EMPTIED: u64 = 4;
-const ADDRESS: u64 = (1 << 56) - 8;
+const KIND: u64 = 6;
+const VACANT: u64 = 0;
+const CLAIM: u64 = 2;
+const BOXED: u64 = 4;
+const PARKED: u64 = 6;
+const PAYLOAD: u64 = (1 << 56) - 8;
 
-const BOX: Layout = Layout::new::<AtomicU64>();
+/// Fits an address into a payload. No system gives out more than 48 bits unasked, but some
+/// allocators put a tag in the top byte, which moves down by one.
+fn pack(address: u64) -> u64 {
+    assert!(
+        address & (0xFF << 48 | 7) == 0,
+        "an address has more than 48 bits and a tag"
+    );
+    (address >> 56) << 48 | address & PAYLOAD
+}
 
-/// The contents of a [`ValueWord`].
+fn unpack(payload: u64) -> u64 {
+    (payload >> 48) << 56 | payload & ((1 << 48) - 1)
+}
+
+/// The second word of a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stored(u64);
+pub(crate) struct Stored(pub(super) u64);
 
 impl Stored {
-    const ABSENT: Self = Self(RESERVED << 56);
-    pub(super) const REMOVED: Self = Self(Self::ABSENT.0 | EMPTIED);
+    pub(super) const UNUSED: Self = Self(RESERVED | VACANT);
+    pub(super) const AWAITS_KEY: Self = Self(RESERVED | VACANT | 8);
+    pub(super) const FREED: Self = Self(RESERVED | VACANT | 16);
+
+    #[inline(always)]
+    pub(super) fn claim(nonce: u64) -> Self {
+        Self(RESERVED | CLAIM | nonce << 3 & PAYLOAD)
+    }
 
     /// Encodes a value. The caller owns the box, if it takes one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(value: u64, home: impl FnOnce() -> Home) -> Self {
-        if Self(value).is_inline() {
-            Self(value)
-        } else {
-            Self::boxed(value, home())
+        match Self(value).is_inline() {
+            true => Self(value),
+            false => Self::boxed(value, home()),
         }
     }
 
     #[cold]
     fn boxed(value: u64, home: Home) -> Self {
-        let cell = raw::alloc(BOX, home)
-            .unwrap_or_else(|| handle_alloc_error(BOX))
-            .cast();
-        // SAFETY: it was allocated for this type.
-        unsafe { Self::written(cell, value) }
+        Self::at(NodeBox::new(AtomicU64::new(value), home).into_raw(), BOXED)
     }
 
-    /// Writes `value` to `cell` and refers to it.
-    ///
-    /// # Safety
-    /// The caller may write the cell.
-    unsafe fn written(cell: NonNull<AtomicU64>, value: u64) -> Self {
-        let address = cell.as_ptr().expose_provenance() as u64;
-        assert!(address & !ADDRESS == 0, "addresses must fit 56 bits");
-        // SAFETY: the caller's promise.
-        unsafe { cell.write(AtomicU64::new(value)) };
-        Self(Self::ABSENT.0 | address)
+    #[inline]
+    fn at(cell: NonNull<AtomicU64>, kind: u64) -> Self {
+        Self(RESERVED | kind | pack(cell.as_ptr().expose_provenance() as u64))
     }
 
     #[inline(always)]
-    fn is_inline(self) -> bool {
-        self.0 >> 56 != RESERVED
+    pub(super) fn is_inline(self) -> bool {
+        self.0 >> 56 != RESERVED >> 56
     }
 
-    #[inline(always)]
+    #[inline]
+    fn is(self, kind: u64) -> bool {
+        !self.is_inline() && self.0 & KIND == kind
+    }
+
+    #[inline]
     pub(super) fn is_frozen(self) -> bool {
         !self.is_inline() && self.0 & FROZEN != 0
     }
 
-    #[inline(always)]
-    pub(super) fn is_removed(self) -> bool {
-        self.0 & !FROZEN == Self::REMOVED.0
-    }
-
-    #[inline(always)]
-    fn cell(self) -> Option<NonNull<AtomicU64>> {
-        let address = if self.is_inline() {
-            0
-        } else {
-            self.0 & ADDRESS
-        };
-        NonNull::new(ptr::with_exposed_provenance_mut(address as usize))
-    }
-
-    /// # Safety
-    /// The box or cell, if any, is still allocated: this was loaded inside a guard that is still
-    /// open, or the caller owns the map.
-    #[inline(always)]
-    pub(super) unsafe fn value(self) -> Option<u64> {
-        if self.is_inline() {
-            return Some(self.0);
-        }
-        cold();
-        // SAFETY: the caller's promise. It is never written again once it is published.
-        self.cell()
-            .map(|cell| unsafe { cell.as_ref() }.load(Ordering::Relaxed))
-    }
-
-    /// What a successor should hold for this, or `None` if there is no value.
-    ///
-    /// # Safety
-    /// As for [`value`](Self::value).
     #[inline]
-    pub(super) unsafe fn thawed(self) -> Option<Self> {
-        match self.0 {
-            _ if self.is_inline() => Some(self),
-            // SAFETY: the caller's promise.
-            word if word & PARKED != 0 => unsafe { self.value() }.map(Self),
-            word => self.cell().map(|_| Self(word & !FROZEN)),
+    pub(super) fn is_claim(self) -> bool {
+        self.is(CLAIM)
+    }
+
+    #[inline]
+    pub(super) fn is_freed(self) -> bool {
+        self.0 & !FROZEN == Self::FREED.0
+    }
+
+    /// Whether it stands for a value.
+    #[inline]
+    pub(super) fn is_live(self) -> bool {
+        self.is_inline() | (self.0 & BOXED != 0)
+    }
+
+    /// The box or cell. There must be one.
+    #[inline]
+    fn cell(self) -> NonNull<AtomicU64> {
+        let cell = ptr::with_exposed_provenance_mut(unpack(self.0 & PAYLOAD) as usize);
+        NonNull::new(cell).expect("it has an address")
+    }
+
+    /// The box, if there is one.
+    #[inline]
+    pub(super) fn as_box(self) -> Option<NonNull<()>> {
+        self.is(BOXED).then(|| self.cell().cast())
+    }
+
+    /// The value of a word that is live.
+    ///
+    /// # Safety
+    /// Its shard is allocated, and so is its box if it has one.
+    #[inline]
+    pub(super) unsafe fn value(self) -> u64 {
+        match self.is_inline() {
+            true => self.0,
+            // SAFETY: the caller keeps it, and it is never written again once it is published.
+            false => unsafe { self.cell().as_ref() }.load(Ordering::Relaxed),
         }
     }
 
-    /// Frees the box, if there is one.
+    /// The frozen form of this word.
     ///
     /// # Safety
-    /// This is not frozen, and nobody can reach the box.
-    #[inline(always)]
-    pub(super) unsafe fn free(self) {
-        if let Some(cell) = self.cell() {
-            // SAFETY: the caller's promise; `boxed` allocated it.
-            unsafe { raw::free(cell.cast(), BOX) };
-        }
+    /// `cell` is the caller's to write.
+    #[inline]
+    pub(super) unsafe fn frozen(self, cell: NonNull<AtomicU64>) -> Self {
+        // SAFETY: the caller owns it.
+        unsafe { cell.write(AtomicU64::new(self.0)) };
+        let word = std::hint::select_unpredictable(self.is_inline(), Self::at(cell, PARKED), self);
+        Self(word.0 | FROZEN)
     }
 
-    /// Frees the box, if there is one, when readers are done with it.
+    /// What a successor should hold for a word that is live.
     ///
     /// # Safety
-    /// The caller's exchange has just taken this out of the map.
-    #[inline(always)]
-    pub(super) unsafe fn retire(self, guard: &Guard) {
-        unsafe fn free(cell: *mut ()) {
-            // SAFETY: `boxed` allocated it, and its grace period has ended.
-            unsafe { raw::free(NonNull::new_unchecked(cell).cast(), BOX) };
-        }
-        if let Some(cell) = self.cell() {
-            cold();
-            // SAFETY: the caller's promise; no predecessor of the shard is reachable (D2).
-            unsafe { nearside_rcu::raw::retire(guard, cell.as_ptr().cast(), free, BOX.size()) };
+    /// Its shard is allocated.
+    #[inline]
+    pub(super) unsafe fn thawed(self) -> Self {
+        match self.is(BOXED) {
+            true => Self(self.0 & !FROZEN),
+            // SAFETY: the caller keeps the shard, and there is no box.
+            false => Self(unsafe { self.value() }),
         }
     }
 }
 
-/// The place of one key's value.
-pub(super) struct ValueWord(AtomicU64);
+/// # Safety
+/// `cell` came from [`Stored::as_box`], and nobody can reach it any more.
+pub(super) unsafe fn free_box(cell: *mut ()) {
+    // SAFETY: `boxed` made it, and the caller owns it.
+    drop(unsafe { NodeBox::from_raw(NonNull::new_unchecked(cell.cast::<AtomicU64>())) });
+}
 
-impl ValueWord {
-    pub(super) fn absent() -> Self {
-        Self(AtomicU64::new(Stored::ABSENT.0))
-    }
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
 
-    #[inline(always)]
-    pub(super) fn load(&self) -> Stored {
-        // ORDERING: Acquire pairs with the Release in `exchange`: we see the slot's key, the box
-        // or cell, and what the writer did before.
-        Stored(self.0.load(Ordering::Acquire))
-    }
-
-    #[inline(always)]
-    pub(super) fn exchange(&self, old: Stored, new: Stored) -> bool {
-        // ORDERING: Release pairs with the Acquire in `load`. Acquire pairs with the last
-        // exchange, which may have stored the same word again since the caller's `load`.
-        self.0
-            .compare_exchange(old.0, new.0, Ordering::AcqRel, Ordering::Relaxed)
-            .is_ok()
-    }
-
-    /// Sets a word that is not shared yet.
-    #[inline]
-    pub(super) fn initialise(&self, stored: Stored) {
-        self.0.store(stored.0, Ordering::Relaxed);
-    }
-
-    /// Makes every later exchange fail, and returns the last contents.
-    ///
-    /// # Safety
-    /// `cell` is the caller's to write, lives as long as the shard, and is passed to no other call.
-    #[inline]
-    pub(super) unsafe fn freeze(&self, cell: NonNull<AtomicU64>) -> Stored {
-        loop {
-            let seen = self.load();
-            let frozen = if seen.is_inline() {
-                // SAFETY: the caller's promise; a failed exchange has not published the cell.
-                let parked = unsafe { Stored::written(cell, seen.0) };
-                Stored(parked.0 | FROZEN | PARKED)
-            } else {
-                Stored(seen.0 | FROZEN)
-            };
-            if seen == frozen || self.exchange(seen, frozen) {
-                return seen;
+    #[test]
+    fn an_address_keeps_the_tag_in_its_top_byte() {
+        for tag in 0..=0xFF {
+            for address in [8, 0x7FFF_1234_5678, 0xFFFF_FFFF_FFF8].map(|it| tag << 56 | it) {
+                let word = Stored(RESERVED | BOXED | pack(address));
+                assert!(word.is(BOXED) && word.is_live() && !word.is_frozen());
+                assert_eq!(unpack(word.0 & PAYLOAD), address);
             }
         }
     }

@@ -3,10 +3,9 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 use std::hash::{BuildHasher, Hasher};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
 
 use nearside_numa::{Entered, Topology};
+use nearside_testkit::Census;
 
 /// Hashes an integer key with a function of the test's choosing.
 #[derive(Clone, Copy, Debug)]
@@ -36,50 +35,10 @@ impl Hasher for WordHasher {
     }
 }
 
-/// Counts the values that it has made and that are not dropped yet.
-#[derive(Clone, Debug, Default)]
-pub struct Census(Arc<AtomicIsize>);
-
-impl Census {
-    pub fn value(&self, number: u64) -> Counted {
-        self.0.fetch_add(1, SeqCst);
-        Counted {
-            number,
-            check: Box::new(!number),
-            census: self.clone(),
-        }
-    }
-
-    /// How many are alive once the garbage is gone.
-    pub fn settled(&self) -> isize {
-        nearside_rcu::flush().unwrap();
-        self.alive()
-    }
-
-    pub fn alive(&self) -> isize {
-        self.0.load(SeqCst)
-    }
-}
-
-#[derive(Debug)]
-pub struct Counted {
-    number: u64,
-    check: Box<u64>,
-    census: Census,
-}
-
-impl Counted {
-    pub fn get(&self) -> u64 {
-        assert_eq!(*self.check, !self.number, "read after drop");
-        self.number
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        *self.check = self.get();
-        self.census.0.fetch_sub(1, SeqCst);
-    }
+/// How many values are alive once the garbage is gone.
+pub fn settled(census: &Census) -> usize {
+    nearside_rcu::flush().unwrap();
+    census.alive()
 }
 
 /// Runs `work` on `threads` threads, giving each its number, and collects what they return.

@@ -150,9 +150,7 @@ fn maps_with_one_hasher_fill_their_shards_in_unrelated_orders() {
         Vec::from_iter(map.iter().map(|it| *it.key()))
     };
     let (first, second) = (order(), order());
-    let shared = first[..60]
-        .iter()
-        .filter(|key| second[..60].contains(key));
+    let shared = first[..60].iter().filter(|key| second[..60].contains(key));
     assert!(shared.count() < 45);
 }
 

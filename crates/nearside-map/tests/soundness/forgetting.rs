@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use nearside_map::{FlushError, HashMap, HashSet, ReplicatedMap, WordMap, flush};
 
-use crate::common::{Census, enter};
-use nearside_testkit::in_own_process;
+use crate::common::{enter, settled};
+use nearside_testkit::{Census, in_own_process};
 
 fn after_one_step(mut iterator: impl Iterator) {
     assert!(iterator.next().is_some());
@@ -22,7 +22,7 @@ fn forgotten_refs_and_their_iterators_leak_only_what_they_held() {
         let replicated: ReplicatedMap<_, _> = entries(3000).collect();
         forget((map.remove(&1), replicated.remove(&1)));
         forget((map.get(&2), replicated.get(&2)));
-        assert_eq!(census.settled(), 6000);
+        assert_eq!(settled(&census), 6000);
 
         let set: HashSet<_> = (0..3000).map(|key| key.to_string()).collect();
         let words: WordMap<u32, u32> = (0..3000).map(|key| (key, key)).collect();
@@ -34,16 +34,16 @@ fn forgotten_refs_and_their_iterators_leak_only_what_they_held() {
 
         // Entries that are still in a map go with it, and the two removed ones stay.
         drop((map, replicated, set, words));
-        assert_eq!(census.settled(), 2);
+        assert_eq!(settled(&census), 2);
 
         let map: HashMap<_, _> = entries(10).collect();
         after_one_step(map.into_iter());
-        assert_eq!(census.settled(), 2 + 9);
+        assert_eq!(settled(&census), 2 + 9);
     });
 }
 
 #[test]
-fn forgotten_views_keep_all_that_is_retired_and_nothing_else() {
+fn forgotten_views_keep_what_is_retired_until_their_map_goes() {
     in_own_process(&[], || {
         let (census, _entered) = (Census::default(), enter(2, 0));
         let entries = |keys| (0..keys).map(|key| (key, Arc::new(census.value(key))));
@@ -66,8 +66,9 @@ fn forgotten_views_keep_all_that_is_retired_and_nothing_else() {
         nearside_rcu::reclaim();
         assert_eq!(lent.map(|value| value.get()), [7, 7]);
 
-        drop((map, replicated, set, words));
         assert!(matches!(flush(), Err(FlushError::GuardHeld)));
-        assert_eq!(census.alive(), 200);
+        assert_eq!(census.alive(), 6000 + 200);
+        drop((map, replicated, set, words));
+        assert_eq!(census.alive(), 0);
     });
 }

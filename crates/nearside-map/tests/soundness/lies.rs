@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use nearside_map::{Equivalent, HashMap, HashSet, Operation, ReplicatedMap, Word, WordMap};
 
-use crate::common::{Census, HashWith, IDENTITY, enter, sorted};
+use crate::common::{HashWith, IDENTITY, enter, settled, sorted};
 use crate::{burn, ends_within};
+use nearside_testkit::Census;
 
 /// Far more calls into user code than any one operation here needs.
 const PLENTY: u32 = 1_000_000;
@@ -123,9 +124,9 @@ fn keys_that_lie_at_random_lose_no_value() {
         }
         assert_eq!(sorted(map.iter().map(|it| it.1.get())).len(), map.len());
         drop(replicated);
-        assert_eq!(census.settled(), map.len() as isize);
+        assert_eq!(settled(&census), map.len());
         drop(map);
-        assert_eq!(census.settled(), 0);
+        assert_eq!(settled(&census), 0);
     }
 }
 

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use nearside_map::{Equivalent, HashMap, ReplicatedMap, Word, WordMap};
 
-use crate::common::{Census, Counted, IDENTITY, enter, sorted};
+use crate::common::{IDENTITY, enter, settled, sorted};
 use crate::{burn, ends_within};
+use nearside_testkit::{Census, Counted};
 
 /// Runs `work` with a panic in each of its calls into user code in turn, and `check` after each.
 fn at_every_call(work: impl Fn(), check: impl Fn()) {
@@ -66,7 +67,7 @@ fn a_panic_in_cloning_collecting_or_looking_up_leaks_nothing() {
         replicated.retain(|_, value| value.clone().0.get() < KEYS);
     };
     // Settling also shows that no guard was left open.
-    at_every_call(work, || assert_eq!(census.settled(), 3 * KEYS as isize));
+    at_every_call(work, || assert_eq!(settled(&census), 3 * KEYS as usize));
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -157,5 +158,5 @@ fn a_conversion_or_a_borrowed_key_may_grow_the_map_that_is_asking() {
     let (census, map) = (Census::default(), HashMap::with_hasher(IDENTITY));
     map.insert(0, census.value(0));
     assert_eq!(map.remove(&Meddling(&map, &census)).unwrap().get(), 1);
-    assert_eq!([census.settled() as usize, map.len()], [4999; 2]);
+    assert_eq!([settled(&census), map.len()], [4999; 2]);
 }
