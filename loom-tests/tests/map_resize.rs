@@ -26,7 +26,7 @@ fn map_of(keys: &[u64]) -> Map {
 }
 
 fn insert(map: &Map, key: u64, value: u64) -> Option<u64> {
-    map.pin().insert(key, Payload::new(value)).map(Payload::get)
+    map.insert(key, Payload::new(value)).map(|old| old.get())
 }
 
 /// Checks what lookups find, and that iteration and the length agree.
@@ -47,7 +47,7 @@ fn writes_race_a_split() {
         let write = || {
             assert_eq!(insert(map, elsewhere, 1), None);
             assert_eq!(insert(map, high, 2), Some(0));
-            assert!(map.pin().remove(&low).is_some());
+            assert!(map.remove(&low).is_some());
         };
         both(write, || insert(map, new, 3));
         assert_holds(map, &[(elsewhere, 1), (high, 2), (new, 3)]);
@@ -86,6 +86,56 @@ fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     });
 }
 
+#[test]
+fn hazards_keep_what_is_read_from_a_shard_that_is_split_and_freed() {
+    let [low, high, new] = keys([0, 2, 0]);
+    let look: fn(&Map, u64) = |map, high| assert!(map.get(&high).unwrap().get() <= 1);
+    let walk: fn(&Map, u64) = |map, high| {
+        let seen = map
+            .iter()
+            .filter(|entry| entry.1.get() <= 1 && entry.0 == high);
+        assert_eq!(seen.count(), 1);
+    };
+    for read in [look, walk] {
+        model(2, move || {
+            let map = &map_of(&[low, high]);
+            both(
+                || read(map, high),
+                || (insert(map, new, 0), insert(map, high, 1)),
+            );
+        });
+    }
+}
+
+/// Two shards, each with one key.
+fn sparse_map(low: u64, high: u64, passing: u64) -> Map {
+    let map = map_of(&[low, high, passing]);
+    assert!(map.remove(&passing).is_some());
+    map
+}
+
+#[test]
+fn a_merge_races_a_write() {
+    let [low, high, passing] = keys([0, 2, 0]);
+    model(2, move || {
+        let map = &sparse_map(low, high, passing);
+        both(|| map.shrink_to_fit(), || insert(map, high, 1));
+        assert_holds(map, &[(low, 0), (high, 1)]);
+    });
+}
+
+#[test]
+fn a_merge_races_a_walk() {
+    let [low, high, passing] = keys([0, 2, 0]);
+    model(2, move || {
+        let map = &sparse_map(low, high, passing);
+        let capacity = map.capacity();
+        let walk = || map.iter().map(|entry| entry.0 + entry.1.get()).sum::<u64>();
+        let (_, sum) = both(|| (map.shrink_to_fit(), insert(map, high, 0)), walk);
+        assert!(sum == low + high && map.capacity() < capacity);
+    });
+}
+
 /// The old shard holds a pointer to the removed entry, and must be out of every directory entry
 /// before the removal, though the thread that is installing its successors may have stopped.
 #[test]
@@ -94,7 +144,7 @@ fn no_write_lands_while_the_old_shard_is_reachable() {
     model(2, move || {
         let map = &map_of(&[low, high]);
         let remove_and_look = || {
-            assert!(map.pin().remove(&low).is_some());
+            assert!(map.remove(&low).is_some());
             assert!(map.pin().keys().all(|&key| key != low));
             // It has the hash of `low` but for the top bit, so it compares every such entry.
             assert!(
@@ -131,7 +181,7 @@ fn a_successor_is_replaced_before_it_is_fully_installed() {
     model(1, move || {
         let map = &map_of(&[first, second]);
         let shrink = || {
-            assert!(map.pin().remove(&first).is_some());
+            assert!(map.remove(&first).is_some());
             map.shrink_to_fit();
         };
         both(shrink, || insert(map, new, 1));
@@ -158,7 +208,7 @@ fn an_install_races_the_deepening_of_the_directory() {
 /// be replaced and freed, so a writer that helps with the upper must not touch it.
 #[test]
 fn a_pending_half_is_finished_after_its_sibling_is_freed() {
-    let [low, high, absent] = keys([0, 2, 0]);
+    let [low, high, new] = keys([0, 2, 0]);
     let crowd = [8, 9].map(|tag| Placed::key(0, 0, tag, 0));
     model(2, move || {
         let map = &map_of(&[low, high]);
@@ -175,8 +225,7 @@ fn a_pending_half_is_finished_after_its_sibling_is_freed() {
             }
         };
         both(write, || {
-            // It splits the shard on the way to finding nothing.
-            assert!(map.pin().remove(&absent).is_none());
+            insert(map, new, 0);
             is_over.set(true);
             reclaim();
         });

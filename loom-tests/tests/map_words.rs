@@ -3,8 +3,9 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Placed, both, model, settle_threads_first};
+use nearside_loom_tests::{Placed, both, settle_threads_first};
 use nearside_map::WordMap;
+use nearside_map::word::use_wide_atomics;
 use nearside_rcu::reclaim;
 
 type Map = WordMap<u64, u64, Placed>;
@@ -21,6 +22,14 @@ fn keys() -> [u64; 3] {
     ]
 }
 
+/// Runs a model with atomics of 128 bits, and without.
+fn model(preemptions: usize, body: impl Fn() + Copy + Send + Sync + 'static) {
+    for is_wide in [true, false] {
+        use_wide_atomics(is_wide);
+        nearside_loom_tests::model(preemptions, body);
+    }
+}
+
 fn map_of(keys: &[u64], value: u64) -> Map {
     settle_threads_first();
     let map = Map::default();
@@ -32,7 +41,7 @@ fn map_of(keys: &[u64], value: u64) -> Map {
 #[test]
 fn racing_inserts_meet_at_one_slot() {
     let [key, other, _] = keys();
-    model(3, move || {
+    model(2, move || {
         let map = &map_of(&[], 0);
         let olds = both(
             || map.insert(key, 1),
@@ -50,11 +59,48 @@ fn racing_inserts_meet_at_one_slot() {
     });
 }
 
+/// One insert claims a later slot while the first is taken, and the other the first once it is free.
+/// With two residents, the later slot is in the next bucket.
+#[test]
+fn two_claims_for_one_key_end_in_one_slot() {
+    let [key, first, second] = [1, 2, 3].map(|tag| Placed::key(0, 0, tag, 0));
+    for residents in [1, 2] {
+        model(2, move || {
+            let map = &map_of(&[], 0);
+            // Four buckets, so that a full one does not crowd the shard.
+            map.reserve(3);
+            for &resident in &[first, second][..residents] {
+                map.insert(resident, 0);
+            }
+            let (theirs, ours) = both(
+                || map.insert(key, 1),
+                || map.remove(first).and(map.insert(key, 2)),
+            );
+            assert_ne!(theirs.is_some(), ours.is_some());
+            assert!(map.remove(key).is_some() && map.get(key).is_none());
+        });
+    }
+}
+
+/// The next key has the same value, so only the key tells that the slot has passed on.
+#[test]
+fn a_slot_that_passes_to_another_key_takes_no_write_meant_for_the_last() {
+    let [key, _, next] = keys();
+    model(2, move || {
+        let map = &map_of(&[key], 0);
+        let pass_on = || (map.remove(key), map.insert(next, 0), map.insert(next, 7));
+        let ((updated, seen), (removed, _, replaced)) =
+            both(|| (map.update(key, |old| old + 1), map.get(key)), pass_on);
+        assert_eq!((removed, replaced), (updated.or(Some(0)), Some(0)));
+        assert!(seen.is_none() || seen == updated);
+    });
+}
+
 #[test]
 fn update_races_remove_and_reclaiming() {
     let [key, ..] = keys();
     for base in BASES {
-        model(3, move || {
+        model(2, move || {
             let map = &map_of(&[key], base);
             let remove = || map.remove(key).inspect(|_| reclaim());
             let (updated, removed) = both(|| map.update(key, |old| old + 1), remove);

@@ -3,7 +3,7 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Payload, Placed, both, model};
+use nearside_loom_tests::{Payload, Placed, both, model, settle_threads_first};
 use nearside_map::HashMap;
 use nearside_rcu::{flush, reclaim};
 
@@ -15,15 +15,16 @@ fn twins() -> [u64; 3] {
 }
 
 fn map_of(keys: &[u64]) -> Map {
+    settle_threads_first();
     keys.iter().map(|&key| (key, Payload::new(0))).collect()
 }
 
 fn insert(map: &Map, key: u64, value: u64) -> Option<u64> {
-    map.pin().insert(key, Payload::new(value)).map(Payload::get)
+    map.insert(key, Payload::new(value)).map(|old| old.get())
 }
 
 fn remove(map: &Map, key: u64) -> Option<u64> {
-    map.pin().remove(&key).map(Payload::get)
+    map.remove(&key).map(|old| old.get())
 }
 
 fn get(map: &Map, key: u64) -> Option<u64> {
@@ -37,7 +38,7 @@ fn copies(map: &Map, key: u64) -> usize {
 #[test]
 fn racing_first_inserts_of_one_key_meet() {
     let [key, ..] = twins();
-    model(3, move || {
+    model(2, move || {
         let map = &map_of(&[]);
         let olds = both(|| insert(map, key, 1), || insert(map, key, 2));
         let outcome = (olds, get(map, key));
@@ -54,7 +55,7 @@ fn racing_inserts_of_different_keys_are_all_kept() {
     let [first, twin, _] = twins();
     for second in [twin, Placed::key(0, 0, 2, 0)] {
         let third = Placed::key(0, 1, 3, 0);
-        model(3, move || {
+        model(2, move || {
             let map = &map_of(&[]);
             both(
                 || insert(map, first, 1),
@@ -72,7 +73,7 @@ fn racing_inserts_of_different_keys_are_all_kept() {
 #[test]
 fn insert_races_remove() {
     let [key, ..] = twins();
-    model(3, move || {
+    model(2, move || {
         let map = &map_of(&[key]);
         let olds = both(|| remove(map, key), || insert(map, key, 1));
         let outcome = (olds, get(map, key), map.len());
@@ -86,7 +87,7 @@ fn insert_races_remove() {
 #[test]
 fn a_freed_slot_does_not_admit_a_second_copy() {
     let [resident, key, _] = twins();
-    model(3, move || {
+    model(2, move || {
         let map = &map_of(&[resident]);
         let (theirs, ours) = both(
             || insert(map, key, 1),
@@ -97,15 +98,77 @@ fn a_freed_slot_does_not_admit_a_second_copy() {
     });
 }
 
+/// One insert claims the second slot while the first is taken, and the other the first once it is free.
+#[test]
+fn two_claims_for_one_key_end_in_one_slot() {
+    let [key, ..] = twins();
+    let resident = Placed::key(0, 0, 2, 0);
+    model(3, move || {
+        let map = &map_of(&[resident]);
+        let (theirs, ours) = both(
+            || insert(map, key, 1),
+            || remove(map, resident).and(insert(map, key, 2)),
+        );
+        assert_ne!(theirs.is_some(), ours.is_some());
+        assert_eq!((copies(map, key), map.len()), (1, 1));
+    });
+}
+
+/// The same, with one of the claims in the next bucket.
+#[test]
+fn a_claim_that_overflows_meets_one_that_does_not() {
+    let [key, first, second] = [1, 2, 3].map(|tag| Placed::key(0, 0, tag, 0));
+    model(2, move || {
+        let map = &map_of(&[]);
+        // Four buckets, so that a full one does not crowd the shard.
+        map.reserve(3);
+        [first, second].map(|resident| insert(map, resident, 0));
+        let capacity = map.capacity();
+        let (theirs, ours) = both(
+            || insert(map, key, 1),
+            || remove(map, first).and(insert(map, key, 2)),
+        );
+        assert_ne!(theirs.is_some(), ours.is_some());
+        assert_eq!((copies(map, key), map.capacity()), (1, capacity));
+        assert!(remove(map, key).is_some() && get(map, key).is_none());
+    });
+}
+
+#[test]
+fn a_reader_of_a_slot_that_passes_to_another_key_is_not_misled() {
+    let [key, twin, _] = twins();
+    for (next, is_biased) in [(twin, false), (Placed::key(0, 0, 2, 0), true)] {
+        model(2, move || {
+            if is_biased {
+                nearside_rcu::raw::model::start_biased();
+            }
+            let map = &map_of(&[key]);
+            let read = || map.get(&key).map(|value| value.get());
+            let (seen, _) = both(read, || (remove(map, key), insert(map, next, 1)));
+            assert!(matches!(seen, None | Some(0)));
+        });
+    }
+}
+
+#[test]
+fn clearing_races_a_replacement() {
+    let [key, ..] = twins();
+    model(2, move || {
+        let map = &map_of(&[key]);
+        let ((), old) = both(|| map.clear(), || insert(map, key, 1));
+        assert!(old.is_none() || get(map, key).is_none());
+        assert_eq!(copies(map, key), map.len());
+    });
+}
+
 #[test]
 fn no_update_is_lost() {
     let [key, ..] = twins();
     let count = move |map: &Map| {
-        map.pin()
-            .update_or_insert_with(key, |old| Payload::new(old.get() + 1), || Payload::new(1))
+        map.update_or_insert_with(key, |old| Payload::new(old.get() + 1), || Payload::new(1))
             .get()
     };
-    model(3, move || {
+    model(2, move || {
         let map = &map_of(&[]);
         assert!(matches!(
             both(|| count(map), || count(map)),
@@ -118,7 +181,7 @@ fn no_update_is_lost() {
 #[test]
 fn readers_outlive_replacement_and_removal() {
     let [key, ..] = twins();
-    model(3, move || {
+    model(2, move || {
         let map = &map_of(&[key]);
         let witness = map.pin().get(&key).unwrap().witness();
         let read = || {

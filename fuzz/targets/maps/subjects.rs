@@ -78,8 +78,7 @@ macro_rules! boxed_entries {
             self.insert(key, Tracked::new(value)).map(|old| old.get())
         }
         fn try_insert(&self, key: u64, value: u64) -> Result<(), u64> {
-            let view = self.pin();
-            let result = view.try_insert(key, Tracked::new(value));
+            let result = self.try_insert(key, Tracked::new(value));
             result.map(drop).map_err(|error| error.current.get())
         }
         fn update(&self, key: u64, change: &dyn Fn(u64) -> u64, or: Option<u64>) -> Option<u64> {
@@ -93,8 +92,7 @@ macro_rules! boxed_entries {
             self.remove(&key).map(|old| old.get())
         }
         fn remove_if(&self, key: u64, value: u64) -> bool {
-            let view = self.pin();
-            matches!(view.remove_if(&key, |_, it| it.get() == value), Ok(Some(_)))
+            matches!(self.remove_if(&key, |_, it| it.get() == value), Ok(Some(_)))
         }
         fn retain(&self, keep: &dyn Fn(u64) -> bool) {
             self.retain(|&key, _| keep(key));

@@ -17,8 +17,6 @@ pub enum Key {
 impl Key {
     pub fn word(self) -> u64 {
         match self {
-            // `WordMap` marks its empty slots with this word, and keeps such a key apart.
-            Self::Near(-128..-120) => -0x6F5E_4D3D_i64 as u64,
             Self::Near(key) => (key / 8) as u64,
             Self::Far(key) => key as u64,
         }
@@ -45,7 +43,7 @@ pub enum Write {
     /// Inserts a run of keys, which splits shards.
     Fill(Key, u16),
     Drain(Key, u16),
-    /// Inserts and removes each of a run of keys, which leaves shards full of dead slots.
+    /// Inserts and removes each of a run of keys, which pass through the same slots.
     Churn(Key, u16),
     Retain {
         unless_multiple_of: u8,

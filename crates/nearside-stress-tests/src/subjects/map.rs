@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::Deref;
 
-use nearside::map::{Compute, HashMap, Operation, ReplicatedMap};
+use nearside::map::{Compute, Computed, HashMap, Operation, ReplicatedMap};
 
 use crate::history::{Access, Content};
 use crate::{Rng, Value};
@@ -108,7 +108,7 @@ macro_rules! entry_map {
                     old.set(Some(seen.get()));
                     value()
                 };
-                match rng.u8(..16) {
+                match rng.u8(..22) {
                     0 => Access::Swap(content(self.insert(key, value())), Some(new)),
                     1 => Access::Swap(content(self.pin().insert(key, value())), Some(new)),
                     2 => Access::removal(content(self.remove(&key))),
@@ -136,6 +136,18 @@ macro_rules! entry_map {
                     12 => upserted(new, |update| {
                         let update = |seen: &Value| Value::new(update(seen.get()));
                         self.pin().update_or_insert(key, update, value()).get()
+                    }),
+                    13 => match self.remove_if(&key, |_, it| it.get() % 3 == 0) {
+                        Ok(entry) => Access::removal(entry.map(|entry| entry.1.get())),
+                        Err(refused) => Access::Left(Some(refused.1.get())),
+                    },
+                    14 => match self.try_insert(key, value()) {
+                        Ok(inserted) => Access::Swap(None, Some(inserted.get())),
+                        Err(occupied) => Access::Left(Some(occupied.current.get())),
+                    },
+                    15 => upserted(new, |update| {
+                        let update = |seen: &Value| Value::new(update(seen.get()));
+                        self.update_or_insert(key, update, value()).get()
                     }),
                     _ => $write_more(self, key, new, rng),
                 }
@@ -180,22 +192,38 @@ fn read_hash_map(map: &HashMap<u64, Value>, key: u64, rng: &mut Rng) -> Content 
 }
 
 fn write_hash_map(map: &HashMap<u64, Value>, key: u64, new: u64, rng: &mut Rng) -> Access {
-    let (view, value) = (map.pin(), || Value::new(new));
+    let value = || Value::new(new);
     let decide = |entry: Option<(&u64, &Value)>| match entry.map(|entry| entry.1.get()) {
         Some(old) if old % 3 == 0 => Operation::Remove,
         old if old.unwrap_or(new) % 3 == 1 => Operation::Abort(old),
         _ => Operation::Insert(value()),
     };
-    match rng.u8(..4) {
-        0 => match view.try_insert_with(key, value) {
+    match rng.u8(..7) {
+        0 => match map.pin().try_insert_with(key, value) {
             Ok(inserted) => Access::Swap(None, Some(inserted.get())),
             Err(current) => Access::Left(Some(current.get())),
         },
         1 => upserted(new, |update| {
             let update = |seen: &Value| Value::new(update(seen.get()));
-            view.update_or_insert_with(key, update, value).get()
+            map.pin_owned()
+                .update_or_insert_with(key, update, value)
+                .get()
         }),
-        _ => match view.compute(key, decide) {
+        2 => {
+            let old = Cell::new(None);
+            let result = map.update_by_ref(&key, |seen| {
+                old.set(Some(seen.get()));
+                value()
+            });
+            updated(content(result), old.get(), new)
+        }
+        3 | 4 => match map.compute(key, decide) {
+            Computed::Inserted(new) => Access::Swap(None, Some(new.1.get())),
+            Computed::Updated { old, new } => Access::Swap(Some(old.1.get()), Some(new.1.get())),
+            Computed::Removed(old) => Access::Swap(Some(old.1.get()), None),
+            Computed::Aborted(seen) => Access::Left(seen),
+        },
+        _ => match map.pin().compute(key, decide) {
             Compute::Inserted(_, new) => Access::Swap(None, Some(new.get())),
             Compute::Updated { old, new } => Access::Swap(Some(old.1.get()), Some(new.1.get())),
             Compute::Removed(_, old) => {

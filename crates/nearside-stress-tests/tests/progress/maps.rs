@@ -1,8 +1,9 @@
-//! The maps, and under them the heap and the grace periods.
+//! The maps, and under them the heap and the reclaiming.
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use nearside::map::{HashMap, ReplicatedMap, WordMap};
 use nearside::rcu::flush;
@@ -73,6 +74,51 @@ fn replicated_map_on_one_node_is_lock_free() {
 fn replicated_map_readers_wait_for_nobody() {
     let _alone = alone();
     trial::<ReplicatedMap<u64, Value>>(Machine::SEVERAL, read);
+}
+
+/// Its values count themselves in the `Arc` that they share.
+type Counting = HashMap<u64, Arc<()>>;
+
+const COUNTED_KEYS: u64 = 1_024;
+
+/// The live values, the quarter more that may wait, and as many again in the hands of the threads.
+const MOST_VALUES: usize = COUNTED_KEYS as usize * 3 / 2;
+
+/// The most values that there are at once, while witnesses replace thousands for each stop.
+fn most_values(victim: fn(&Counting, &Arc<()>, &mut Rng)) -> usize {
+    let (map, value, most) = (Counting::new(), Arc::new(()), AtomicUsize::new(0));
+    finishes(Machine::Real, &|rng| victim(&map, &value, rng), &|rng| {
+        (0..100).for_each(|_| _ = map.insert(rng.u64(..COUNTED_KEYS), value.clone()));
+        most.fetch_max(Arc::strong_count(&value), Relaxed);
+    });
+    most.into_inner()
+}
+
+#[test]
+#[cfg_attr(nearside_seize, ignore = "seize takes a lock to reclaim")]
+fn threads_that_stop_in_a_maps_own_calls_hold_back_few_values() {
+    let _alone = alone();
+    let most = most_values(|map, value, rng| match (rng.u16(..400), key(rng)) {
+        (0, _) => map.clear(),
+        (1, _) => map.retain(|key, _| key % 8 != 0),
+        (2, _) => map.reserve(rng.usize(..4_000)),
+        (3, _) => map.shrink_to_fit(),
+        (4, _) => _ = black_box(format!("{map:?}")),
+        (5, _) => _ = black_box(PartialEq::eq(map, map)),
+        (6..100, key) => _ = black_box(map.contains_key(&key)),
+        (100..200, key) => _ = map.remove(&key),
+        (200..300, key) => _ = map.update(key, Arc::clone),
+        (_, key) => _ = map.insert(key, value.clone()),
+    });
+    assert!(most <= MOST_VALUES, "{most}");
+}
+
+#[test]
+#[cfg_attr(nearside_seize, ignore = "seize takes a lock to reclaim")]
+fn threads_that_stop_in_a_view_hold_back_many() {
+    let _alone = alone();
+    let most = most_values(|map, _, _| _ = black_box(map.pin().iter().count()));
+    assert!(most > MOST_VALUES, "{most}");
 }
 
 #[test]
