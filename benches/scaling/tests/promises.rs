@@ -92,6 +92,21 @@ fn writes_to_lines_of_a_threads_own_are_not_flagged() {
     check(&["control"], Promise::WritesNothing, writes_nothing);
 }
 
+/// They write one word when it is 20 ms old. Each thread here hits once a millisecond.
+#[test]
+fn hits_that_can_expire_write_only_as_time_passes() {
+    for threads in THREADS {
+        let it = measured(&named("Cache hit with time to idle"), threads);
+        assert!(it.each(it.shared_writes) < 0.01, "{it:#?}");
+        assert!(
+            it.hottest
+                .iter()
+                .all(|line| line.file.ends_with("expiry.rs")),
+            "{it:#?}"
+        );
+    }
+}
+
 /// Committers that retried at once would move it about once for every two threads.
 #[test]
 fn a_commit_moves_the_clock_only_a_few_times() {

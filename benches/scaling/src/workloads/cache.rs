@@ -71,7 +71,7 @@ pub(super) const CACHE: &[Row] = &[
     ("replicated hit", WritesNothing, COPIED, || {
         hits(bounded(ENTRIES).replicated())
     }),
-    ("hit with time to idle", WritesNothing, IDLING, || {
+    ("hit with time to idle", Reported, IDLING, || {
         hits(bounded(ENTRIES).time_to_idle(Duration::from_secs(3600)))
     }),
     ("negative hit", WritesNothing, WARM, || {
