@@ -15,6 +15,6 @@ pub(crate) struct Settings {
     pub(crate) before_write: Option<Hook>,
     pub(crate) frame_timeout: Duration,
     pub(crate) guard_timeout: Duration,
-    /// Only models choose this.
+    /// Only tests and models choose this.
     pub(crate) shards: Option<usize>,
 }

@@ -41,6 +41,9 @@ use crate::{BuildError, Error, PageStore, Stats, model_has_failed};
 
 /// Shards divide the frames, so small ones would cost hits.
 const FRAMES_PER_SHARD: usize = 1024;
+/// With more CPUs than this, waiting for the shards' locks would cost more.
+const FEW_CPUS: usize = 16;
+const FRAMES_PER_SHARD_WITH_MANY_CPUS: usize = 256;
 const SHARDS_PER_CPU: usize = 4;
 
 /// The most bytes, and the most pages, in one call to the store.
@@ -99,10 +102,15 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         // The largest part goes first, so that an impossible size fails before any is touched.
         let memory = M::new(&partitions, page_size).ok_or_else(no_memory)?;
         let latches = Frames::new(frames, homes, settings.guard_timeout).ok_or_else(no_memory)?;
-        let table = Table::new(frames, homes).ok_or_else(no_memory)?;
         let each = frames / partitions.len();
-        let usual = (each / FRAMES_PER_SHARD).clamp(1, SHARDS_PER_CPU * latches.cpus());
+        let per_shard = match latches.cpus() {
+            ..=FEW_CPUS => FRAMES_PER_SHARD,
+            _ => FRAMES_PER_SHARD_WITH_MANY_CPUS,
+        };
+        let usual = (each / per_shard).clamp(1, SHARDS_PER_CPU * latches.cpus());
         let shards = settings.shards.unwrap_or(usual);
+        // Every shard needs a line of buckets.
+        let table = Table::new(frames.max(4 * shards), homes).ok_or_else(no_memory)?;
         store.attach(page_size).map_err(|error| BuildError::Store {
             kind: error.kind(),
             message: error.to_string(),
@@ -266,7 +274,8 @@ mod tests {
 
     #[test]
     fn a_shard_that_got_no_frames_gains_its_share() {
-        let builder = Pool::builder().frames(2048).page_size(8);
+        let mut builder = Pool::builder().frames(2048).page_size(8);
+        builder.settings.shards = Some(2);
         let pool = builder.build(MemoryStore::new()).unwrap();
         let engine = &pool.engine;
         let lens = || [0, 1].map(|shard| engine.shards[shard].lock().policies[0].len());
