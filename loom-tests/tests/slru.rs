@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use nearside_loom_tests::{both, model, three};
+use nearside_slru::models::shard_of;
 use nearside_slru::{Error, PageStore, Pool, WordPool};
 use nearside_sync::modelled::allow_stale_seq_cst_loads;
 
@@ -105,10 +106,13 @@ fn value(bytes: &[u8]) -> u64 {
 
 /// Builds a pool of the given kind in which `$free` frames are not ballast.
 macro_rules! build {
-    ($kind:ident, $free:expr) => {{
+    ($kind:ident, $free:expr) => {
+        build!($kind, $free, 1)
+    };
+    ($kind:ident, $free:expr, $shards:expr) => {{
         let disk = Arc::new(Disk::default());
         let log = disk.clone();
-        let builder = $kind::builder().frames(4).page_size(8);
+        let builder = $kind::builder().frames(4).page_size(8).shards($shards);
         let builder = builder.before_write(move |_, lsn| {
             let mut records = log.records();
             records.flushed = records.flushed.max(lsn);
@@ -441,4 +445,286 @@ fn loom_words_are_sequentially_consistent_across_frames() {
         };
         assert!(matches!(both(stay, move_page), (7, _) | (_, 7)));
     });
+}
+
+/// A reader meets the page while it is being read in, and so takes the slow path. Between its look
+/// at the frame and its latch, the frame passes to another page and back to the same state.
+#[test]
+fn loom_a_waiting_reader_looks_at_the_page_again() {
+    let read: fn(&Bytes) -> Result<u64, Error> = |pool| pool.try_read(0).map(|it| value(&it));
+    let pin: fn(&Bytes) -> Result<u64, Error> = |pool| pool.try_pin(0).map(|it| it.page());
+    for enter in [read, pin] {
+        model(3, move || {
+            let pool = &build!(Pool, 1);
+            let reader = || match enter(pool) {
+                Ok(found) => assert_eq!(found, 0),
+                Err(error) => assert!(error.is_would_block()),
+            };
+            both(reader, || {
+                (0..2).for_each(|page| pool.prefetch(page).unwrap())
+            });
+        });
+    }
+}
+
+/// The same for a writer.
+#[test]
+fn loom_a_waiting_writer_looks_at_the_page_again() {
+    model(3, || {
+        let pool = &build!(Pool, 1);
+        let writer = || match pool.try_write(0) {
+            Ok(bytes) => assert_eq!(bytes.page(), 0),
+            Err(error) => assert!(error.is_would_block()),
+        };
+        both(writer, || {
+            (0..2).for_each(|page| pool.prefetch(page).unwrap())
+        });
+    });
+}
+
+/// No time passes in a model, so a reader that waited for the writer would wait for ever.
+#[test]
+fn loom_a_second_guard_passes_a_waiting_writer() {
+    for biased in [false, true] {
+        model(3, move || {
+            let pool = &build!(Pool, 4);
+            pool.prefetch(0).unwrap();
+            if biased {
+                bias(pool, 0);
+            }
+            let read_twice = || {
+                let first = pool.read(0).unwrap();
+                let (seen, second) = (value(&first), pool.read(0).unwrap());
+                drop(first);
+                assert!(matches!(pool.write(0), Err(Error::Deadlock { .. })));
+                assert_eq!(value(&second), seen);
+            };
+            both(read_twice, || set(pool, 0, 7));
+        });
+    }
+}
+
+/// Adds one to page 0 through an upgrade, and tells whether it could.
+fn add_by_upgrade(pool: &Bytes) -> bool {
+    let shared = pool.read(0).unwrap();
+    let seen = shared[0];
+    match pool.upgrade(shared) {
+        Ok(mut bytes) => {
+            bytes[0] = seen + 1;
+            bytes.set_lsn(2);
+            true
+        }
+        Err(Error::UpgradeConflict { .. }) => false,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+#[test]
+fn loom_upgrade_against_a_writer() {
+    let write: fn(&Bytes) -> bool = |pool| pool.write(0).map(|mut it| it[0] += 1).is_ok();
+    for (rival, biased) in [(write, false), (write, true), (add_by_upgrade, true)] {
+        model(2, move || {
+            let pool = &build!(Pool, 4);
+            pool.store().records().flushed = 2;
+            pool.prefetch(0).unwrap();
+            if biased {
+                bias(pool, 0);
+            }
+            let (first, second) = both(|| add_by_upgrade(pool), || rival(pool));
+            assert!(first || second);
+            assert_eq!(get(pool, 0), u64::from(first) + u64::from(second));
+        });
+    }
+}
+
+#[test]
+fn loom_upgrade_against_evict() {
+    model(2, || {
+        let pool = &build!(Pool, 1);
+        bias(pool, 0);
+        both(|| assert!(add_by_upgrade(pool)), || _ = pool.try_create(1));
+        assert_eq!(get(pool, 0), 1);
+    });
+}
+
+#[test]
+fn loom_pin_against_evict() {
+    model(3, || {
+        let pool = &build!(Pool, 1);
+        pool.prefetch(0).unwrap();
+        let cursor = || {
+            if let Ok(pin) = pool.try_pin(0) {
+                assert!(pin.page() == 0 && pool.is_resident(0));
+            }
+        };
+        both(cursor, || _ = pool.try_create(1));
+    });
+}
+
+#[test]
+fn loom_discard_against_a_pin() {
+    model(2, || {
+        let pool = &build!(Pool, 4);
+        set(pool, 0, 5);
+        let cursor = || {
+            if let Ok(pin) = pool.try_pin(0) {
+                assert_eq!(value(&pin.read().unwrap()), 5);
+            }
+        };
+        both(cursor, || pool.discard(0..1).unwrap());
+        assert!(!pool.is_resident(0));
+    });
+}
+
+#[test]
+fn loom_discard_against_a_reader() {
+    model(2, || {
+        let pool = &build!(Pool, 4);
+        set(pool, 0, 5);
+        let read = || assert!(matches!(get(pool, 0), 0 | 5));
+        both(read, || pool.discard(0..1).unwrap());
+        assert_eq!(get(pool, 0), 0);
+    });
+}
+
+#[test]
+fn loom_discard_against_write_back() {
+    model(3, || {
+        let pool = &build!(Pool, 4);
+        set(pool, 0, 5);
+        let remove = || {
+            pool.discard(0..1).unwrap();
+            pool.store().truncate(1).unwrap();
+        };
+        both(remove, || pool.checkpoint().unwrap());
+        assert!(pool.store().records().written.is_empty());
+    });
+}
+
+#[test]
+fn loom_flush_against_eviction() {
+    model(3, || {
+        let pool = &build!(Pool, 1);
+        set(pool, 0, 5);
+        let flush = || {
+            pool.flush(0..1).unwrap();
+            assert_eq!(pool.store().records().synced.get(&0), Some(&5));
+            pool.store().touch(0);
+        };
+        both(flush, || assert_eq!(get(pool, 1), 1));
+    });
+}
+
+/// One flush has page 0 in its batch and wants page 1, whose writer flushes page 0.
+#[test]
+fn loom_two_flushes_and_a_writer_never_deadlock() {
+    model(2, || {
+        let pool = &build!(Pool, 4);
+        set(pool, 0, 5);
+        set(pool, 1, 6);
+        let writer = || {
+            let _held = pool.write(1).unwrap();
+            pool.flush(0..1).unwrap();
+        };
+        both(writer, || pool.flush(0..2).unwrap());
+        assert_eq!(pool.store().records().synced, [(0, 5), (1, 6)].into());
+    });
+}
+
+#[test]
+fn loom_the_oldest_position_covers_what_is_not_durable() {
+    for writes_to_fail in [0, 1] {
+        model(3, move || {
+            let pool = &build!(Pool, 4);
+            let checkpoint = pool.begin_checkpoint();
+            set(pool, 0, 5);
+            pool.store().records().writes_to_fail = writes_to_fail;
+            let finish = || match checkpoint.finish().unwrap() {
+                Some(oldest) => assert_eq!(oldest, 5),
+                None => {
+                    assert_eq!(pool.store().records().synced.get(&0), Some(&5));
+                    pool.store().touch(0);
+                }
+            };
+            both(finish, || _ = pool.write_back(1));
+        });
+    }
+}
+
+#[test]
+fn loom_a_words_position_is_dirty_until_the_word_is_written() {
+    model(3, || {
+        let pool = &build!(WordPool, 4);
+        set_word(pool, 0, 5);
+        both(|| set_word(pool, 0, 7), || pool.write_back(1).unwrap());
+        let is_written = pool.store().records().written.get(&0) == Some(&7);
+        assert!(is_written || pool.oldest_dirty_lsn().is_some_and(|lsn| lsn <= 7));
+    });
+}
+
+#[test]
+fn loom_read_ahead_against_a_miss() {
+    for reads_to_fail in [0, 1] {
+        model(2, move || {
+            let pool = &build!(Pool, 2);
+            pool.store().records().reads_to_fail = reads_to_fail;
+            let miss = || pool.read(1).map(|bytes| assert_eq!(value(&bytes), 1));
+            let (ahead, missed) = both(|| pool.read_ahead(0..2), miss);
+            let failures = usize::from(ahead.is_err()) + usize::from(missed.is_err());
+            assert_eq!(failures, reads_to_fail);
+            assert_eq!([0, 1].map(|page| get(pool, page)), [0, 1]);
+        });
+    }
+}
+
+/// A page of each of two shards. Only page 0 is written.
+fn one_of_each_shard(pool: &Bytes) -> [u64; 2] {
+    let other = (200..300).find(|&page| shard_of(pool, page) != shard_of(pool, 0));
+    [0, other.unwrap()]
+}
+
+/// The one free frame holds a dirty page of one shard, and a page of the other wants it.
+#[test]
+fn loom_a_miss_takes_a_frame_from_another_shard() {
+    model(1, || {
+        let pool = &build!(Pool, 1, 2);
+        let [own, other] = one_of_each_shard(pool);
+        set(pool, own, 5);
+        let flush = || {
+            pool.flush(own..=own).unwrap();
+            assert_eq!(pool.store().records().synced.get(&own), Some(&5));
+        };
+        both(flush, || assert_eq!(get(pool, other), other));
+        assert_eq!((get(pool, own), pool.stats().resident), (5, 4));
+    });
+}
+
+#[test]
+fn loom_misses_in_two_shards_share_the_last_frames() {
+    model(2, || {
+        let pool = &build!(Pool, 2, 2);
+        let [own, other] = one_of_each_shard(pool);
+        pool.prefetch(1).unwrap();
+        let miss = |page| assert_eq!(get(pool, page), page);
+        both(|| miss(own), || miss(other));
+        assert_eq!(pool.stats().resident, 4);
+    });
+}
+
+#[test]
+fn loom_truncate_against_a_miss_in_either_shard() {
+    for shard in 0..2 {
+        model(2, move || {
+            let pool = &build!(Pool, 4, 2);
+            let page = one_of_each_shard(pool)[shard];
+            let miss = || {
+                assert!(matches!(
+                    pool.read(page),
+                    Ok(_) | Err(Error::Truncated { .. })
+                ))
+            };
+            both(|| pool.truncate(page + 1).unwrap(), miss);
+            assert!(!pool.is_resident(page));
+        });
+    }
 }
