@@ -1,8 +1,8 @@
-//! A pool over a damaged `SegmentStore`, against the bytes of its files.
+//! A pool over a damaged `SegmentStore`, against the bytes of its files, or with checksums
+//! against what was written.
 
-use std::error::Error as _;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 
 use arbitrary::Arbitrary;
 use nearside::slru::{Error, Pool, SegmentNames, SegmentStore};
@@ -10,6 +10,7 @@ use nearside_fuzz::{Files, pick};
 
 use crate::harm::{Harm, Wreck};
 
+const GEOMETRY: &str = "nearside.geometry";
 const PAGE: usize = 16;
 const PAGES_PER_SEGMENT: u64 = 4;
 const SEGMENTS: [u64; 7] = [0, 1, 2, 10, 0xFF_FFFF, 0x100_0000, (1 << 60) - 1];
@@ -34,7 +35,19 @@ fn page(choice: u8) -> u64 {
 }
 
 impl Setup {
+    fn has_checksums(&self) -> bool {
+        self.open_files >= 128
+    }
+
     fn open(&self, directory: &tempfile::TempDir, read_only: bool) -> Pool<SegmentStore> {
+        self.try_open(directory, read_only).unwrap()
+    }
+
+    fn try_open(
+        &self,
+        directory: &tempfile::TempDir,
+        read_only: bool,
+    ) -> Option<Pool<SegmentStore>> {
         let store = SegmentStore::options()
             .names(if self.long_names {
                 SegmentNames::Long
@@ -43,12 +56,14 @@ impl Setup {
             })
             .pages_per_segment(PAGES_PER_SEGMENT as u32)
             .max_open_files(1 + usize::from(self.open_files % 3))
+            .checksums(self.has_checksums())
+            .trust_layout(true)
             .read_only(read_only);
         Pool::builder()
             .frames(4)
             .page_size(PAGE)
-            .build(store.open(directory).unwrap())
-            .unwrap()
+            .build(store.open(directory).ok()?)
+            .ok()
     }
 
     /// The file of `page`, if it has a name, and its offset there.
@@ -148,22 +163,62 @@ impl Setup {
             },
             Step::Harm(_) => {}
         }
-        assert_eq!(Files::of(&directory).0, wreck.files.0);
+        let mut files = Files::of(&directory).0;
+        files.remove(&OsString::from(GEOMETRY));
+        assert_eq!(files, wreck.files.0);
+    }
+
+    /// Whatever befalls a directory with checksums, a page is as it was written or an error. Only
+    /// if the checksums are harmed too can a lost page pass for a hole.
+    fn check_checksums(&self, unchecked: &Files, steps: &[Step]) {
+        let directory = unchecked.restore();
+        drop(self.open(&directory, false));
+        let intact = Wreck::new(Files::of(&directory));
+        let mut wreck = Wreck::new(intact.files.clone());
+        for step in steps.iter().take(24) {
+            if let Step::Harm(harm) = *step {
+                wreck.suffer(harm, PAGE, &intact.files);
+            }
+        }
+        let is_unharmed = |prefix: &str| {
+            let mut files = intact.files.0.iter();
+            files.all(|(name, bytes)| {
+                !name.as_encoded_bytes().starts_with(prefix.as_bytes())
+                    || wreck.files.0.get(name) == Some(bytes)
+            })
+        };
+        let directory = wreck.write();
+        for read_only in [true, false] {
+            let pool = self.try_open(&directory, read_only);
+            let Some(pool) = pool.filter(|_| is_unharmed(GEOMETRY)) else {
+                return assert!(!is_unharmed(GEOMETRY));
+            };
+            for page in (0..4 * SEGMENTS.len() as u8).map(page) {
+                let (written, now) = (self.expected(&intact, page), self.expected(&wreck, page));
+                let has_sums = is_unharmed("nearside.sums");
+                match pool.read(page) {
+                    Ok(bytes) if written == Ok(&bytes) => {}
+                    Ok(bytes) => assert!(*bytes == [0; PAGE] && (written.is_err() || !has_sums)),
+                    Err(error) => {
+                        assert!(written.is_err() || written != now || !has_sums, "{error}")
+                    }
+                }
+            }
+        }
     }
 }
 
 fn kind(error: &Error) -> ErrorKind {
-    error
-        .source()
-        .and_then(|it| it.downcast_ref::<io::Error>())
-        .unwrap()
-        .kind()
+    error.io_error().unwrap().kind()
 }
 
 pub fn run(setup: &Setup, steps: &[Step]) {
     let mut intact = Files::default();
     for choice in (0..16).filter(|choice| choice % 5 != 2) {
         setup.store(&mut intact, page(choice), choice + 1);
+    }
+    if setup.has_checksums() {
+        return setup.check_checksums(&intact, steps);
     }
     let mut wreck = Wreck::new(intact.clone());
     for step in steps.iter().take(24) {

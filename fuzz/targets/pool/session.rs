@@ -1,9 +1,10 @@
 //! One pool from its building to its end, beside a map of what its pages should hold.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use arbitrary::Arbitrary;
-use nearside::slru::{Error, PageMut, PageRef, Pool, WordPool};
+use nearside::slru::{Error, PageMut, PagePin, PageRef, Pool, WordPool};
 use nearside_fuzz::take;
 
 use crate::store::{Fault, Page, Pages, Store, WORDS, decode};
@@ -86,6 +87,13 @@ pub enum Step {
     Reopen {
         crash: bool,
     },
+    /// These take the pages from the first number to the second.
+    ReadAhead(Number, Number),
+    Flush(Number, Number),
+    Discard(Number, Number),
+    Pin(Number),
+    DropPin(u8),
+    Upgrade(u8),
 }
 
 /// What a call needs of its page.
@@ -105,6 +113,7 @@ pub struct Session<'a> {
     kept: BTreeSet<u64>,
     readers: Vec<PageRef<'a>>,
     writers: Vec<PageMut<'a>>,
+    pins: Vec<PagePin<'a, Store>>,
     sync_failed: bool,
 }
 
@@ -120,6 +129,7 @@ impl<'a> Session<'a> {
             kept,
             readers: Vec::new(),
             writers: Vec::new(),
+            pins: Vec::new(),
             sync_failed: false,
         }
     }
@@ -161,7 +171,9 @@ impl<'a> Session<'a> {
                 try_ && (self.conflicts(page, need) || !either!(self.pool, is_resident(page)))
             }
             Err(Error::NoFreeFrame { .. }) => {
-                let pinned = BTreeSet::from_iter(self.guarded().chain(self.kept.iter().copied()));
+                let mut pinned =
+                    BTreeSet::from_iter(self.guarded().chain(self.kept.iter().copied()));
+                pinned.extend(self.pins.iter().map(PagePin::page));
                 pinned.len() == either!(self.pool, frames())
             }
             Err(error) => self.is_planned(error),
@@ -256,14 +268,20 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn checkpoint(&mut self) {
-        let result = either!(self.pool, checkpoint());
+    /// Takes a checkpoint, or flushes a range.
+    fn checkpoint(&mut self, range: Option<RangeInclusive<u64>>) {
+        let result = match range.clone() {
+            Some(range) => either!(self.pool, flush(range)).map(drop),
+            None => either!(self.pool, checkpoint()),
+        };
         self.sync_failed |= self.store.disk().failed[Fault::Sync as usize];
         match result {
             Ok(()) => {
                 assert!(!self.sync_failed);
-                assert_durable(self.store, &self.pages);
-                assert_eq!(either!(self.pool, stats()).dirty, 0);
+                let mut pages = self.pages.clone();
+                pages.retain(|page, _| range.as_ref().is_none_or(|it| it.contains(page)));
+                assert_durable(self.store, &pages);
+                assert!(range.is_some() || either!(self.pool, stats()).dirty == 0);
             }
             Err(Error::SyncFailedEarlier { .. }) => assert!(self.sync_failed),
             Err(Error::Deadlock { .. } | Error::TimedOut { .. }) => {
@@ -273,10 +291,35 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Drops the guards and pins that a discard would wait for, and then give up halfway.
+    fn release(&mut self, is_doomed: impl Fn(u64) -> bool) {
+        self.readers.retain(|it| !is_doomed(it.page()));
+        self.writers.retain(|it| !is_doomed(it.page()));
+        self.pins.retain(|it| !is_doomed(it.page()));
+    }
+
+    fn discard(&mut self, range: RangeInclusive<u64>) {
+        self.release(|page| range.contains(&page));
+        either!(self.pool, discard(range.clone())).unwrap();
+        self.kept.retain(|page| !range.contains(page));
+        self.pages.retain(|page, _| !range.contains(page));
+        let mut stored = self.store.disk().cached.clone();
+        stored.retain(|page, _| range.contains(page) && *page >= self.cutoff);
+        self.pages.extend(stored);
+    }
+
+    fn upgrade(&mut self, choice: u8) -> Option<()> {
+        let (Subject::Bytes(pool), reader) = (self.pool, take(&mut self.readers, choice)?) else {
+            return None;
+        };
+        let page = reader.page();
+        let writer = self.judge(page, Need::Exclusive, false, pool.upgrade(reader))?;
+        self.writers.push(writer);
+        Some(())
+    }
+
     fn truncate(&mut self, cutoff: u64) {
-        // It would wait for these, and give up halfway.
-        self.readers.retain(|it| it.page() >= cutoff);
-        self.writers.retain(|it| it.page() >= cutoff);
+        self.release(|page| page < cutoff);
         let result = either!(self.pool, truncate(cutoff));
         if self.kept.first().is_some_and(|&page| page < cutoff) {
             return assert!(matches!(result, Err(Error::KeptResident { .. })));
@@ -342,11 +385,34 @@ impl<'a> Session<'a> {
                 Ok(written) => assert!(written <= limit.into()),
                 Err(error) => assert!(self.is_planned(&error), "{error}"),
             },
-            Step::Checkpoint => self.checkpoint(),
+            Step::Checkpoint => self.checkpoint(None),
             Step::Truncate(cutoff) => self.truncate(cutoff.get()),
             Step::Fail(kind, calls) => self.store.disk().plan[kind as usize] = calls.into(),
             Step::Reopen { .. } => {}
+            Step::ReadAhead(first, last) => {
+                let result = either!(self.pool, read_ahead(first.get()..=last.get()));
+                self.judge(
+                    first.get().max(self.cutoff),
+                    Need::Frame,
+                    false,
+                    result.or_else(|error| match error {
+                        Error::Truncated { .. } if first.get() < self.cutoff => Ok(0),
+                        error => Err(error),
+                    }),
+                );
+            }
+            Step::Flush(first, last) => self.checkpoint(Some(first.get()..=last.get())),
+            Step::Discard(first, last) => self.discard(first.get()..=last.get()),
+            Step::Pin(page) => {
+                if let Subject::Bytes(pool) = self.pool {
+                    let pin = self.judge(page.get(), Need::Frame, false, pool.pin(page.get()));
+                    self.pins.extend(pin);
+                }
+            }
+            Step::DropPin(choice) => drop(take(&mut self.pins, choice)),
+            Step::Upgrade(choice) => _ = self.upgrade(choice),
         }
+        assert!((self.pins.iter()).all(|it| either!(self.pool, is_resident(it.page()))));
         assert!(
             self.kept
                 .iter()

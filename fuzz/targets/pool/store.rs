@@ -93,6 +93,20 @@ impl PageStore for Store {
         result
     }
 
+    /// Takes up to three pages, and stops before one that fails.
+    fn read_pages(&self, first: u64, bufs: &mut [&mut [u8]]) -> io::Result<usize> {
+        self.read(first, bufs[0])?;
+        let others = 1..bufs.len().min(3);
+        let is_read = |&at: &usize| self.read(first + at as u64, bufs[at]).is_ok();
+        Ok(1 + others.take_while(is_read).count())
+    }
+
+    fn write_pages(&self, first: u64, bufs: &[&[u8]]) -> io::Result<usize> {
+        self.write(first, bufs[0])?;
+        let is_written = |&at: &usize| self.write(first + at as u64, bufs[at]).is_ok();
+        Ok(1 + (1..bufs.len().min(3)).take_while(is_written).count())
+    }
+
     fn sync(&self) -> io::Result<()> {
         let mut disk = self.disk();
         disk.attempt(Fault::Sync)?;
