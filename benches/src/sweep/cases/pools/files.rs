@@ -1,4 +1,4 @@
-//! A pool over files: misses from the operating system's cache, and checkpoints.
+//! A pool over files: misses from the operating system's cache, checkpoints, and scans.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -35,7 +35,9 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
         about.extend(open_files.map(|files| format!(", with {files} open files")));
         let case = Case::new(name, about).keys(Fresh);
         let contenders = [
-            Contender::ours("Pool", move |site| miss(site, pages, frames, open_files)),
+            Contender::ours("Pool", move |site| {
+                miss(site, pages, frames, open_files, true)
+            }),
             Contender::peer("pread", move |site| pread(site, pages, frames)),
             // A pool refills only a few of its frames in a scan, which the CPU's caches reward.
             // This takes that advantage away and more.
@@ -44,6 +46,31 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
         let case = if nth > 0 { case.extra() } else { case };
         suite.family([case], contenders).bytes = 2 * frames * PAGE_SIZE;
     }
+
+    let frames = setup.size(1_000) as usize;
+    let about = "misses from the OS's cache, with checksums and without";
+    let contenders = [
+        Contender::ours("with checksums", move |site| {
+            miss(site, pages, frames, None, true)
+        }),
+        Contender::peer("without", move |site| {
+            miss(site, pages, frames, None, false)
+        }),
+    ];
+    let case = Case::new("pool/checksums", about).keys(Fresh).extra();
+    suite.family([case], contenders).bytes = 2 * frames * PAGE_SIZE;
+
+    let about = "pages of a scan with direct I/O";
+    let contenders = [
+        Contender::ours("read_ahead", move |site| {
+            scan(site, pages / 4, frames, true)
+        }),
+        Contender::peer("page by page", move |site| {
+            scan(site, pages / 4, frames, false)
+        }),
+    ];
+    let case = Case::new("pool/read-ahead", about).threads(&[1]).extra();
+    suite.family([case.most_rounds(3)], contenders);
 
     for (name, pages) in [
         ("pool/checkpoint", 1 << 14),
@@ -75,7 +102,7 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
 fn segments(site: &Site, pages: u64) -> io::Result<TempDir> {
     let directory = site.setup.scratch()?;
     let store = SegmentStore::open(&directory)?;
-    (0..pages).try_for_each(|page| store.write(page, &[1; PAGE_SIZE]))?;
+    (0..pages).try_for_each(|page| store.write_pages(page, &[&[1; PAGE_SIZE]]).map(drop))?;
     store.sync().map(|()| directory)
 }
 
@@ -111,16 +138,50 @@ impl PageStore for Folded {
     }
 }
 
-fn miss(site: &Site, pages: u64, frames: usize, open_files: Option<usize>) -> Built {
+fn miss(
+    site: &Site,
+    pages: u64,
+    frames: usize,
+    open_files: Option<usize>,
+    checksums: bool,
+) -> Built {
     let directory = segments(site, pages)?;
     let options = SegmentStore::options().max_open_files(open_files.unwrap_or(pages as usize));
-    let store = options.read_only(true).open(&directory)?;
+    let store = options
+        .read_only(true)
+        .checksums(checksums)
+        .open(&directory)?;
     let pool = Pool::builder()
         .frames(frames)
         .build(Folded { store, pages })?;
     (0..2 * frames as u64).try_for_each(|page| pool.read(page).map(drop))?;
     looping((pool, directory), |(pool, _), thread| {
         thread.drive(1, |page, _| pool.read(page).unwrap()[0].into())
+    })
+}
+
+/// In a turn the threads read `pages` from the device, each a part in order.
+fn scan(site: &Site, pages: u64, frames: usize, reads_ahead: bool) -> Built {
+    let directory = segments(site, pages)?;
+    let options = SegmentStore::options().read_only(true).direct_io(true);
+    let builder = Pool::builder().frames(frames);
+    let state = Arc::new((builder.build(options.open(&directory)?)?, directory));
+    let step = (frames as u64 / 8).max(1);
+    once(move || {
+        let state = Arc::clone(&state);
+        state.0.discard(..).unwrap();
+        move |thread: Thread| {
+            let read = |page| {
+                if reads_ahead && page % step == 0 {
+                    state.0.read_ahead(page..page + step).unwrap();
+                }
+                u64::from(state.0.once().read(page).unwrap()[0])
+            };
+            let bound = |index| pages * index as u64 / thread.count as u64;
+            (bound(thread.index)..bound(thread.index + 1))
+                .map(read)
+                .sum()
+        }
     })
 }
 

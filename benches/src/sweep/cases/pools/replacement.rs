@@ -50,7 +50,7 @@ const ROWS: usize = 4;
 /// Each scans this many pages of a table.
 type Scan = (&'static str, fn(&Pool<Blank>, u64));
 
-const SCANS: [Scan; 4] = [
+const SCANS: [Scan; 6] = [
     ("one scan", |pool, pages| {
         use_pages(pool, (0..pages).map(|page| TABLES[0] + page));
     }),
@@ -65,6 +65,18 @@ const SCANS: [Scan; 4] = [
             let pages = (0..pages).map(|page| TABLES[0] + page);
             pages.for_each(move |page| (use_pages(pool, [page]), leader.send(page).unwrap()).0);
         });
+    }),
+    ("misses on another thread", |pool, pages| {
+        let (blocking, inline) = mpsc::sync_channel(4);
+        thread::scope(|scope| {
+            scope.spawn(move || inline.iter().for_each(|page| drop(pool.try_read(page))));
+            let pages = (0..pages).map(|page| TABLES[0] + page);
+            pages.for_each(move |page| (use_pages(pool, [page]), blocking.send(page).unwrap()).0);
+        });
+    }),
+    ("three scans far apart, with the hint", |pool, pages| {
+        let places = (0..pages).flat_map(|page| [0, 1, 2].map(|nth| page + nth * pages / 50));
+        places.for_each(|page| drop(pool.once().read(TABLES[0] + page).unwrap()));
     }),
     ("INSERT...SELECT", |pool, pages| {
         for page in (0..pages).flat_map(|page| [page; ROWS]) {
