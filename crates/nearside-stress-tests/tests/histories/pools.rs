@@ -126,15 +126,31 @@ fn page_call(pool: &Pool<Disk>, page: u64, new: u64, rng: &mut Rng) -> Option<Ac
         Access::Store(Some(new))
     };
     // Page 0 is seldom written, so that its readers announce themselves instead of being counted.
-    let first = if page == 0 && rng.u8(..16) != 0 { 6 } else { 0 };
-    match rng.u8(first..12) {
+    let first = if page == 0 && rng.u8(..16) != 0 { 8 } else { 0 };
+    match rng.u8(first..15) {
         0..3 => return Some(write(&mut pool.write(page).unwrap())),
         3 => return Some(write(&mut unless_refused(pool.try_write(page))?)),
         4 => return Some(create(&mut pool.create(page).unwrap())),
         5 => return Some(create(&mut unless_refused(pool.try_create(page))?)),
-        6 | 7 => copy.copy_from_slice(&pool.read(page).unwrap()),
-        8 => copy.copy_from_slice(&unless_refused(pool.try_read(page))?),
-        9 => unless_refused(pool.try_read_at(page, 0, &mut copy))?,
+        6 => return Some(write(&mut pool.pin(page).unwrap().write().unwrap())),
+        // What was read under the shared guard is what the upgrade replaces.
+        7 => {
+            let shared = pool.read(page).unwrap();
+            let seen = content(&shared);
+            match pool.upgrade(shared) {
+                Ok(mut bytes) => _ = fill(&mut bytes, new),
+                Err(Error::UpgradeConflict { .. }) => return Some(Access::Read(seen)),
+                Err(error) => panic!("{error}"),
+            }
+            return Some(Access::Swap(seen, Some(new)));
+        }
+        8 | 9 => copy.copy_from_slice(&pool.read(page).unwrap()),
+        10 => {
+            let _first = pool.once().read(page).unwrap();
+            copy.copy_from_slice(&pool.read(page).unwrap());
+        }
+        11 => copy.copy_from_slice(&unless_refused(pool.try_read(page))?),
+        12 => unless_refused(pool.try_read_at(page, 0, &mut copy))?,
         _ if pool.store().fault == Fault::TornRead => {
             let (front, back) = copy.split_at_mut(PAGE_SIZE / 2);
             pool.read_at(page, 0, front).unwrap();
@@ -186,13 +202,18 @@ macro_rules! round {
         let builder = $pool::builder().frames(FRAMES).page_size(PAGE_SIZE);
         let pool = builder.frame_timeout(PATIENCE).guard_timeout(PATIENCE);
         let pool = pool.build(Disk::new($fault)).unwrap();
-        let checkpoint = || {
+        let checkpoint = |in_steps: bool| {
             match $fault {
                 Fault::ImpatientCheckpoint => {
                     pool.write_back(FRAMES).unwrap();
                     pool.store().sync().unwrap();
                 }
-                _ => pool.checkpoint().unwrap(),
+                _ if in_steps => {
+                    let mut checkpoint = pool.begin_checkpoint();
+                    while checkpoint.step(2) > 0 {}
+                    checkpoint.finish().unwrap();
+                }
+                _ => _ = pool.flush(..PAGES).unwrap(),
             }
             let contents = pool.store().durable().into_iter().flat_map($durable);
             (0..).zip(contents.map(Access::Read)).collect()
@@ -202,10 +223,11 @@ macro_rules! round {
             for _ in 0..250 {
                 let page = any_page(&mut log.rng);
                 match log.rng.u8(..50) {
-                    0 => on_many_keys(log, checkpoint),
+                    0 => on_many_keys(log, || checkpoint(page != 0)),
                     1 => _ = pool.write_back(2).unwrap(),
                     2 => pool.prefetch(page).unwrap(),
                     3 => assert!(!pool.create_if_absent(page).unwrap()),
+                    4 => _ = pool.read_ahead(page..PAGES).unwrap(),
                     _ => $call(&pool, page, log),
                 }
             }

@@ -62,9 +62,10 @@ fn page_pool() -> Pool<MemoryStore> {
 }
 
 fn read_page(pool: &Pool<MemoryStore>, rng: &mut Rng) {
-    match (rng.u64(..2), rng.bool()) {
-        (page, true) => _ = black_box(pool.read(page).unwrap()[0]),
-        (page, false) => pool.read_at(page, 0, &mut [0; 8]).unwrap(),
+    match (rng.u64(..2), rng.u8(..3)) {
+        (page, 0) => _ = black_box(pool.read(page).unwrap()[0]),
+        (page, 1) => _ = black_box(pool.pin(page).unwrap().read().unwrap().version()),
+        (page, _) => pool.read_at(page, 0, &mut [0; 8]).unwrap(),
     }
 }
 
