@@ -1,7 +1,7 @@
 //! `Rcu` and `ReplicatedRcu` with guards, `Ref`s and flushes, against a record of who holds what.
 //!
 //! Nothing may be dropped while a guard or a `Ref` can reach it, and after a flush nothing else
-//! may be left. Some steps run on a short-lived thread, which leaves its garbage and `Ref`s behind.
+//! may be left. Nor may it be without a flush, unless a guard or a `Reclaimer` has delayed it. Some steps run on a short-lived thread, which leaves its garbage and `Ref`s behind.
 
 #![no_main]
 
@@ -63,7 +63,7 @@ struct Reentrant;
 
 impl Drop for Reentrant {
     fn drop(&mut self) {
-        assert!(matches!(rcu::flush(), Err(FlushError::InDestructor)));
+        assert_eq!(rcu::flush(), Err(FlushError::InDestructor));
         rcu::reclaim();
         let _guard = rcu::pin();
         rcu::defer_drop(Box::new(0));
@@ -81,6 +81,8 @@ struct World<'a> {
     /// Each guard, and the numbers that it could read when it was opened.
     guards: Vec<(Guard, [u64; 2])>,
     reclaimer: Option<Reclaimer>,
+    /// Since the last flush, a step has been taken that may delay a drop.
+    may_lag: bool,
 }
 
 impl<'a> World<'a> {
@@ -132,11 +134,16 @@ impl<'a> World<'a> {
         assert_eq!((result.is_err(), calls), (refuse, overtaken + 1));
     }
 
-    fn flush(&self) {
+    fn flush(&mut self) {
         if !self.guards.is_empty() {
             return assert!(matches!(rcu::flush(), Err(FlushError::GuardHeld)));
         }
         rcu::flush().unwrap();
+        self.may_lag = self.reclaimer.is_some();
+        self.assert_only_held_values_live();
+    }
+
+    fn assert_only_held_values_live(&self) {
         let held = (self.refs.iter().map(|it| it.1)).chain(self.owned.iter().map(|it| it.get()));
         let expected = BTreeSet::from_iter(held.chain(self.current));
         assert_eq!(BTreeSet::from_iter(Tracked::alive()), expected);
@@ -168,6 +175,9 @@ impl<'a> World<'a> {
     }
 
     fn step(&mut self, step: Step, machine: &mut Machine) {
+        self.may_lag |= matches!(step, Step::Pin | Step::Defer(_) | Step::ToggleReclaimer);
+        // So many holders are not each worth a look at the others.
+        self.may_lag |= self.refs.len() > 64;
         match step {
             Step::Store(cell, more) => (0..=more >> (more % 8)).for_each(|_| self.store(cell)),
             Step::Swap(cell) => {
@@ -254,6 +264,9 @@ impl<'a> World<'a> {
         for (value, number) in &self.refs {
             assert_eq!(value.get(), *number);
         }
+        if !self.may_lag {
+            self.assert_only_held_values_live();
+        }
         if !self.guards.is_empty() {
             let alive = Tracked::alive();
             let mut guarded = self.guards.iter().flat_map(|guard| guard.1);
@@ -280,6 +293,7 @@ libfuzzer_sys::fuzz_target!(|script: Script<u8, Step>| {
         owned: Vec::new(),
         guards: Vec::new(),
         reclaimer: None,
+        may_lag: false,
     };
     for step in script.steps {
         world.step(step, &mut machine);

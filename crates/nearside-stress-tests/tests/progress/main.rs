@@ -1,7 +1,7 @@
 //! What the documentation calls lock-free or wait-free finishes while other threads are stopped at
 //! random instructions. The `blocks_` tests show that what takes a lock does not.
 //!
-//! The tests take turns, because a stopped thread's guard holds up the whole process's reclaiming.
+//! The tests take turns, because a stopped thread holds up every `flush`.
 //! With seize, reclaiming takes a lock, so the tests whose witnesses write are left out.
 
 #![cfg(target_os = "linux")]
