@@ -56,7 +56,8 @@ impl<'d> Tagged<'d> {
 
 pub(crate) struct Claim<'d> {
     slot: Tagged<'d>,
-    domain: &'d Domain,
+    /// Not a reference, because another thread may free the domain as soon as `withdraw` has stored.
+    domain: NonNull<Domain>,
 }
 
 // SAFETY: it stands for two shared references to `Sync` types, and any thread may release a slot.
@@ -65,6 +66,12 @@ unsafe impl Send for Claim<'_> {}
 unsafe impl Sync for Claim<'_> {}
 
 impl<'d> Claim<'d> {
+    #[inline(always)]
+    fn of(slot: Tagged<'d>, domain: &'d Domain) -> Self {
+        let domain = NonNull::from(domain);
+        Self { slot, domain }
+    }
+
     /// Claims a slot by storing `value`, which is not 0, in it.
     #[inline(always)]
     pub(crate) fn new(domain: &'d Domain, value: u64) -> Self {
@@ -72,19 +79,20 @@ impl<'d> Claim<'d> {
             Some(slot) => fill(slot, value),
             None => claim_another(domain, value),
         };
-        Self { slot, domain }
+        Self::of(slot, domain)
     }
 
     /// Claims the thread's first slot with what `value` returns, if it is empty.
     #[inline(always)]
     pub(crate) fn first(domain: &'d Domain, value: impl FnOnce() -> u64) -> Option<Self> {
         let slot = fill(first_slot()?, value());
-        Some(Self { slot, domain })
+        Some(Self::of(slot, domain))
     }
 
     #[inline(always)]
     pub(crate) fn domain(&self) -> &'d Domain {
-        self.domain
+        // SAFETY: it was borrowed for as long as the slot.
+        unsafe { self.domain.as_ref() }
     }
 
     #[inline(always)]
@@ -95,7 +103,7 @@ impl<'d> Claim<'d> {
     /// The reader's fence after a store to the slot, if a light one is enough.
     #[inline(always)]
     pub(crate) fn announce_lightly(&self) -> bool {
-        self.domain.bias.announce(self.slot())
+        self.domain().bias.announce(self.slot())
     }
 
     /// The reader's fence after a store to the slot. With `validates` false, the caller knows by other
@@ -103,7 +111,7 @@ impl<'d> Claim<'d> {
     #[inline(always)]
     pub(crate) fn announce(&mut self, validates: bool) {
         if !self.announce_lightly() {
-            announce_slowly(self.domain, self.slot(), validates);
+            announce_slowly(self.domain(), self.slot(), validates);
             self.slot = self.slot.with(SLOW);
         }
     }
@@ -130,7 +138,7 @@ impl<'d> Claim<'d> {
     /// `slot` came from suspending a claim of `domain`, and is resumed once.
     #[inline(always)]
     pub(crate) unsafe fn resume(domain: &'d Domain, slot: Tagged<'d>) -> Self {
-        Self { slot, domain }
+        Self::of(slot, domain)
     }
 
     /// Empties the slot, which is not shared, and does nothing else.
@@ -176,7 +184,7 @@ fn left_garbage_behind(domain: &Domain) {
 
 impl Clone for Claim<'_> {
     fn clone(&self) -> Self {
-        let (domain, original) = (self.domain, self.slot());
+        let (domain, original) = (self.domain(), self.slot());
         let slot = if original.lane().is_none() {
             original.share();
             original
@@ -188,7 +196,7 @@ impl Clone for Claim<'_> {
             slot
         };
         let slot = Tagged::new(slot).with(SLOW);
-        Self { slot, domain }
+        Self::of(slot, domain)
     }
 }
 
@@ -204,10 +212,10 @@ impl Drop for Claim<'_> {
             slot.empty();
             fence::light();
             if slot.flags() as u32 != 0 {
-                after_release(self.domain, slot);
+                after_release(self.domain(), slot);
             }
         } else {
-            release_slowly(self.domain, self.slot);
+            release_slowly(self.domain(), self.slot);
         }
     }
 }
@@ -266,7 +274,7 @@ fn attend(domain: &Domain, slot: &Slot) {
 
 #[cold]
 #[inline(never)]
-fn help(domain: &Domain) {
+pub(crate) fn help(domain: &Domain) {
     with_collector(domain, |collector| collector.help(&domain.bias));
 }
 

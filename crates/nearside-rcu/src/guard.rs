@@ -106,7 +106,6 @@ impl Drop for Guard {
         } else if let Some(lender) = leave(record) {
             revisit(&[lender]);
         }
-        crate::defer::old::on_close(); // TEMPORARY
     }
 }
 

@@ -111,7 +111,7 @@ impl Domain {
         };
         // SAFETY: the caller's promise, and each suspended claim is ours and is resumed once.
         unsafe {
-            let (value, slot) = self.load_slowly(source, first);
+            let (value, slot) = self.load_slowly(source, first, seen);
             Ref::new(value, Claim::resume(self, slot))
         }
     }
@@ -119,13 +119,14 @@ impl Domain {
     /// Returns the value, and a suspended claim that protects it.
     ///
     /// # Safety
-    /// As for [`load`](Self::load). `first` is a suspended claim of this domain's.
+    /// As for [`load`](Self::load). `first` is a suspended claim of this domain's, which shows `seen`.
     #[cold]
     #[inline(never)]
     unsafe fn load_slowly<'d, T>(
         &'d self,
         source: &AtomicPtr<T>,
         first: Option<Tagged<'d>>,
+        mut seen: *mut T,
     ) -> (NonNull<T>, Tagged<'d>) {
         // SAFETY: the caller's promise.
         let mut claim = first.map(|slot| unsafe { Claim::resume(self, slot) });
@@ -134,9 +135,10 @@ impl Domain {
         let load = || unsafe { NonNull::new_unchecked(source.load(Acquire)) };
         for _ in 0..ATTEMPTS {
             // A failed attempt is released, in case a writer has left it something to drop.
-            let mut claim = claim.take().unwrap_or_else(|| Claim::new(self, CLAIMED));
-            let seen = source.load(Relaxed);
-            claim.slot().set_value(key(self.address(), seen.addr()));
+            let mut claim = claim.take().unwrap_or_else(|| {
+                seen = source.load(Relaxed);
+                Claim::new(self, key(self.address(), seen.addr()))
+            });
             claim.announce(true);
             let current = load();
             if current.as_ptr() == seen {

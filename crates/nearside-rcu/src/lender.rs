@@ -10,8 +10,9 @@ use nearside_sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use nearside_sync::atomic::{AtomicU64, fence};
 use nearside_sync::const_unless_loom;
 
+use crate::claim::help;
 use crate::domain::{Domain, wrong_copy};
-use crate::garbage::Contents;
+use crate::garbage::{Collector, Contents};
 use crate::guard::{Guard, note_lender};
 
 #[repr(C)]
@@ -41,6 +42,9 @@ impl Lender {
             wrong_copy();
         }
         note_lender(guard.record(), self.id());
+        if self.domain.bias.has_backlog() && Collector::is_turn_to_help() {
+            help(&self.domain);
+        }
     }
 
     /// Makes garbage wait for guards from now on, and returns the store's id.

@@ -69,7 +69,6 @@ pub use replicated::ReplicatedRcu;
 /// What the other nearside crates build on. It is not part of the stable API.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::defer::old::*; // TEMPORARY
     pub use crate::domain::Domain;
     pub use crate::garbage::Destructor;
     pub use crate::hazard::{ATTEMPTS, Hazard};

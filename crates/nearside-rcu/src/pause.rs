@@ -21,7 +21,7 @@ impl Domain {
     /// Begins a [`Pause`]. Declare it before the lock's guard, so that it ends after that.
     #[inline]
     pub fn defer_collection(&self) -> Pause<'_> {
-        let thread = current();
+        let thread = current().lasting();
         // Collections that are nested this deeply put their garbage off.
         let depth = thread.depth.replace(DEEPEST);
         Pause {

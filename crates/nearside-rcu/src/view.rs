@@ -21,8 +21,7 @@ pub struct View<'d>(Claim<'d>, PhantomData<*const ()>);
 /// A [`View`] that may go to other threads and live long. `flush` treats it like a `Ref`.
 pub struct OwnedView<'d>(Claim<'d>);
 
-/// Shows a number to [`Domain::announcements`] for as long as it or a clone lives.
-#[derive(Clone)]
+/// Shows a number to [`Domain::announcements`] for as long as it lives.
 pub struct Announcement<'d>(Claim<'d>);
 
 impl Domain {
@@ -81,7 +80,7 @@ impl Domain {
 }
 
 impl Announcement<'_> {
-    /// Shows `number` instead, with no fence. It must not have been cloned.
+    /// Shows `number` instead, with no fence.
     #[inline]
     pub fn set(&mut self, number: u64) {
         debug_assert!(number < 1 << 62);
@@ -102,7 +101,7 @@ impl Announcement<'_> {
     }
 
     /// Ends it with one store, and touches the domain no more: whoever finds no announcement may free
-    /// that. It must not have been cloned, and the domain must have no garbage.
+    /// that. The domain must have no garbage.
     #[inline]
     pub fn withdraw(self) {
         self.0.withdraw();

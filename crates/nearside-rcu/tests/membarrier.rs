@@ -198,6 +198,23 @@ mod counted {
     }
 
     #[test]
+    fn garbage_that_waits_for_a_guard_makes_no_more_calls() {
+        in_child("", || {
+            count_calls();
+            let (rcu, _guard) = (Rcu::new(String::new()), park_after(pin));
+            let read = || (0..10_000).for_each(|_| assert_eq!(*rcu.load(), *rcu.get(&pin())));
+            read();
+            rcu.store(String::new());
+            let calls = CALLS.load(Relaxed);
+            for _ in 0..3 {
+                read();
+                nearside_rcu::reclaim();
+            }
+            assert_eq!((CALLS.load(Relaxed), pending()), (calls, 1));
+        });
+    }
+
+    #[test]
     fn reading_makes_no_call() {
         in_child("", || {
             count_calls();

@@ -157,6 +157,33 @@ fn a_view_holds_back_only_its_own_container_and_drops_it_all_as_it_closes() {
 }
 
 #[test]
+fn a_view_of_another_container_is_not_taken_for_the_holder() {
+    in_both_modes(1, |census, cells| {
+        let (other, reclaimer) = (Domain::for_memory(8), nearside_rcu::Reclaimer::new());
+        let view = cells.domain.owned_view();
+        cells.set(0, None);
+        reclaimer.reclaim();
+        drop(view);
+        // It has the same slot and the same epoch.
+        let _view = other.owned_view();
+        assert_eq!((reclaimer.reclaim(), census.alive()), (1, 0));
+    });
+}
+
+#[test]
+fn a_view_that_outlives_its_thread_is_not_the_next_threads() {
+    let _alone = alone();
+    let domain = Domain::for_memory(8);
+    thread::scope(|scope| {
+        scope
+            .spawn(|| std::mem::forget(domain.view()))
+            .join()
+            .unwrap();
+        assert_eq!(scope.spawn(flush).join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
 fn flush_waits_for_a_view_and_not_for_an_owned_one() {
     in_both_modes(2, |census, cells| {
         let view = park_after(|| cells.domain.view());
@@ -260,7 +287,7 @@ fn plain_data_waits_in_bounded_memory() {
 }
 
 #[test]
-fn announcements_and_their_clones_are_found_until_they_go() {
+fn announcements_are_found_until_they_go() {
     let _alone = alone();
     let (ours, theirs) = (Domain::for_memory(8), Domain::for_memory(8));
     let found = || {
@@ -275,8 +302,9 @@ fn announcements_and_their_clones_are_found_until_they_go() {
         Vec::from_iter((0..20).map(|n| ours.announce(n))),
     );
     assert_eq!(found(), Vec::from_iter(0..20));
-    made = vec![made[0].clone(), made[19].clone()];
-    assert_eq!(found(), [0, 19]);
+    made.drain(1..19).for_each(|it| it.withdraw());
+    made[1].set(7);
+    assert_eq!(found(), [0, 7]);
     drop(made);
     assert_eq!(found(), []);
 }

@@ -115,7 +115,7 @@ fn a_guard_drops_the_old_values_of_the_rcus_that_it_read_and_of_no_other() {
     assert_eq!((read.alive(), unread.alive()), (150, 2));
     drop(guard);
     assert_eq!((read.alive(), unread.alive()), (50, 2));
-    (0..1000).for_each(|_| drop(other.load()));
+    (0..1000).for_each(|_| _ = other.get(&pin()));
     assert_eq!(unread.alive(), 1);
 }
 

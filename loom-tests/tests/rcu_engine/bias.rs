@@ -112,6 +112,26 @@ fn a_reader_relies_on_another_threads_grant() {
 }
 
 #[test]
+fn a_late_grant_does_not_replace_a_newer_bias() {
+    model(1, || {
+        set_budget(Budget::Spent);
+        settle_threads_first();
+        let ((cells, _), other) = (one_value(), Domain::for_memory(8));
+        other.grant_bias();
+        let grant_and_write = || {
+            cells.domain.grant_bias();
+            cells.set(0, None);
+        };
+        let renew_and_read = || {
+            other.writer_fence();
+            cells.domain.grant_bias();
+            read_twice(&cells);
+        };
+        both(grant_and_write, renew_and_read);
+    });
+}
+
+#[test]
 fn a_writer_relies_on_another_threads_revocation() {
     for budget in [Budget::Low, Budget::Spent] {
         model(1, move || {

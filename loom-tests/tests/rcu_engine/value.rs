@@ -36,6 +36,17 @@ fn an_owned_load_outlives_replacement() {
 }
 
 #[test]
+fn a_load_that_moves_on_drops_what_it_leaves() {
+    model(2, || {
+        settle_threads_first();
+        let rcu = Rcu::new(Payload::new(0));
+        let witness = rcu.load().witness();
+        let (held, ()) = both(|| rcu.load(), || rcu.store(Payload::new(1)));
+        assert_eq!(witness.is_dropped(), held.get() == 1);
+    });
+}
+
+#[test]
 fn two_publishers_and_a_reader() {
     model(1, || {
         settle_threads_first();

@@ -67,21 +67,24 @@ fn two_views_race_to_make_the_store() {
 }
 
 #[test]
-fn a_scan_finds_an_announcement_or_its_clone_and_nobody_elses() {
+fn a_scan_finds_an_announcement_that_changes_and_nobody_elses() {
     fenced_and_biased(2, || {
         settle_threads_first();
         let (domain, other) = (Domain::for_memory(8), Domain::for_memory(8));
-        let (foreign, original) = (other.announce(9), domain.announce(1));
+        let (foreign, mut original) = (other.announce(9), domain.announce(1));
         let scan = || {
             let mut found = Vec::new();
             domain.writer_fence();
             domain.announcements(|number| found.push(number));
-            assert!(found.contains(&1) && !found.contains(&9), "{found:?}");
+            assert!(
+                found.contains(&1) != found.contains(&3) && !found.contains(&9),
+                "{found:?}"
+            );
         };
         both(scan, || {
-            let clone = original.clone();
-            drop((original, foreign));
-            (clone, domain.announce(2))
+            original.set(3);
+            drop(foreign);
+            domain.announce(2)
         });
     });
 }

@@ -178,10 +178,11 @@ impl Bias {
 
     /// Makes the container biased, if the process can afford it.
     pub(crate) fn grant(&self) {
+        // The state comes first, so that the token is never older than one that it replaces.
+        let state = self.load() & !CHORES;
         let Some(token) = barrier::grant() else {
             return;
         };
-        let state = self.load() & !CHORES;
         if state == token || state & (GRANTING | REVOKING) != 0 {
             return;
         }

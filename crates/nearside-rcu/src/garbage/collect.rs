@@ -56,7 +56,7 @@ impl Seal {
 pub(crate) enum Revisit {
     /// It does, which in a biased container takes another barrier.
     Assured,
-    /// They nearly always do. The caller sees to it that a later call looks again.
+    /// They nearly always do, and a backlog has a later call look again.
     Likely,
 }
 
@@ -114,6 +114,7 @@ impl<'c> Collector<'c> {
             pieces: vec![piece],
             stamp: self.store.stamp(),
             mark: None,
+            has_told_guards: false,
         };
         let kept = self.sift(vec![batch]);
         self.store.waiting.count_in(&kept);
@@ -198,9 +199,18 @@ impl<'c> Collector<'c> {
                 periods::restart(period);
             }
             let scan = Scan::new(self.store, self.bias);
-            for Batch { pieces, stamp, .. } in released {
+            for batch in released {
+                let Batch {
+                    pieces,
+                    stamp,
+                    has_told_guards,
+                    ..
+                } = batch;
                 if let Some(obstacle) = scan.obstacle_to(stamp) {
-                    kept.push(waiting(pieces, stamp, obstacle));
+                    kept.push(Batch {
+                        has_told_guards,
+                        ..waiting(pieces, stamp, obstacle)
+                    });
                     continue;
                 }
                 for piece in pieces {
@@ -235,17 +245,25 @@ impl<'c> Collector<'c> {
             }
             let holders =
                 Vec::from_iter(kept.iter().filter_map(|it| Some(it.mark.as_ref()?.holder)));
-            let unmarked = kept.iter().filter(|batch| batch.mark.is_none());
-            let period = unmarked.map(|batch| batch.stamp.period).min();
+            let is_unsure = kept
+                .iter()
+                .any(|batch| !batch.mark.as_ref().is_some_and(|it| it.is_fenced));
+            let (mut period, mut has_told_guards) = (None, true);
+            for batch in kept.iter_mut().filter(|batch| batch.mark.is_none()) {
+                period = Some(batch.stamp.period.min(period.unwrap_or(u64::MAX)));
+                has_told_guards &= std::mem::replace(&mut batch.has_told_guards, true);
+            }
+            if !has_told_guards {
+                periods::await_guards();
+            }
             self.store.waiting.put(kept);
 
             if let Some(period) = period {
-                self.store
-                    .schedule
-                    .awaited_period
-                    .fetch_min(period, Relaxed);
-                periods::await_guards();
-                // A guard that the container has lent nothing will not come back to it.
+                (self.store.schedule.awaited_period).fetch_min(period, Relaxed);
+            }
+            // A holder may miss a mark that no fence has followed, and a guard that the container has
+            // lent nothing does not come back to it.
+            if is_unsure {
                 self.leave_backlog();
             }
             // ORDERING: pairs with the fence in `after_release`: a holder that has left finds the
@@ -280,6 +298,7 @@ fn waiting(pieces: Vec<Retired>, stamp: Stamp, obstacle: Obstacle) -> Batch {
         pieces,
         stamp,
         mark,
+        has_told_guards: false,
     }
 }
 

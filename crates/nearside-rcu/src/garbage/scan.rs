@@ -13,7 +13,7 @@ use nearside_sync::time::Instant;
 use super::bag::Stamp;
 use super::retired::Retired;
 use super::store::Store;
-use super::waiting::Holder;
+use super::waiting::{Holder, Shown};
 use crate::fence::Bias;
 use crate::periods;
 use crate::slot::{self, CLAIMED, Kind, Slot};
@@ -129,7 +129,16 @@ impl Scan {
             && slot.table() == store.id
             && self.oldest_view.is_none_or(|oldest| epoch < oldest.0)
         {
-            self.oldest_view = Some((epoch, Holder::new(slot, value, false)));
+            self.oldest_view = Some((
+                epoch,
+                Holder::new(
+                    slot,
+                    Shown::View {
+                        value,
+                        id: store.id,
+                    },
+                ),
+            ));
         }
     }
 
@@ -140,17 +149,16 @@ impl Scan {
         if self.hazards.len() >= LONG {
             self.long_since.get_or_insert_with(Instant::now);
         }
-        let mut note = |shown, is_table| {
+        let mut note = |shown, how: fn(u64) -> Shown| {
             self.filter |= filter_bit(shown);
-            self.hazards
-                .push((shown, Holder::new(slot, shown, is_table)));
+            self.hazards.push((shown, Holder::new(slot, how(shown))));
         };
         if value != CLAIMED {
-            note(value, false);
+            note(value, Shown::Value);
         }
         match slot.table() {
             0 => {}
-            table => note(table, true),
+            table => note(table, Shown::Table),
         }
     }
 

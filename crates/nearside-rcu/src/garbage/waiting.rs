@@ -13,25 +13,28 @@ use nearside_sync::unmodelled::AtomicUsize;
 
 use super::bag::Stamp;
 use super::retired::Retired;
-use crate::slot::{Kind, Slot};
+use crate::slot::Slot;
+
+/// How a slot holds some garbage.
+#[derive(Clone, Copy)]
+pub(super) enum Shown {
+    Value(u64),
+    Table(u64),
+    View { value: u64, id: u64 },
+}
 
 /// A slot, and what it showed when it was found holding some garbage.
 #[derive(Clone, Copy)]
 pub(super) struct Holder {
     slot: NonNull<Slot>,
-    shown: u64,
-    is_table: bool,
+    shown: Shown,
 }
 
 impl Holder {
     /// `slot` is a thread record's, or an overflow slot of the store that will keep this.
-    pub(super) fn new(slot: &Slot, shown: u64, is_table: bool) -> Self {
+    pub(super) fn new(slot: &Slot, shown: Shown) -> Self {
         let slot = NonNull::from(slot);
-        Self {
-            slot,
-            shown,
-            is_table,
-        }
+        Self { slot, shown }
     }
 
     fn slot(&self) -> &Slot {
@@ -40,13 +43,15 @@ impl Holder {
     }
 
     pub(super) fn is_view(&self) -> bool {
-        !self.is_table && Kind::of(self.shown).is_some()
+        matches!(self.shown, Shown::View { .. })
     }
 
     pub(super) fn still_holds(&self) -> bool {
-        match self.is_table {
-            true => !self.slot().is_empty() && self.slot().table() == self.shown,
-            false => self.slot().value() == self.shown,
+        let slot = self.slot();
+        match self.shown {
+            Shown::Value(key) => slot.value() == key,
+            Shown::Table(address) => !slot.is_empty() && slot.table() == address,
+            Shown::View { value, id } => slot.value() == value && slot.table() == id,
         }
     }
 }
@@ -83,6 +88,8 @@ pub(super) struct Batch {
     pub(super) stamp: Stamp,
     /// None if it waits for a process-wide guard, or has not been scanned for.
     pub(super) mark: Option<Mark>,
+    /// The guards that it waits for have been told so.
+    pub(super) has_told_guards: bool,
 }
 
 struct Node {

@@ -74,6 +74,15 @@ pub(crate) fn current() -> Current {
 }
 
 impl Current {
+    /// Keeps the record even past the thread's exit hook, for something that may be stored anywhere.
+    #[inline]
+    pub(crate) fn lasting(mut self) -> Self {
+        if !std::mem::replace(&mut self.is_borrowed, true) {
+            self.borrowers.set(self.borrowers.get() + 1);
+        }
+        self
+    }
+
     /// The record, for a guard. While that is open, the thread goes on owning it.
     #[inline(always)]
     pub(crate) fn record(&self) -> &'static Record {
@@ -141,7 +150,9 @@ fn attach() -> (&'static Record, bool) {
 #[cold]
 fn end_loan(record: &Record) {
     record.borrowers.set(record.borrowers.get() - 1);
-    give_up_unless_used(record, records());
+    if record.duties.get() & EXITING != 0 {
+        give_up_unless_used(record, records());
+    }
 }
 
 fn give_up_unless_used(record: &Record, records: &Records) {

@@ -19,7 +19,7 @@ use nearside_sync::{OnceBox, const_unless_loom, global, unmodelled};
 use crate::collections::{IndexSet, Indices, Segments, bits};
 use crate::grace::Reader;
 use crate::lasting::Lasting;
-use crate::slot::Slot;
+use crate::slot::{Kind, Slot};
 
 const FAST_SLOTS: usize = if cfg!(loom) { 2 } else { 6 };
 const INLINE_RECORDS: usize = if cfg!(loom) { 5 } else { 64 };
@@ -163,6 +163,16 @@ impl Records {
 
     /// Gives up a record that the caller owns, and has no guard open on.
     pub(super) fn disown(&self, record: &Record) {
+        for slot in &record.slots {
+            // A view that a thread-local keeps must not pass for one of the next owner's.
+            if let Some((Kind::Local, epoch)) = Kind::of(slot.value()) {
+                slot.set_value(Kind::Owned.show(epoch));
+            }
+        }
+        self.vacate(record);
+    }
+
+    fn vacate(&self, record: &Record) {
         if record.is_unused() {
             self.active.remove(record.index);
         }
@@ -181,7 +191,7 @@ impl Records {
         let is_taken = self.indices.word(index / 64 * 64) >> (index % 64) & 1 != 0;
         if !is_taken && self.indices.try_take(index) {
             job();
-            self.disown(self.get(index));
+            self.vacate(self.get(index));
         }
     }
 
