@@ -182,7 +182,7 @@ fn operators_are_the_methods() {
 fn maps_clone_compare_and_print() {
     let map = LockMap::<u32, u32>::from_iter((0..1_000).map(|key| (key, !key)));
     let copy = map.clone();
-    assert_eq!(map, copy);
+    assert_eq!((&map, map.capacity()), (&copy, copy.capacity()));
     copy.insert(3, 0);
     assert!(map != copy && *map.get(&3).unwrap() == !3);
 

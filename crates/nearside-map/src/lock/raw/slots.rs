@@ -24,7 +24,7 @@ use super::waiter::wake;
 const SLOTS: usize = if cfg!(loom) { 1 } else { 5 };
 const EMPTY: usize = 0;
 
-/// Shows that a thread reads one entry. That thread fills it, and any may empty it.
+/// Shows that a thread reads one entry. Any thread may empty it.
 #[derive(Default)]
 pub(super) struct Slot {
     lock: AtomicUsize,
@@ -39,9 +39,14 @@ impl Slot {
     }
 
     #[inline]
+    fn fill(&self, lock: usize) -> bool {
+        // ORDERING: SeqCst pairs with the fence in `Slots::scan`. It also follows the Release in
+        // `leave`, and passes that on to a scan that misses the emptying.
+        (self.lock.compare_exchange(EMPTY, lock, SeqCst, Relaxed)).is_ok()
+    }
+
     fn lock(&self) -> usize {
-        // ORDERING: Acquire pairs with the Releases in `Slots::enter` and `leave`: the last reader
-        // is done with its entry.
+        // ORDERING: Acquire pairs with the Release in `leave`: the last reader is done with its entry.
         self.lock.load(Acquire)
     }
 
@@ -80,8 +85,8 @@ impl Slot {
 }
 
 #[cold]
-fn first_empty(slots: &[Slot]) -> Option<&Slot> {
-    slots.iter().find(|slot| slot.lock() == EMPTY)
+fn fill_any(slots: &[Slot], lock: usize) -> Option<&Slot> {
+    slots.iter().find(|slot| slot.fill(lock))
 }
 
 /// One map's slots. A thread gets its own when it first reads a biased lock.
@@ -95,28 +100,20 @@ impl Slots {
     /// Fills one of the thread's slots, unless all are taken.
     #[inline(always)]
     pub(super) fn enter(&self, lock: usize, domain: &Domain) -> Option<&Slot> {
-        let slot = self.0.with(
-            #[inline(always)]
-            |slots| {
-                let slot = match slots[0].lock() {
-                    EMPTY => &slots[0],
-                    _ => first_empty(&slots[1..])?,
-                };
-                slot.domain.store(ptr::from_ref(domain).cast_mut(), Relaxed);
-                // ORDERING: SeqCst pairs with the fence in `scan`. As a Release it pairs with
-                // the Acquire in `Slot::lock`, which may see this and miss the emptying before it.
-                slot.lock.store(lock, SeqCst);
-                Some(NonNull::from(slot))
-            },
-        )?;
-        // SAFETY: a `PerThread` keeps its values in place until it is dropped, and a slot is made
-        // of atomics, which any thread may use.
-        Some(unsafe { slot.as_ref() })
+        // SAFETY: a `PerThread` keeps its values in place until it is dropped, and slots are made of
+        // atomics, which any thread may use.
+        let slots = unsafe { self.0.with(|slots| NonNull::from(slots)).as_ref() };
+        let slot = match slots[0].fill(lock) {
+            true => &slots[0],
+            false => fill_any(&slots[1..], lock)?,
+        };
+        slot.domain.store(ptr::from_ref(domain).cast_mut(), Relaxed);
+        Some(slot)
     }
 
     /// Each thread's slots, for a caller that has just cleared a bias.
     pub(super) fn scan(&self) -> impl Iterator<Item = &[Slot; SLOTS]> {
-        // ORDERING: pairs with the SeqCst store in `enter` and load in `Header::is_still_biased`.
+        // ORDERING: pairs with the SeqCst in `Slot::fill` and in `Header::is_still_biased`.
         fence(SeqCst);
         self.0.iter()
     }

@@ -109,7 +109,10 @@ impl<'a, K, V> Walk<'a, K, V> {
 impl<K: Clone + Eq, V: Clone> Clone for RawMap<K, V> {
     fn clone(&self) -> Self {
         let copy = Self::new(self.index.shards(), self.homes());
-        copy.reserve(self.len()).unwrap_or_else(|it| it.abort());
+        for (nth, (mut shard, home)) in copy.index.each_shard().enumerate() {
+            let capacity = self.index.lock(nth as u16).capacity();
+            (shard.reserve(capacity, home)).unwrap_or_else(|error| error.abort());
+        }
         let mut walk = Walk::new(self, Part::WHOLE);
         let mut next = || walk.lock_next::<ReadGuard<'_, K, V>>(Patience::Park);
         while let TryResult::Present((entry, hash)) = next() {
