@@ -32,6 +32,6 @@ macro_rules! replay {
     )*};
 }
 
-replay!(cache, damage, maps, pool, rcu, txn);
+replay!(cache, damage, lockmap, maps, pool, rcu, txn);
 #[cfg(feature = "trace")]
 replay!(trace);

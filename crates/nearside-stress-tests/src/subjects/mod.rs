@@ -4,6 +4,7 @@
 //! own argument, that is asserted here.
 
 mod cell;
+mod lock_map;
 mod map;
 mod word_map;
 

@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod cache;
+mod lock_map;
 mod maps;
 mod pools;
 mod published;
