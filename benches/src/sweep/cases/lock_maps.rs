@@ -2,7 +2,7 @@
 
 use super::maps::steady::SIZES;
 use crate::subjects::collect_garbage;
-use crate::subjects::maps::{Dashmap, Map, Ours, Papaya, SccMap, ShardedDashmap};
+use crate::subjects::maps::{Dashmap, Hasher, Map, Ours, Papaya, SccMap, ShardedDashmap};
 use crate::sweep::Popularity::OneKey;
 use crate::sweep::case::{Built, Case, Contender, Setup, Site, Suite, looping};
 use crate::table::count;
@@ -10,6 +10,42 @@ use crate::table::count;
 trait Counters: Map<u64> + 'static {
     /// Adds one to the key's value, which starts at zero.
     fn increment(&self, key: u64);
+}
+
+type Locking = nearside_map::LockMap<u64, u64, Hasher>;
+
+impl Map<u64> for Locking {
+    const NAME: &str = "LockMap";
+
+    fn with_capacity(capacity: usize) -> Self {
+        Self::with_capacity_and_hasher(capacity, Hasher::default())
+    }
+
+    #[inline(always)]
+    fn get(&self, key: &u64) -> Option<u64> {
+        self.get(key).map(|value| *value)
+    }
+
+    #[inline(always)]
+    fn put(&self, key: u64, value: u64) {
+        self.insert(key, value);
+    }
+
+    #[inline(always)]
+    fn remove(&self, key: &u64) {
+        self.remove(key);
+    }
+
+    fn clear(&self) {
+        self.clear();
+    }
+}
+
+impl Counters for Locking {
+    #[inline(always)]
+    fn increment(&self, key: u64) {
+        *self.entry(key).or_insert(0) += 1;
+    }
 }
 
 impl Counters for Ours<u64> {
@@ -65,6 +101,7 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
             cases.push(Case::new("lockmap/hot-key", "reads of one key").keys(OneKey));
         }
         let contenders = [
+            Contender::ours(Locking::NAME, counters::<Locking>(keys)),
             Contender::ours(Ours::<u64>::NAME, counters::<Ours<u64>>(keys)),
             peer::<Papaya<u64>>(keys),
             peer::<Dashmap<u64>>(keys),
