@@ -8,8 +8,9 @@ use super::mapref::entry::Entry;
 use super::mapref::one::{Ref, RefMut};
 use super::raw::{Guard, Occupant, Part, Patience, RawMap, Walk, default_shards};
 use super::try_result::TryResult;
-use crate::hash::spread;
-use crate::{BuildError, Builder, Homes, RandomState, TryReserveError};
+use crate::hash::hash_with;
+use crate::shell::{constructors, resizing, sizes};
+use crate::{Homes, RandomState, TryReserveError};
 
 /// A concurrent hash map with a reader-writer lock in each entry, and the methods of dashmap 6's
 /// `DashMap`.
@@ -62,21 +63,9 @@ pub struct LockMap<K, V, S = RandomState> {
     pub(super) hasher: S,
 }
 
+constructors!(LockMap<K, V>);
+
 impl<K, V> LockMap<K, V> {
-    /// Makes an empty map.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Makes a map with room for about `capacity` entries.
-    ///
-    /// # Panics
-    /// If that is impossible.
-    #[track_caller]
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self::with_capacity_and_hasher(capacity, RandomState::new())
-    }
-
     /// See [`with_capacity_and_hasher_and_shard_amount`](Self::with_capacity_and_hasher_and_shard_amount).
     #[track_caller]
     pub fn with_shard_amount(shard_amount: usize) -> Self {
@@ -87,21 +76,6 @@ impl<K, V> LockMap<K, V> {
     #[track_caller]
     pub fn with_capacity_and_shard_amount(capacity: usize, shard_amount: usize) -> Self {
         Self::with_capacity_and_hasher_and_shard_amount(capacity, RandomState::new(), shard_amount)
-    }
-
-    /// Starts to make a map with a capacity, a hasher or a [`Placement`](crate::Placement).
-    pub fn builder() -> Builder<Self> {
-        Builder::new()
-    }
-}
-
-impl<K, V, S> Builder<LockMap<K, V>, S> {
-    /// Makes the map.
-    ///
-    /// # Errors
-    /// If the placement names a node that does not exist, or the capacity is impossible.
-    pub fn build(self) -> Result<LockMap<K, V, S>, BuildError> {
-        self.finish(LockMap::try_new)
     }
 }
 
@@ -123,20 +97,6 @@ impl<K, V, S> LockMap<K, V, S> {
         let raw = RawMap::new(shards, homes);
         raw.reserve(capacity)?;
         Ok(Self { raw, hasher })
-    }
-
-    /// Makes an empty map with this hash function.
-    pub fn with_hasher(hasher: S) -> Self {
-        Self::with_capacity_and_hasher(0, hasher)
-    }
-
-    /// Makes a map with room for about `capacity` entries, and this hash function.
-    ///
-    /// # Panics
-    /// If the capacity is impossible.
-    #[track_caller]
-    pub fn with_capacity_and_hasher(capacity: usize, hasher: S) -> Self {
-        TryReserveError::or_panic(Self::try_new(capacity, hasher, Homes::default()))
     }
 
     /// See [`with_capacity_and_hasher_and_shard_amount`](Self::with_capacity_and_hasher_and_shard_amount).
@@ -166,56 +126,19 @@ impl<K, V, S> LockMap<K, V, S> {
         TryReserveError::or_panic(Self::try_with_shards(capacity, hasher, homes, shard_amount))
     }
 
-    /// The hash function.
-    pub fn hasher(&self) -> &S {
-        &self.hasher
+    sizes! {
+        |map|
+        len: map.raw.len(),
+        capacity: map.raw.capacity(),
+        allocated_bytes: map.raw.allocated_bytes(),
+        hasher: &map.hasher,
+        homes: map.raw.homes(),
     }
 
-    /// The NUMA nodes that the map got.
-    pub fn homes(&self) -> Homes {
-        self.raw.homes()
-    }
-
-    /// The number of entries, which is exact when none is being added or removed. It takes no lock.
-    pub fn len(&self) -> usize {
-        self.raw.len()
-    }
-
-    /// Whether [`len`](Self::len) is 0.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// About how many entries fit before shards grow.
-    pub fn capacity(&self) -> usize {
-        self.raw.capacity()
-    }
-
-    /// The memory of the tables, without what keys and values own.
-    pub fn allocated_bytes(&self) -> usize {
-        self.raw.allocated_bytes()
-    }
-
-    /// Makes room for about `additional` more entries.
-    ///
-    /// # Panics
-    /// If that is impossible.
-    #[track_caller]
-    pub fn reserve(&self, additional: usize) {
-        TryReserveError::or_panic(self.try_reserve(additional));
-    }
-
-    /// Makes room for about `additional` more entries.
-    ///
-    /// # Errors
-    /// If that is impossible.
-    pub fn try_reserve(&self, additional: usize) -> Result<(), TryReserveError> {
-        self.raw.reserve(additional)
-    }
-
-    /// Gives back the memory that the entries do not need. It waits for no guard.
-    pub fn shrink_to_fit(&self) {
-        self.raw.shrink_to_fit();
+    resizing! {
+        |map, additional|
+        try_reserve: map.raw.reserve(additional),
+        shrink_to_fit: map.raw.shrink_to_fit(),
     }
 
     /// Locks each entry in turn for reading, in no particular order.
@@ -286,7 +209,7 @@ impl<K: Eq + Hash, V, S: BuildHasher> LockMap<K, V, S> {
 
     #[inline(always)]
     fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u64 {
-        spread(self.hasher.hash_one(key))
+        hash_with(&self.hasher, key)
     }
 
     #[inline(always)]
@@ -477,11 +400,5 @@ impl<K: Eq + Hash, V, S: BuildHasher> LockMap<K, V, S> {
         if let Some(entry) = self.lock::<Occupant<'_, K, V>, Q>(key) {
             entry.alter(change);
         }
-    }
-}
-
-impl<K, V, S: Default> Default for LockMap<K, V, S> {
-    fn default() -> Self {
-        Self::with_hasher(S::default())
     }
 }

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, Hash};
 use super::map::LockMap;
 use super::raw::Frozen;
 use crate::RandomState;
-use crate::hash::spread;
+use crate::hash::hash_with;
 
 /// A [`LockMap`] that cannot be written, and so lends plain references and locks no entry.
 ///
@@ -79,7 +79,7 @@ impl<K: Eq + Hash, V, S: BuildHasher> ReadOnlyView<K, V, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        (self.frozen).get(spread(self.hasher.hash_one(key)), |it| it.borrow() == key)
+        (self.frozen).get(hash_with(&self.hasher, key), |it| it.borrow() == key)
     }
 
     /// The key's value.

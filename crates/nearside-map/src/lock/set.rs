@@ -8,7 +8,8 @@ use super::iter_set::{Iter, OwningIter};
 use super::map::LockMap;
 use super::setref::multiple::RefMulti;
 use super::setref::one::Ref;
-use crate::{BuildError, Builder, Homes, RandomState, TryReserveError};
+use crate::shell::{constructors, resizing, sizes};
+use crate::{Homes, RandomState, TryReserveError};
 
 /// A concurrent hash set with the methods of dashmap 6's `DashSet`. It locks as a [`LockMap`] does.
 ///
@@ -20,102 +21,26 @@ use crate::{BuildError, Builder, Homes, RandomState, TryReserveError};
 /// ```
 pub struct LockSet<K, S = RandomState>(pub(super) LockMap<K, (), S>);
 
-impl<K> LockSet<K> {
-    /// Makes an empty set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Makes a set with room for about `capacity` keys.
-    ///
-    /// # Panics
-    /// If that is impossible.
-    #[track_caller]
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self(LockMap::with_capacity(capacity))
-    }
-
-    /// Starts to make a set with a capacity, a hasher or a [`Placement`](crate::Placement).
-    pub fn builder() -> Builder<Self> {
-        Builder::new()
-    }
-}
-
-impl<K, S> Builder<LockSet<K>, S> {
-    /// Makes the set.
-    ///
-    /// # Errors
-    /// If the placement names a node that does not exist, or the capacity is impossible.
-    pub fn build(self) -> Result<LockSet<K, S>, BuildError> {
-        self.finish(LockMap::try_new).map(LockSet)
-    }
-}
+constructors!(LockSet<K>);
 
 impl<K, S> LockSet<K, S> {
-    /// Makes an empty set with this hash function.
-    pub fn with_hasher(hasher: S) -> Self {
-        Self(LockMap::with_hasher(hasher))
+    fn try_new(capacity: usize, hasher: S, homes: Homes) -> Result<Self, TryReserveError> {
+        LockMap::try_new(capacity, hasher, homes).map(Self)
     }
 
-    /// Makes a set with room for about `capacity` keys, and this hash function.
-    ///
-    /// # Panics
-    /// If the capacity is impossible.
-    #[track_caller]
-    pub fn with_capacity_and_hasher(capacity: usize, hasher: S) -> Self {
-        Self(LockMap::with_capacity_and_hasher(capacity, hasher))
+    sizes! {
+        |set|
+        len: set.0.len(),
+        capacity: set.0.capacity(),
+        allocated_bytes: set.0.allocated_bytes(),
+        hasher: set.0.hasher(),
+        homes: set.0.homes(),
     }
 
-    /// The hash function.
-    pub fn hasher(&self) -> &S {
-        self.0.hasher()
-    }
-
-    /// The NUMA nodes that the set got.
-    pub fn homes(&self) -> Homes {
-        self.0.homes()
-    }
-
-    /// The number of keys, which is exact when none is being added or removed.
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Whether [`len`](Self::len) is 0.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// About how many keys fit before shards grow.
-    pub fn capacity(&self) -> usize {
-        self.0.capacity()
-    }
-
-    /// The memory of the tables, without what the keys own.
-    pub fn allocated_bytes(&self) -> usize {
-        self.0.allocated_bytes()
-    }
-
-    /// Makes room for about `additional` more keys.
-    ///
-    /// # Panics
-    /// If that is impossible.
-    #[track_caller]
-    pub fn reserve(&self, additional: usize) {
-        self.0.reserve(additional);
-    }
-
-    /// Makes room for about `additional` more keys.
-    ///
-    /// # Errors
-    /// If that is impossible.
-    pub fn try_reserve(&self, additional: usize) -> Result<(), TryReserveError> {
-        self.0.try_reserve(additional)
-    }
-
-    /// Gives back the memory that the keys do not need.
-    pub fn shrink_to_fit(&self) {
-        self.0.shrink_to_fit();
+    resizing! {
+        |set, additional|
+        try_reserve: set.0.try_reserve(additional),
+        shrink_to_fit: set.0.shrink_to_fit(),
     }
 
     /// Locks each key in turn for reading, as [`LockMap::iter`] does.
@@ -185,12 +110,6 @@ impl<K: Eq + Hash, S: BuildHasher> LockSet<K, S> {
     {
         let removed = self.0.remove_if(key, |key, ()| should_go(key));
         removed.map(|(key, ())| key)
-    }
-}
-
-impl<K, S: Default> Default for LockSet<K, S> {
-    fn default() -> Self {
-        Self(LockMap::default())
     }
 }
 

@@ -123,6 +123,19 @@ fn a_long_wait_for_another_thread_is_no_deadlock() {
 }
 
 #[test]
+fn a_guard_from_a_thread_that_has_ended_is_not_taken_for_its_successors() {
+    let map = LockMap::from([(1, 0)]);
+    heat(&map, 1);
+    thread::scope(|scope| {
+        let held = scope.spawn(|| map.get(&1)).join().unwrap();
+        scope.spawn(|| map.insert(1, 1));
+        thread::sleep(Duration::from_millis(1_300));
+        drop(held);
+    });
+    assert_eq!(*map.get(&1).unwrap(), 1);
+}
+
+#[test]
 fn a_reader_may_read_again_while_a_writer_waits() {
     for is_hot in [false, true] {
         let map = LockMap::from([(1, 0)]);

@@ -151,7 +151,7 @@ impl<K, V> RawMap<K, V> {
             // The mutex also waits for a resize that is under way.
             let mut shard = index.lock(digest.shard);
             let (table, cell) = shard.recall(Name { identity, tag }).ok_or(Refusal::Away)?;
-            hazard.protect_table(table.as_raw().as_ptr());
+            hazard.protect_table(table.as_ptr());
             drop(shard);
             // SAFETY: the table was kept, under the mutex, when the hazard was published.
             lock(&unsafe { Found::new(index, hash, cell) }, identity.serial)

@@ -271,10 +271,10 @@ impl<'a, K, V> Shard<'a, K, V> {
 
     /// Moves a stray to its cell in the current table. If it is still held, this returns where it
     /// is, which stays allocated for this hold of the mutex.
-    pub(super) fn recall(&mut self, name: Name) -> Option<(Table<'a, K, V>, &'a Cell<K, V>)> {
+    pub(super) fn recall(&mut self, name: Name) -> Option<(NonNull<Front>, &'a Cell<K, V>)> {
         let stray = *self.ledger.strays.get(&name)?;
         // SAFETY: its table is kept.
-        let (table, cell) = unsafe { (Table::from_raw(stray.table), Cell::of(stray.cell)) };
+        let (table, cell) = (stray.table, unsafe { Cell::of(stray.cell) });
         let Some(start) = cell.header().evict() else {
             return Some((table, cell));
         };

@@ -16,12 +16,13 @@ use std::ptr::{self, NonNull};
 use nearside_rcu::raw::{Domain, PerThread};
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use nearside_sync::atomic::{AtomicBool, AtomicUsize, fence};
-use nearside_sync::unmodelled::AtomicPtr;
+use nearside_sync::unmodelled::{self, AtomicPtr};
 
+use super::holder::Holder;
 use super::waiter::wake;
 
 /// A thread that holds more biased locks of one map is counted in the others.
-const SLOTS: usize = if cfg!(loom) { 1 } else { 5 };
+const SLOTS: usize = if cfg!(loom) { 1 } else { 4 };
 const EMPTY: usize = 0;
 
 /// Shows that a thread reads one entry. Any thread may empty it.
@@ -30,6 +31,8 @@ pub(super) struct Slot {
     lock: AtomicUsize,
     /// For the reader alone. It is here to keep a guard at two words, which fit in registers.
     domain: AtomicPtr<Domain>,
+    /// Slots outlive their threads, so one of ours may have been filled by another.
+    holder: unmodelled::AtomicUsize,
     is_awaited: AtomicBool,
 }
 
@@ -108,6 +111,7 @@ impl Slots {
             false => fill_any(&slots[1..], lock)?,
         };
         slot.domain.store(ptr::from_ref(domain).cast_mut(), Relaxed);
+        slot.holder.store(Holder::current().get(), Relaxed);
         Some(slot)
     }
 
@@ -127,6 +131,8 @@ impl Slots {
     }
 
     pub(super) fn is_read_by_this_thread(&self, lock: usize) -> bool {
-        (self.0).with(|slots| slots.iter().any(|slot| slot.holds(lock)))
+        let holder = Holder::current().get();
+        let mut slots = self.0.iter().flatten();
+        slots.any(|slot| slot.holds(lock) && slot.holder.load(Relaxed) == holder)
     }
 }
