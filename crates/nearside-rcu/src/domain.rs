@@ -94,7 +94,8 @@ impl Domain {
     }
 
     #[cold]
-    fn make_store(&self) -> &Store {
+    pub(crate) fn make_store(&self) -> &Store {
+        self.check_copy();
         let ours = Registered::open(self.contents);
         // ORDERING: Release pairs with the Acquire in `existing_store`, and with a loser's here.
         let set = (self.store).compare_exchange(ptr::null_mut(), ours.as_ptr(), Release, Acquire);

@@ -27,7 +27,8 @@ pub struct Announcement<'d>(Claim<'d>);
 impl Domain {
     #[inline(always)]
     fn show(&self, kind: Kind, number: impl FnOnce(&Store) -> u64) -> Claim<'_> {
-        let store = self.store();
+        // Announcing checks the copy.
+        let store = self.existing_store().unwrap_or_else(|| self.make_store());
         let mut claim = Claim::new(self, CLAIMED);
         claim.slot().set_table(store.id);
         claim.slot().set_value(kind.show(number(store)));
