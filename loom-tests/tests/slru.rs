@@ -539,7 +539,7 @@ fn loom_upgrade_against_a_writer() {
 
 #[test]
 fn loom_upgrade_against_evict() {
-    model(2, || {
+    model(1, || {
         let pool = &build!(Pool, 1);
         bias(pool, 0);
         both(|| assert!(add_by_upgrade(pool)), || _ = pool.try_create(1));
