@@ -122,7 +122,7 @@ fn a_claim_that_overflows_meets_one_that_does_not() {
         let map = &map_of(&[]);
         // Four buckets, so that a full one does not crowd the shard.
         map.reserve(3);
-        [first, second].map(|resident| insert(map, resident, 0));
+        assert_eq!([first, second].map(|resident| insert(map, resident, 0)), [None; 2]);
         let capacity = map.capacity();
         let (theirs, ours) = both(
             || insert(map, key, 1),

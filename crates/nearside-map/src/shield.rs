@@ -66,17 +66,23 @@ impl<'a> Shield<'a> for Hazard<'a> {
 
     #[inline(always)]
     unsafe fn open_quickly(domain: &'a Domain) -> Option<Self> {
-        Some(domain.hazard())
+        domain.try_hazard()
     }
 
     #[inline(always)]
     fn protect_table<const MAY_GIVE_UP: bool>(&mut self, table: *const ()) -> bool {
+        if MAY_GIVE_UP {
+            return self.try_protect_table(table);
+        }
         Hazard::protect_table(self, table);
         true
     }
 
     #[inline(always)]
     fn protect<const MAY_GIVE_UP: bool>(&mut self, value: *const ()) -> bool {
+        if MAY_GIVE_UP {
+            return self.try_protect(value);
+        }
         Hazard::protect(self, value);
         true
     }
