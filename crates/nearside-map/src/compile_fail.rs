@@ -173,6 +173,16 @@ nearside_sync::compile_fail_tests! {
     { fn check(_: impl Send + Sync) {} let map = nearside_map::HashMap::<u8, u8>::new(); }
     accepts { check(map.pin_owned()); } refuses { check(map.pin()); } {}
 
+    a_guarded_map_is_not_made_for_borrowed_values: E0597
+    { let text = String::new(); let lent: &str = }
+    accepts { "" } refuses { &text }
+    { ; let map = nearside_map::guarded::HashMap::new(); map.insert(1, lent, &map.guard()); }
+
+    nor_is_a_map_of_them_borrowed_as_one: E0597
+    { let text = String::new(); let lent: &str = }
+    accepts { "" } refuses { &text }
+    { ; let map = nearside_map::HashMap::new(); map.guarded().insert(1, lent, &map.guard()); }
+
     a_guard_borrows_its_map: E0505
     { let map = nearside_map::guarded::HashMap::from([(1, 1)]);
       let guard = map.owned_guard(); let value = map.get(&1, &guard); }

@@ -50,7 +50,7 @@ impl Default for ResizeMode {
 
 macro_rules! like_papaya {
     ($name:ident<$($param:ident),*> built by $builder:ident) => {
-        shell::constructors!(without a builder, $name<$($param),*>);
+        shell::constructors!(without a builder, $name<$($param),*> where [$($param: 'static),*]);
 
         impl<$($param),*> $name<$($param),*> {
             /// Starts to choose a capacity and a hasher.
@@ -60,7 +60,10 @@ macro_rules! like_papaya {
         }
 
         impl<$($param,)* S> $name<$($param,)* S> {
-            fn try_new(capacity: usize, hasher: S, homes: Homes) -> Result<Self, TryReserveError> {
+            fn try_new(capacity: usize, hasher: S, homes: Homes) -> Result<Self, TryReserveError>
+            where
+                $($param: 'static),*
+            {
                 crate::$name::try_new(capacity, hasher, homes).map(Self)
             }
 
@@ -85,7 +88,7 @@ macro_rules! like_papaya {
             }
         }
 
-        impl<$($param,)* S> From<crate::$name<$($param,)* S>> for $name<$($param,)* S> {
+        impl<$($param: 'static,)* S> From<crate::$name<$($param,)* S>> for $name<$($param,)* S> {
             fn from(unguarded: crate::$name<$($param,)* S>) -> Self {
                 Self(unguarded)
             }
@@ -122,7 +125,7 @@ macro_rules! like_papaya {
             ///
             /// # Panics
             /// If the capacity is impossible.
-            pub fn build(self) -> $name<$($param,)* S> {
+            pub fn build(self) -> $name<$($param,)* S> where $($param: 'static),* {
                 $name(self.0.build().unwrap_or_else(|error| panic!("{error}")))
             }
         }

@@ -6,7 +6,7 @@
 /// `new`, `with_capacity`, `builder`, the two with a hasher, `Default` and the builder's `build`.
 macro_rules! constructors {
     ($name:ident<$($param:ident),*>) => {
-        $crate::shell::constructors!(without a builder, $name<$($param),*>);
+        $crate::shell::constructors!(without a builder, $name<$($param),*> where []);
 
         impl<$($param),*> $name<$($param),*> {
             /// Starts to choose a capacity, a hasher and a placement.
@@ -25,8 +25,8 @@ macro_rules! constructors {
             }
         }
     };
-    (without a builder, $name:ident<$($param:ident),*>) => {
-        impl<$($param),*> $name<$($param),*> {
+    (without a builder, $name:ident<$($param:ident),*> where [$($bounds:tt)*]) => {
+        impl<$($param),*> $name<$($param),*> where $($bounds)* {
             /// Makes an empty one, without any table yet.
             pub fn new() -> Self {
                 Self::default()
@@ -42,7 +42,7 @@ macro_rules! constructors {
             }
         }
 
-        impl<$($param,)* S> $name<$($param,)* S> {
+        impl<$($param,)* S> $name<$($param,)* S> where $($bounds)* {
             /// Makes an empty one that hashes with `hasher`.
             pub fn with_hasher(hasher: S) -> Self {
                 Self::with_capacity_and_hasher(0, hasher)
@@ -59,7 +59,7 @@ macro_rules! constructors {
             }
         }
 
-        impl<$($param,)* S: Default> Default for $name<$($param,)* S> {
+        impl<$($param,)* S: Default> Default for $name<$($param,)* S> where $($bounds)* {
             fn default() -> Self {
                 Self::with_hasher(S::default())
             }
@@ -343,21 +343,21 @@ macro_rules! copying {
 /// argument, and for the view that holds one.
 macro_rules! under_guard {
     (
-        $guarded:ident and $view:ident<$($param:ident),*> where $bounds:tt;
+        $guarded:ident and $view:ident<$($param:ident),*> where $bounds:tt $(and in the view $held:tt)?;
         $($(#[$attribute:meta])* fn $name:ident $generics:tt $inputs:tt -> $output:ty $body:block)*
     ) => {
-        $crate::shell::under_guard!(@impls $guarded $view [$($param),*] $bounds {
+        $crate::shell::under_guard!(@impls $guarded $view [$($param),*] $bounds $($held)? {
             $($crate::shell::under_guard!(@taking [$(#[$attribute])*] $name $generics $inputs $output, $body);)*
         } {
             $($crate::shell::under_guard!(@holding [$(#[$attribute])*] $name $generics $inputs $output);)*
         });
     };
-    (@impls $guarded:ident $view:ident [$($param:ident),*] [$($bounds:tt)*] {$($taking:tt)*} {$($holding:tt)*}) => {
+    (@impls $guarded:ident $view:ident [$($param:ident),*] [$($bounds:tt)*] $([$($held:tt)*])? {$($taking:tt)*} {$($holding:tt)*}) => {
         impl<$($param,)* S> $guarded<$($param,)* S> where $($bounds)* {
             $($taking)*
         }
 
-        impl<$($param,)* S, G: Guard> $view<'_, $($param,)* S, G> where $($bounds)* {
+        impl<$($param,)* S, G: Guard> $view<'_, $($param,)* S, G> where $($bounds)* $($($held)*)? {
             $($holding)*
         }
     };
@@ -367,7 +367,10 @@ macro_rules! under_guard {
     ) => {
         $($attribute)*
         #[allow(clippy::needless_lifetimes, reason = "every operation names it")]
-        pub fn $name<$($generics)*>(&self, $($input: $type,)* $guard: &'g impl Guard) -> $output {
+        pub fn $name<$($generics)*>(&self, $($input: $type,)* $guard: &'g impl Guard) -> $output
+        where
+            Self: 'g,
+        {
             let $map = &self.0;
             $body
         }
@@ -379,7 +382,7 @@ macro_rules! under_guard {
         $($attribute)*
         #[allow(clippy::needless_lifetimes, reason = "every operation names it")]
         pub fn $name<$($generics)*>(&'g self, $($input: $type),*) -> $output {
-            self.source.guarded().$name($($input,)* &self.guard)
+            self.source.as_guarded().$name($($input,)* &self.guard)
         }
     };
 }

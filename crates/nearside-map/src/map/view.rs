@@ -49,7 +49,17 @@ impl<K, V, S> Map<K, V, S> {
     /// assert_eq!(map.guarded().insert(1, 'b', &guard), Some(&'a'));
     /// ```
     #[inline(always)]
-    pub fn guarded(&self) -> &HashMap<K, V, S> {
+    pub fn guarded(&self) -> &HashMap<K, V, S>
+    where
+        K: 'static,
+        V: 'static,
+    {
+        self.as_guarded()
+    }
+
+    /// The caller writes through it only if the entries are `'static`.
+    #[inline(always)]
+    pub(crate) fn as_guarded(&self) -> &HashMap<K, V, S> {
         // SAFETY: the one is a transparent wrapper of the other.
         unsafe { &*ptr::from_ref(self).cast() }
     }
@@ -98,23 +108,24 @@ shell::under_guard! {
 
     /// The keys, as [`iter`](Self::iter) finds them.
     fn keys['g](map, guard) -> Keys<'g, K, V> {
-        Keys(map.guarded().iter(guard))
+        Keys(map.as_guarded().iter(guard))
     }
 
     /// The values, as [`iter`](Self::iter) finds them.
     fn values['g](map, guard) -> Values<'g, K, V> {
-        Values(map.guarded().iter(guard))
+        Values(map.as_guarded().iter(guard))
     }
 }
 
 shell::under_guard! {
     HashMap and HashMapRef<K, V>
-    where [K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher];
+    where [K: Hash + Eq + Send + Sync, V: Send + Sync, S: BuildHasher,]
+    and in the view [K: 'static, V: 'static];
 
     /// The value for `key`.
     #[inline(always)]
     fn get['g, Q: Equivalent<K> + Hash + ?Sized](map, guard, key: &Q) -> Option<&'g V> {
-        Some(map.guarded().get_key_value(key, guard)?.1)
+        Some(map.as_guarded().get_key_value(key, guard)?.1)
     }
 
     /// The stored key and the value for `key`.
@@ -127,7 +138,7 @@ shell::under_guard! {
     /// Whether `key` is present.
     #[inline(always)]
     fn contains_key['g, Q: Equivalent<K> + Hash + ?Sized](map, guard, key: &Q) -> bool {
-        map.guarded().get(key, guard).is_some()
+        map.as_guarded().get(key, guard).is_some()
     }
 
     /// Stores `value` for `key`, and returns the value that it replaced. Unlike in std's map, the
@@ -165,14 +176,14 @@ shell::under_guard! {
     /// The value for `key`, which is `value` if the key was absent.
     #[inline]
     fn get_or_insert['g](map, guard, key: K, value: V) -> &'g V {
-        map.guarded().get_or_insert_with(key, || value, guard)
+        map.as_guarded().get_or_insert_with(key, || value, guard)
     }
 
     /// The value for `key`, which is `make()` if the key was absent. Threads that race may each
     /// call their `make`; all get the one value that is kept.
     #[inline]
     fn get_or_insert_with['g, F: FnOnce() -> V](map, guard, key: K, make: F) -> &'g V {
-        let (Ok(value) | Err(value)) = map.guarded().try_insert_with(key, make, guard);
+        let (Ok(value) | Err(value)) = map.as_guarded().try_insert_with(key, make, guard);
         value
     }
 
@@ -187,7 +198,7 @@ shell::under_guard! {
     /// Like [`update`](Self::update), but inserts `value` if the key is absent.
     #[inline]
     fn update_or_insert['g, F: Fn(&V) -> V](map, guard, key: K, update: F, value: V) -> &'g V {
-        map.guarded().update_or_insert_with(key, update, || value, guard)
+        map.as_guarded().update_or_insert_with(key, update, || value, guard)
     }
 
     /// Like [`update`](Self::update), but inserts `make()` if the key is absent.
@@ -221,13 +232,13 @@ shell::under_guard! {
     /// Removes `key`, and returns its value.
     #[inline]
     fn remove['g, Q: Equivalent<K> + Hash + ?Sized](map, guard, key: &Q) -> Option<&'g V> {
-        Some(map.guarded().remove_entry(key, guard)?.1)
+        Some(map.as_guarded().remove_entry(key, guard)?.1)
     }
 
     /// Removes `key`, and returns the stored key and its value.
     #[inline]
     fn remove_entry['g, Q: Equivalent<K> + Hash + ?Sized](map, guard, key: &Q) -> Option<(&'g K, &'g V)> {
-        map.guarded().remove_if(key, |_, _| true, guard).unwrap_or(None)
+        map.as_guarded().remove_if(key, |_, _| true, guard).unwrap_or(None)
     }
 
     /// Removes `key` if `should_remove` holds for its entry, atomically, and returns the entry.
@@ -244,6 +255,11 @@ shell::under_guard! {
         let removed = write.remove_if(key, |entry| should_remove(&entry.0, &entry.1));
         removed.map(|entry| entry.map(parts)).map_err(parts)
     }
+}
+
+shell::under_guard! {
+    HashMap and HashMapRef<K, V>
+    where [K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher];
 
     /// See [`HashMap::retain`](crate::HashMap::retain).
     fn retain['g, F: FnMut(&K, &V) -> bool](map, guard, keep: F) -> () {

@@ -84,7 +84,7 @@ impl<'map, K, V, S> ReplicatedMapRef<'map, K, V, S> {
     pub fn iter(&self) -> Iter<'_, K, V> {
         Iter(either!(
             self.map,
-            |one| Walker::One(one.guarded().iter(&self.guard)),
+            |one| Walker::One(one.as_guarded().iter(&self.guard)),
             |many| Walker::Many(self.local(many).access.iter()),
         ))
     }

@@ -24,7 +24,16 @@ pub struct HashSet<K, S = RandomState>(pub(crate) Set<K, S>);
 impl<K, S> Set<K, S> {
     /// The same set, with methods that take a guard.
     #[inline(always)]
-    pub fn guarded(&self) -> &HashSet<K, S> {
+    pub fn guarded(&self) -> &HashSet<K, S>
+    where
+        K: 'static,
+    {
+        self.as_guarded()
+    }
+
+    /// The caller writes through it only if the entries are `'static`.
+    #[inline(always)]
+    pub(crate) fn as_guarded(&self) -> &HashSet<K, S> {
         // SAFETY: the one is a transparent wrapper of the other.
         unsafe { &*ptr::from_ref(self).cast() }
     }
@@ -55,36 +64,41 @@ shell::under_guard! {
 
     /// The keys. Each that is present throughout comes exactly once.
     fn iter['g](set, guard) -> Iter<'g, K> {
-        Iter(set.map.guarded().keys(guard))
+        Iter(set.map.as_guarded().keys(guard))
     }
 }
 
 shell::under_guard! {
-    HashSet and HashSetRef<K> where [K: Hash + Eq + Send + Sync + 'static, S: BuildHasher];
+    HashSet and HashSetRef<K> where [K: Hash + Eq + Send + Sync, S: BuildHasher,]
+    and in the view [K: 'static];
 
     /// Whether `key` is present.
     #[inline]
     fn contains['g, Q: Equivalent<K> + Hash + ?Sized](set, guard, key: &Q) -> bool {
-        set.map.guarded().contains_key(key, guard)
+        set.map.as_guarded().contains_key(key, guard)
     }
 
     /// The stored key that equals `key`.
     #[inline]
     fn get['g, Q: Equivalent<K> + Hash + ?Sized](set, guard, key: &Q) -> Option<&'g K> {
-        Some(set.map.guarded().get_key_value(key, guard)?.0)
+        Some(set.map.as_guarded().get_key_value(key, guard)?.0)
     }
 
     /// Adds `key`, and returns whether it was absent. If not, the stored key stays.
     #[inline]
     fn insert['g](set, guard, key: K) -> bool {
-        set.map.guarded().try_insert(key, (), guard).is_ok()
+        set.map.as_guarded().try_insert(key, (), guard).is_ok()
     }
 
     /// Removes `key`, and returns whether it was present.
     #[inline]
     fn remove['g, Q: Equivalent<K> + Hash + ?Sized](set, guard, key: &Q) -> bool {
-        set.map.guarded().remove(key, guard).is_some()
+        set.map.as_guarded().remove(key, guard).is_some()
     }
+}
+
+shell::under_guard! {
+    HashSet and HashSetRef<K> where [K: Hash + Eq + Send + Sync + 'static, S: BuildHasher];
 
     /// See [`HashMap::retain`](crate::HashMap::retain).
     fn retain['g, F: FnMut(&K) -> bool](set, guard, keep: F) -> () {
@@ -93,13 +107,13 @@ shell::under_guard! {
 
     /// See [`HashMap::clear`](crate::HashMap::clear).
     fn clear['g](set, guard) -> () {
-        set.map.guarded().clear(guard);
+        set.map.as_guarded().clear(guard);
     }
 
     /// See [`HashMap::reserve`](crate::HashMap::reserve).
     #[track_caller]
     fn reserve['g](set, guard, additional: usize) -> () {
-        set.map.guarded().reserve(additional, guard);
+        set.map.as_guarded().reserve(additional, guard);
     }
 }
 

@@ -83,8 +83,8 @@ type Insertion<H, V> = Result<H, (H, V)>;
 
 impl<'a, K, V, P, R> Keyed<'a, K, V, P, R>
 where
-    K: Eq + Send + Sync + 'static,
-    V: Send + Sync + 'static,
+    K: Eq + Send + Sync,
+    V: Send + Sync,
     P: Shield<'a>,
     R: Fn(&(K, V)) -> u64 + Copy,
 {

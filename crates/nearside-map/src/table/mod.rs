@@ -4,6 +4,9 @@
 //! # Invariants
 //! - One slot: an entry is in one unfrozen slot, and whoever takes it out retires it. So an entry
 //!   that is seen in an unfrozen slot has not been retired.
+//! - Static entries: a table is written only if its entries are `'static`, since `flush` may drop
+//!   the garbage of a map that has been forgotten. Each map asks for that where it is written, and
+//!   those of `guarded` where they are made.
 //!
 //! Progress: `find` is wait-free, and writes and walks are lock-free.
 //! Models: `map_writes`, `map_resize`.

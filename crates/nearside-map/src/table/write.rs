@@ -50,7 +50,7 @@ fn address_of<T>(fresh: NodeBox<T>) -> (NonNull<T>, NodeBox<T>) {
     (entry, unsafe { NodeBox::from_raw(entry) })
 }
 
-impl<'a, T: Send + Sync + 'static, P: Shield<'a>, D: Borrow<Domain>> Access<'a, T, P, D> {
+impl<'a, T: Send + Sync, P: Shield<'a>, D: Borrow<Domain>> Access<'a, T, P, D> {
     /// Finds the spot for the key that has this hash and for which `eq` holds. `rehash` is for
     /// rebuilding the shard, if that must come first.
     #[inline(always)]
@@ -188,7 +188,7 @@ impl<'g, T, D: Borrow<Domain>> Spot<'g, T, Viewed<'g>, D> {
     }
 }
 
-impl<'a, T: Send + Sync + 'static, P: Shield<'a>, D: Borrow<Domain>> Spot<'a, T, P, D> {
+impl<'a, T: Send + Sync, P: Shield<'a>, D: Borrow<Domain>> Spot<'a, T, P, D> {
     /// The entry, if the key is present.
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<&T> {
@@ -229,7 +229,7 @@ impl<'a, T: Send + Sync + 'static, P: Shield<'a>, D: Borrow<Domain>> Spot<'a, T,
         let Some(old) = self.occupant else {
             return Ok(None);
         };
-        // SAFETY: our exchange took it out of its one slot, and `T` is `Send + 'static`.
+        // SAFETY: our exchange took it out of its one slot, and entries are `Send` and static.
         Ok(Some(unsafe {
             self.shield.keep_and_retire(old.entry, drop_entry::<T>)
         }))
@@ -264,7 +264,7 @@ impl<'a, T: Send + Sync + 'static, P: Shield<'a>, D: Borrow<Domain>> Spot<'a, T,
             return Ok(None);
         };
         // SAFETY: the shield protects it. If our exchange takes it out of its one slot, it is ours
-        // to retire, and `T` is `Send + 'static`.
+        // to retire, and entries are `Send` and static.
         unsafe {
             if !slot.exchange(Word::live(entry), Word::free(Tag::of(self.hash))) {
                 return Err(self.shield.keep(entry));
@@ -276,7 +276,7 @@ impl<'a, T: Send + Sync + 'static, P: Shield<'a>, D: Borrow<Domain>> Spot<'a, T,
     }
 }
 
-impl<'a, T: Send + Sync + 'static, D: Borrow<Domain>> Access<'a, T, Hazard<'a>, D> {
+impl<'a, T: Send + Sync, D: Borrow<Domain>> Access<'a, T, Hazard<'a>, D> {
     /// Removes every entry, slot by slot. It reads only those that may be outside their first
     /// bucket, to hash them.
     pub(crate) fn clear(self, rehash: &impl Fn(&T) -> u64) {
@@ -310,7 +310,7 @@ impl<'a, T: Send + Sync + 'static, D: Borrow<Domain>> Access<'a, T, Hazard<'a>, 
                     drop(hazard);
                     if let Some(entry) = entry {
                         domain.add_len(-1);
-                        // SAFETY: our exchange took it out of its one slot, and `T` is `Send + 'static`.
+                        // SAFETY: our exchange took it out of its one slot, and entries are `Send` and static.
                         unsafe { domain.retire(entry.cast(), drop_entry::<T>, 1) };
                     }
                 }
