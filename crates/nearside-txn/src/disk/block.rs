@@ -8,6 +8,7 @@
 
 use std::path::Path;
 
+use super::medium::Medium;
 use crate::error::Error;
 
 pub(super) const VERSION: u32 = 2;
@@ -57,6 +58,19 @@ pub(super) fn decode(magic: &Magic, path: &Path, bytes: &[u8]) -> Result<Copies,
         _ if bytes.len() < BYTES => Err(Error::damaged(path, "it is too short")),
         _ => Err(Error::damaged(path, "a block fails its checksum")),
     }
+}
+
+/// Durably overwrites each bad copy in `file` with its good twin, and nothing else. Otherwise a
+/// second crash, in the next write of that block, could spoil the only good one.
+pub(super) fn mend(magic: &Magic, file: &dyn Medium) -> Result<(), Error> {
+    let bytes = file.read_all().map_err(Error::at(file.path()))?;
+    let sectors = bytes.as_chunks::<SECTOR>().0;
+    let is_good = |at: usize| decode_sector(magic, &sectors[at]).is_some();
+    let needs_twin =
+        |&at: &usize| sectors[at] != sectors[at ^ 1] && !is_good(at) && is_good(at ^ 1);
+    let mut bad = (0..sectors.len() & !1).filter(needs_twin);
+    let written = bad.try_for_each(|at| file.write_at(&sectors[at ^ 1], (at * SECTOR) as u64));
+    (written.and_then(|()| file.sync())).map_err(Error::at(file.path()))
 }
 
 /// The version of a file that begins with `magic`. Every version has it in this place.

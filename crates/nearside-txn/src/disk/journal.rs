@@ -148,6 +148,7 @@ impl Journal {
 
     /// Makes durable what a killed process may have left unsynced, and the header's copies equal.
     pub(super) fn take_over(&self) -> Result<(), Error> {
+        block::mend(MAGIC, &*self.file)?;
         self.write_header(self.state.lock().blocks)
     }
 

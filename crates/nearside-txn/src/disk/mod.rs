@@ -98,9 +98,9 @@ impl Files {
         let bytes = self.control.read_all().map_err(Error::at(path))?;
         let (control, copies_agree) = Control::decode(path, &bytes)?;
         let (journal, records) = Journal::load(self.journal)?;
-        match copies_agree {
-            true => self.control.sync().map_err(Error::at(path))?,
-            false => control.write(&*self.control)?,
+        block::mend(control::MAGIC, &*self.control)?;
+        if !copies_agree {
+            control.write(&*self.control)?;
         }
         journal.take_over()?;
         let new = new_pages(&control, &records).into_iter();

@@ -111,7 +111,7 @@ fn on_a_full_disk_only_new_pages_are_refused() {
         let txns = disk.recover(builder).unwrap().finish().unwrap();
         let first = commit_one(&txns);
         disk.state().is_full = true;
-        let last = (0..300).map(|_| commit_one(&txns)).last().unwrap();
+        let last = (0..300).fold(first, |_, _| commit_one(&txns));
         let in_doubt = txns.begin().unwrap().prepare().unwrap().id();
         let refusal = std::iter::repeat_with(|| txns.begin()).find_map(Result::err);
         assert_eq!(

@@ -119,7 +119,7 @@ fn a_power_cut_keeps_what_was_acknowledged() {
     let wrecks = witness.wrecks();
     assert!(wrecks.len() > 90);
     for (number, (disk, promises)) in wrecks.into_iter().enumerate() {
-        let in_recovery = Witness::of(&disk, usize::from(number % 16 == 0));
+        let in_recovery = Witness::of(&disk, usize::from(number % 8 == 0));
         let found = check_transactions(&disk, &promises);
         for (disk, _) in in_recovery.wrecks() {
             check_transactions(&disk, &promises);
