@@ -109,6 +109,8 @@ impl<T, D: Borrow<Domain>> Table<T, D> {
         if !ptr::eq(guard.domain().0, self.domain()) {
             wrong_guard();
         }
+        // The guard may have been opened in another copy of the crate, and passed to this one.
+        self.domain().check_copy();
         // SAFETY: a guard borrows the map that it came from, which owns every table of its domain.
         let (table, shield) = (unsafe { &*ptr::from_ref(self) }, PhantomData);
         Access { table, shield }
