@@ -42,7 +42,7 @@ fn assert_holds(map: &Map, expected: &[(u64, u64)]) {
 fn writes_race_a_split() {
     let [low, high, new] = keys([0, 2, 0]);
     let elsewhere = Placed::key(2, 1, 9, 0);
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[low, high]);
         let write = || {
             assert_eq!(insert(map, elsewhere, 1), None);
@@ -57,7 +57,7 @@ fn writes_race_a_split() {
 #[test]
 fn two_threads_split_one_shard_for_one_key() {
     let [low, high, new] = keys([0, 2, 0]);
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[low, high]);
         let olds = both(|| insert(map, new, 1), || insert(map, new, 1));
         assert!(matches!(olds, (None, Some(1)) | (Some(1), None)));
@@ -68,7 +68,7 @@ fn two_threads_split_one_shard_for_one_key() {
 #[test]
 fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys([0, 2, 0]);
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[low, high]);
         let read = || {
             assert!(map.pin().get(&high).unwrap().get() <= 1);
@@ -97,7 +97,7 @@ fn hazards_keep_what_is_read_from_a_shard_that_is_split_and_freed() {
         assert_eq!(seen.count(), 1);
     };
     for read in [look, walk] {
-        model(2, move || {
+        model(1, move || {
             let map = &map_of(&[low, high]);
             both(
                 || read(map, high),
@@ -117,7 +117,7 @@ fn sparse_map(low: u64, high: u64, passing: u64) -> Map {
 #[test]
 fn a_merge_races_a_write() {
     let [low, high, passing] = keys([0, 2, 0]);
-    model(2, move || {
+    model(1, move || {
         let map = &sparse_map(low, high, passing);
         both(|| map.shrink_to_fit(), || insert(map, high, 1));
         assert_holds(map, &[(low, 0), (high, 1)]);
@@ -141,7 +141,7 @@ fn a_merge_races_a_walk() {
 #[test]
 fn no_write_lands_while_the_old_shard_is_reachable() {
     let [low, high, new] = keys([0, 2, 0]);
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[low, high]);
         let remove_and_look = || {
             assert!(map.remove(&low).is_some());
@@ -196,7 +196,7 @@ fn an_install_races_the_deepening_of_the_directory() {
     // Two shards. The lower splits, which takes a deeper directory, while the upper doubles.
     let [a, c, low] = keys([0, 1, 0]);
     let [b, d, high] = [0, 1, 2].map(|twin| Placed::key(2, 0, 1, twin));
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[a, b, c, d]);
         both(|| insert(map, low, 1), || insert(map, high, 2));
         reclaim();

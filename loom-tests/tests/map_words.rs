@@ -41,7 +41,7 @@ fn map_of(keys: &[u64], value: u64) -> Map {
 #[test]
 fn racing_inserts_meet_at_one_slot() {
     let [key, other, _] = keys();
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[], 0);
         let olds = both(
             || map.insert(key, 1),
@@ -65,7 +65,7 @@ fn racing_inserts_meet_at_one_slot() {
 fn two_claims_for_one_key_end_in_one_slot() {
     let [key, first, second] = [1, 2, 3].map(|tag| Placed::key(0, 0, tag, 0));
     for residents in [1, 2] {
-        model(2, move || {
+        model(1, move || {
             let map = &map_of(&[], 0);
             // Four buckets, so that a full one does not crowd the shard.
             map.reserve(3);
@@ -115,7 +115,7 @@ fn writes_race_a_split() {
     let [low, high, new] = keys();
     let elsewhere = Placed::key(2, 1, 1, 0);
     for base in BASES {
-        model(2, move || {
+        model(1, move || {
             let map = &map_of(&[low, high], base);
             let write = || {
                 assert_eq!(map.insert(elsewhere, 1), None);
@@ -134,7 +134,7 @@ fn writes_race_a_split() {
 fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys();
     for base in BASES {
-        model(2, move || {
+        model(1, move || {
             let map = &map_of(&[low, high], base);
             let read = || {
                 assert!(

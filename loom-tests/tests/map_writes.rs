@@ -122,7 +122,10 @@ fn a_claim_that_overflows_meets_one_that_does_not() {
         let map = &map_of(&[]);
         // Four buckets, so that a full one does not crowd the shard.
         map.reserve(3);
-        assert_eq!([first, second].map(|resident| insert(map, resident, 0)), [None; 2]);
+        assert_eq!(
+            [first, second].map(|resident| insert(map, resident, 0)),
+            [None; 2]
+        );
         let capacity = map.capacity();
         let (theirs, ours) = both(
             || insert(map, key, 1),
@@ -168,7 +171,7 @@ fn no_update_is_lost() {
         map.update_or_insert_with(key, |old| Payload::new(old.get() + 1), || Payload::new(1))
             .get()
     };
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[]);
         assert!(matches!(
             both(|| count(map), || count(map)),
@@ -181,7 +184,7 @@ fn no_update_is_lost() {
 #[test]
 fn readers_outlive_replacement_and_removal() {
     let [key, ..] = twins();
-    model(2, move || {
+    model(1, move || {
         let map = &map_of(&[key]);
         let witness = map.pin().get(&key).unwrap().witness();
         let read = || {

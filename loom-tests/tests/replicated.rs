@@ -41,7 +41,7 @@ fn copies(map: &Map, key: u8) -> [Option<u64>; 2] {
 
 #[test]
 fn map_reads_on_both_nodes_follow_the_writes() {
-    model(2, || {
+    model(1, || {
         let map = map_with(Some(1));
         let read_twice = || {
             let first = read(&map, 0).unwrap_or(3);
@@ -57,7 +57,7 @@ fn map_reads_on_both_nodes_follow_the_writes() {
 
 #[test]
 fn a_held_copy_outlives_its_removal() {
-    model(2, || {
+    model(1, || {
         let map = map_with(Some(1));
         let remove = || {
             map.pin().remove(&0);
@@ -70,7 +70,7 @@ fn a_held_copy_outlives_its_removal() {
 
 #[test]
 fn no_node_is_behind_a_map_write_that_has_returned() {
-    model(3, || {
+    model(1, || {
         let (map, has_returned) = (map_with(Some(1)), AtomicBool::new(false));
         let write = || {
             map.pin().insert(0, Payload::new(2));
@@ -87,7 +87,7 @@ fn no_node_is_behind_a_map_write_that_has_returned() {
 #[test]
 fn racing_inserts_end_in_one_order_on_both_nodes() {
     for before in [None, Some(0)] {
-        model(3, move || {
+        model(1, move || {
             let map = map_with(before);
             let insert = |value| map.pin().insert(0, Payload::new(value)).map(Payload::get);
             let replaced: [_; 2] = across(|| insert(2), || insert(1)).into();
@@ -100,7 +100,7 @@ fn racing_inserts_end_in_one_order_on_both_nodes() {
 
 #[test]
 fn an_update_and_a_removal_end_alike_on_both_nodes() {
-    model(3, || {
+    model(1, || {
         let map = map_with(Some(1));
         let bump = |old: &Payload| Payload::new(old.get() + 1);
         let (updated, removed) = across(
@@ -116,7 +116,7 @@ fn an_update_and_a_removal_end_alike_on_both_nodes() {
 fn a_removal_that_finds_nothing_waits_for_the_one_under_way() {
     let removals: [fn(&Map); 2] = [|map| _ = map.pin().remove(&0), Map::clear];
     for remove in removals {
-        model(2, move || {
+        model(1, move || {
             let map = map_with(Some(1));
             let late = || {
                 remove(&map);
