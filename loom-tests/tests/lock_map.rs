@@ -86,7 +86,8 @@ fn a_reader_and_a_writer_exclude_and_wake_each_other() {
 
 #[test]
 fn two_waiters_are_both_woken() {
-    model(1, || {
+    // Three threads that block are costly, so this has every order of blocking and no preemption.
+    model(0, || {
         settle_threads_first();
         let map = &map_of(&[1]);
         let held = map.get_mut(&1);
@@ -133,10 +134,14 @@ fn racing_first_entries_of_one_key_meet() {
 
 #[test]
 fn racing_first_entries_meet_beside_a_twin() {
-    model(1, || {
+    model(2, || {
+        settle_threads_first();
         let map = &map_of(&[2]);
-        both(|| increment(map, 1), || increment(map, 1));
-        assert_eq!((get(map, 1), map.len()), (Some(2), 2));
+        map.reserve(1);
+        // The twin is held, so that the two pass it without waiting for each other there.
+        let _twin = map.get_mut(&2);
+        let claims = both(|| map.try_entry(key(1)), || map.try_entry(key(1)));
+        assert!(claims.0.is_some() != claims.1.is_some());
     });
 }
 

@@ -2,7 +2,7 @@
 
 #![cfg(loom)]
 
-use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
+use nearside_loom_tests::{Payload, both, model};
 use nearside_map::LockMap;
 
 type Map = LockMap<u64, Payload>;
@@ -81,13 +81,9 @@ fn a_reader_sees_the_write_before_a_new_bias() {
 #[test]
 fn a_revocation_that_gives_up_leaves_the_readers_protected() {
     on_a_hot_entry(1, |map| {
-        settle_threads_first();
         let held = map.get(&1).unwrap();
-        three(
-            move || held.get(),
-            || drop(map.try_get_mut(&1)),
-            || increment(map),
-        );
+        let try_and_read = move || (map.try_get_mut(&1).is_locked(), held.get());
+        assert_eq!(both(try_and_read, || increment(map)).0, (true, 0));
     });
 }
 
