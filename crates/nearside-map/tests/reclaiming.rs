@@ -105,9 +105,11 @@ fn another_maps_guard_is_refused() {
     assert_eq!(map.get_cloned(&0), Some(0));
 }
 
+/// How many calls into user code to skip, and what to do in the next.
+type Stop = (usize, Box<dyn FnOnce()>);
+
 thread_local! {
-    /// How many calls into user code to skip, and what to do in the next.
-    static STOP: RefCell<Option<(usize, Box<dyn FnOnce()>)>> = const { RefCell::new(None) };
+    static STOP: RefCell<Option<Stop>> = const { RefCell::new(None) };
 }
 
 fn user_code() {
