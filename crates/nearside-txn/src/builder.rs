@@ -125,8 +125,9 @@ impl<T> Builder<T> {
 
     /// Keeps the log's pages, of 8 KiB, in `store`, which must be empty when the log is new.
     ///
-    /// A log on disk still keeps its other files in its directory, and must be given the same
-    /// store each time. Detecting damage to a page is then up to the store.
+    /// A log on disk still keeps its other files in its directory, and must be given the same store
+    /// each time. Detecting damage to a page is then up to the store: a read of a torn page must
+    /// fail with `InvalidData`, `UnexpectedEof` or `NotFound` for it to be repaired.
     pub fn store(mut self, store: impl PageStore + 'static) -> Self {
         self.settings.store = Some(Box::new(store));
         self
@@ -145,10 +146,13 @@ impl<T> Builder<T> {
     /// Sets a function that makes your write-ahead log durable up to the position it is given.
     /// Commits then do not wait for the disk: your log makes them durable.
     ///
-    /// It is called before a page is written, with the highest position that a commit has set on
-    /// that page, unless that is 0. If it fails or panics, the page is not written. It runs on
-    /// whichever thread makes a checkpoint or needs a frame, so it must not call back into the
-    /// log, or take a lock that is held around such a call.
+    /// It is called with each new [redo point](Transactions::checkpoint_with_lsn) before that is
+    /// stored.
+    ///
+    /// It is also called before a page is written, with the highest position that a commit has set
+    /// on that page, unless that is 0. If it fails or panics, the page is not written. It runs on
+    /// whichever thread makes a checkpoint or needs a frame, so it must not call back into the log,
+    /// or take a lock that is held around such a call.
     pub fn write_ahead(
         mut self,
         flush: impl Fn(u64) -> io::Result<()> + Send + Sync + 'static,

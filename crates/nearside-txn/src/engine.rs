@@ -10,6 +10,8 @@
 //! - Covered or replayed: a commit whose record lies below a stored redo point is durable before
 //!   it is visible. The registry sees to that for prepared transactions. Any other looks at the
 //!   redo point after setting its status, and makes a checkpoint if it has been passed.
+//! - Flushed before stored: the user's log is durable up to a stored redo point. Otherwise a crash
+//!   could shorten it, and later records would lie below that point and never be replayed.
 //!
 //! Models: `a_waiter_is_always_woken`, `txn_durable`.
 
@@ -145,8 +147,12 @@ impl Engine {
 
     pub(crate) fn checkpoint_with_lsn(&self, end: u64) -> Result<u64, Error> {
         self.log.check_process()?;
+        let stored = self.log.control().redo;
         // An earlier redo point stays safe.
-        let redo = (self.registry.redo_point(end)).max(self.log.control().redo.min(end));
+        let redo = self.registry.redo_point(end).max(stored.min(end));
+        if redo > stored {
+            self.log.flush_write_ahead(redo)?;
+        }
         self.redo.fetch_max(redo, Ordering::Relaxed);
         // ORDERING: pairs with the fence in `catch_up`.
         fence(Ordering::SeqCst);

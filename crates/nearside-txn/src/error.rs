@@ -171,6 +171,15 @@ pub enum Error {
         /// The cause.
         r#source: io::Error,
     },
+    /// The write-ahead hook failed to make your log durable up to a new redo point.
+    #[error("cannot flush the write-ahead log to {lsn}: {source}")]
+    #[non_exhaustive]
+    Hook {
+        /// The redo point, which has not been stored.
+        lsn: u64,
+        /// The cause.
+        r#source: io::Error,
+    },
     /// The buffer pool cannot be built with these settings.
     #[error(transparent)]
     Settings(#[from] PoolBuildError),
@@ -238,7 +247,9 @@ impl From<Error> for io::Error {
         use io::ErrorKind as Kind;
         let kind = match error {
             Error::Pool(error) => return error.into(),
-            Error::Io { ref source, .. } | Error::Store { ref source } => source.kind(),
+            Error::Io { ref source, .. }
+            | Error::Hook { ref source, .. }
+            | Error::Store { ref source } => source.kind(),
             Error::NoPage { .. } | Error::Truncated { .. } | Error::NotBegun { .. } => {
                 Kind::NotFound
             }

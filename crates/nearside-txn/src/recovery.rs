@@ -61,6 +61,9 @@ impl Recovery {
     /// Records what your log says about `id`, as [`CommitLog::replay`] does. For a commit, replay
     /// each of its [ids](crate::Prepared::ids).
     ///
+    /// **Sync your log before you replay it.** A killed process can leave records that are readable
+    /// but not durable, and a replayed status may reach the disk without a call of the hook.
+    ///
     /// Any status, [`Status::InProgress`] included, also keeps the id from being handed out
     /// again. That matters only if the directory is older than your log, as a backup is.
     ///

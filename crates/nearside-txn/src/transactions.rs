@@ -174,6 +174,9 @@ impl Transactions {
     /// prepared and undecided: then it is an earlier `end`, or an earlier commit's position. The
     /// positions of a directory's log must never start again from a lower one.
     ///
+    /// The [hook](crate::Builder::write_ahead) is called with a new redo point before that is
+    /// stored. Without a hook, make your log durable up to `end` yourself first.
+    ///
     /// # Errors
     ///
     /// Those of [`checkpoint`](Self::checkpoint).

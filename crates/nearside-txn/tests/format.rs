@@ -92,6 +92,26 @@ fn a_migration_that_a_crash_cut_short_starts_again() {
 }
 
 #[test]
+fn version_1_that_was_killed_before_it_made_its_trees_file_is_opened() {
+    let with_only_control = |kind: u64| {
+        let directory = tempfile::tempdir().unwrap();
+        let mut bytes = b"NSXACTCF\x01\0\0\0".to_vec();
+        bytes.extend([kind, 3, 3, 3, 3].map(u64::to_le_bytes).as_flattened());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        fs::write(directory.path().join("nearside.control"), bytes).unwrap();
+        directory
+    };
+    let (bare, transactions) = (with_only_control(0), with_only_control(1));
+    assert_eq!(CommitLog::open(&bare).unwrap().oldest(), 3);
+    assert_eq!(Transactions::open(&transactions).unwrap().next_id(), 3);
+
+    // With a segment, the file has been lost.
+    let used = with_only_control(0);
+    fs::write(used.path().join("000000000000000"), [0; 8192]).unwrap();
+    assert_fails!(CommitLog::open(&used), Error::Io { .. }, "nearside.trees");
+}
+
+#[test]
 fn damage_to_version_1_is_refused_and_left_as_it_is() {
     let directory = fixture("v1/transactions");
     let names = file_names(directory.path());

@@ -227,7 +227,12 @@ impl Directory {
 
     fn migrate(&self, control: &Control) -> Result<(), Error> {
         let path = self.0.join(version1::TREES);
-        let trees = version1::trees(&path, &fs::read(&path).map_err(Error::at(&path))?)?;
+        let is_new = *control == Control::new(control.kind) && self.segments(&[15])?.is_empty();
+        let trees = match fs::read(&path) {
+            // Version 1 made this file after the control file, and could be killed in between.
+            Err(error) if error.kind() == ErrorKind::NotFound && is_new => Records::default(),
+            read => version1::trees(&path, &read.map_err(Error::at(&path))?)?,
+        };
         for path in self.segments(&[15])? {
             complete_last_page(&path, control).map_err(Error::at(&path))?;
         }

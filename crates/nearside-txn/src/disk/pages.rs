@@ -39,9 +39,11 @@ struct Writer {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
     Unused,
+    /// It may hold an old image of any page, so no page is overwritten until it has been cleared.
+    Stale,
     /// The store has taken the page, so its next sync frees the place.
     Written(u64),
-    /// The write is under way or has failed.
+    /// The image is durable, and the write is under way or has failed. The page may be torn.
     Unwritten(u64),
 }
 
@@ -55,19 +57,27 @@ impl Pages {
         new: impl Iterator<Item = u64>,
     ) -> Result<Self, Error> {
         store.attach(PAGE_BYTES).map_err(Error::store)?;
-        let is_unreadable = |page| page >= first && store.read(page, &mut Page::new().0).is_err();
-        for (page, contents) in images.load()? {
-            if is_unreadable(page) {
-                let mut aligned = Page::new();
-                aligned.0.copy_from_slice(&contents);
-                store.write(page, &aligned.0).map_err(Error::store)?;
+        let is_torn = |page| match (page >= first).then(|| store.read(page, &mut Page::new().0)) {
+            Some(Err(error)) if may_be_torn(&error) => Ok(true),
+            Some(Err(error)) => Err(Error::store(error)),
+            Some(Ok(())) | None => Ok(false),
+        };
+        for (page, image) in images.load()? {
+            if is_torn(page)? {
+                restore(&*store, page, &image).map_err(Error::store)?;
+            }
+        }
+        let mut unfinished = BTreeSet::new();
+        for page in new {
+            if is_torn(page)? {
+                unfinished.insert(page);
             }
         }
         let pages = Self {
-            unfinished: RwLock::new(new.filter(|&page| is_unreadable(page)).collect()),
+            unfinished: RwLock::new(unfinished),
             writer: Mutex::new(Writer {
                 images,
-                places: [Place::Written(first); PLACES],
+                places: [Place::Stale; PLACES],
             }),
             store,
         };
@@ -118,26 +128,18 @@ impl Pages {
     /// Overwrites up to [`PLACES`] pages, with one sync of their images.
     fn overwrite(&self, pages: &[(u64, &[u8])]) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        let unused = writer
-            .places
-            .iter()
-            .filter(|&&place| place == Place::Unused);
+        for &(page, _) in pages {
+            writer.repair(&*self.store, page)?;
+        }
         let has_image = |&(page, _): &(u64, _)| writer.places.contains(&Place::Written(page));
-        if unused.count() < pages.len() || pages.iter().any(has_image) {
-            writer.sync(&*self.store)?;
+        if writer.unused().count() < pages.len()
+            || writer.places.contains(&Place::Stale)
+            || pages.iter().any(has_image)
+        {
+            self.store.sync()?;
+            writer.clear()?;
         }
-        let mut places = Vec::new();
-        for &(page, contents) in pages {
-            let find = |wanted| writer.places.iter().position(|&place| place == wanted);
-            let place =
-                (find(Place::Unwritten(page)).or(find(Place::Unused))).ok_or_else(|| {
-                    io::Error::other("too many other pages have failed to be written")
-                })?;
-            writer.places[place] = Place::Unwritten(page);
-            writer.images.write(place, page, contents)?;
-            places.push(place);
-        }
-        writer.images.sync()?;
+        let places = writer.save_images(pages)?;
         self.write_together(pages)?;
         for (&(page, _), place) in pages.iter().zip(places) {
             writer.places[place] = Place::Written(page);
@@ -147,16 +149,66 @@ impl Pages {
 }
 
 impl Writer {
-    fn sync(&mut self, store: &dyn PageStore) -> io::Result<()> {
-        store.sync()?;
+    fn unused(&self) -> impl Iterator<Item = usize> {
+        (0..PLACES).filter(|&at| self.places[at] == Place::Unused)
+    }
+
+    /// If the last write of `page` failed, finishes it from its image. Until then that image may
+    /// be the only whole copy, so it cannot be replaced.
+    fn repair(&mut self, store: &dyn PageStore, page: u64) -> io::Result<()> {
+        let Some(place) = (self.places.iter_mut()).find(|it| **it == Place::Unwritten(page)) else {
+            return Ok(());
+        };
+        let image = self.images.load()?.remove(&page);
+        let lost = || Error::damaged(self.images.0.path(), "an image has been lost");
+        restore(store, page, &image.ok_or_else(lost)?)?;
+        *place = Place::Written(page);
+        Ok(())
+    }
+
+    /// Durably gives each of `pages` an image, and returns their places.
+    fn save_images(&mut self, pages: &[(u64, &[u8])]) -> io::Result<Vec<usize>> {
+        let unused = Vec::from_iter(self.unused());
+        let places = (unused.get(..pages.len()))
+            .ok_or_else(|| io::Error::other("too many other pages have failed to be written"))?;
+        let saved = (pages.iter().zip(places))
+            .try_for_each(|(&(page, contents), &at)| self.images.write(at, page, contents))
+            .and_then(|()| self.images.sync());
+        if let Err(error) = saved {
+            // A failed sync may also have lost the clearing of the other places.
+            unused.iter().for_each(|&at| self.places[at] = Place::Stale);
+            return Err(error);
+        }
+        for (&(page, _), &at) in pages.iter().zip(places) {
+            self.places[at] = Place::Unwritten(page);
+        }
+        Ok(places.to_vec())
+    }
+
+    /// Frees the places that a sync of the store has just made needless.
+    fn clear(&mut self) -> io::Result<()> {
         for (at, place) in self.places.iter_mut().enumerate() {
-            // The sync of the next image covers this too.
-            if matches!(place, Place::Written(_)) && self.images.clear(at).is_ok() {
+            if matches!(place, Place::Written(_) | Place::Stale) {
+                // The sync of the next image covers this too.
+                self.images.clear(at)?;
                 *place = Place::Unused;
             }
         }
         Ok(())
     }
+}
+
+/// Whether a read's error is one that an unfinished write can cause. Any other, such as a lack of
+/// descriptors, says nothing about the page.
+pub(super) fn may_be_torn(error: &io::Error) -> bool {
+    use ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+    matches!(error.kind(), NotFound | InvalidData | UnexpectedEof)
+}
+
+fn restore(store: &dyn PageStore, page: u64, image: &[u8]) -> io::Result<()> {
+    let mut aligned = Page::new();
+    aligned.0.copy_from_slice(image);
+    store.write(page, &aligned.0)
 }
 
 impl PageStore for Pages {
@@ -179,7 +231,11 @@ impl PageStore for Pages {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.writer.lock().sync(&*self.store)
+        let mut writer = self.writer.lock();
+        self.store.sync()?;
+        // The pages are durable. An image that stays is cleared before its page's next write.
+        _ = writer.clear();
+        Ok(())
     }
 
     fn check_truncate(&self, cutoff: u64) -> io::Result<()> {

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use nearside_slru::PageStore;
 
 use super::images::Found;
+use super::pages::may_be_torn;
 use super::record::{Fact, Record};
 use crate::status::{IDS_PER_PAGE, Status, locate};
 
@@ -50,6 +51,7 @@ impl PageStore for Reader {
         let mut decided = self.decided[first..].iter().take_while(on_page).peekable();
         if let Err(error) = self.store.read(page, buf) {
             match (self.images.get(&page), self.new_pages.contains(&page)) {
+                _ if !may_be_torn(&error) => return Err(error),
                 (Some(image), _) => buf.copy_from_slice(image),
                 (None, true) if decided.peek().is_some() => buf.fill(0),
                 (None, true) => return Err(io::Error::new(ErrorKind::NotFound, error)),

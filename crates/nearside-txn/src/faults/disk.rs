@@ -23,11 +23,17 @@ pub struct Disk(Arc<Mutex<State>>);
 /// Called before each write and sync, with the file's name and whether it is a sync.
 type Watcher = Box<dyn FnMut(&State, &str, bool) -> io::Result<()> + Send>;
 
+/// Given a write's file, offset and length, says after how many bytes it fails, if it does.
+type WriteFault = fn(&str, usize, usize) -> Option<usize>;
+
 #[derive(Default)]
 pub struct State {
     files: [File; 4],
     pub is_full: bool,
     pub watcher: Option<Watcher>,
+    pub write_fault: Option<WriteFault>,
+    /// How many of the next reads of a page fail.
+    pub failing_reads: usize,
     pub syncs: usize,
 }
 
@@ -116,8 +122,12 @@ impl Disk {
     }
 
     pub fn open_bare(&self, builder: Builder<CommitLog>) -> CommitLog {
-        let opened = self.files().open(Box::new(Handle(self.clone(), 3)), None);
-        builder.settings.resume(opened.unwrap()).unwrap().0
+        self.try_open_bare(builder).unwrap()
+    }
+
+    pub fn try_open_bare(&self, builder: Builder<CommitLog>) -> Result<CommitLog, Error> {
+        let opened = self.files().open(Box::new(Handle(self.clone(), 3)), None)?;
+        Ok(builder.settings.resume(opened)?.0)
     }
 
     fn files(&self) -> Files {
@@ -148,9 +158,14 @@ impl Medium for Handle {
             return Err(ErrorKind::StorageFull.into());
         }
         let bytes = &bytes[..if fits { bytes.len() } else { 100 }];
+        let failure = (state.write_fault).and_then(|it| it(NAMES[self.1], offset, bytes.len()));
+        let bytes = &bytes[..failure.unwrap_or(bytes.len())];
         let file = &mut state.files[self.1];
         put(&mut file.current, offset, bytes);
         file.unsynced.push((offset, bytes.to_vec()));
+        if failure.is_some() {
+            return Err(io::Error::other("injected"));
+        }
         fits.then_some(()).ok_or(ErrorKind::StorageFull.into())
     }
 
@@ -173,7 +188,11 @@ impl Medium for Handle {
 
 impl PageStore for Handle {
     fn read(&self, page: u64, buf: &mut [u8]) -> io::Result<()> {
-        let state = self.0.state();
+        let mut state = self.0.state();
+        if state.failing_reads > 0 {
+            state.failing_reads -= 1;
+            return Err(io::Error::other("injected"));
+        }
         let rest = state.files[self.1].current.get(page as usize * STRIDE..);
         let rest = (rest.filter(|it| !it.is_empty())).ok_or(ErrorKind::NotFound)?;
         let stored = rest.get(..STRIDE).ok_or(ErrorKind::UnexpectedEof)?;

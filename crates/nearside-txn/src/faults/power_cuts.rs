@@ -1,5 +1,6 @@
 //! The power fails before each sync in turn, in recovery too.
 
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -177,4 +178,112 @@ fn a_bare_log_opens_after_any_power_cut() {
             check(&promises, |id| log.status(id).map(undecided_or));
         }
     }
+}
+
+/// Commits `id` in a bare log, and promises that it stays so.
+fn commit(log: &CommitLog, witness: &Witness, id: u64) {
+    log.extend(id).unwrap();
+    log.commit(id, &[], None).unwrap();
+    witness.promise(&[id], &[Committed]);
+}
+
+fn check_bare_logs(witness: &Witness) {
+    let wrecks = witness.wrecks();
+    assert!(!wrecks.is_empty());
+    for (disk, promises) in wrecks {
+        let log = disk.open_bare(CommitLog::builder().frames(4));
+        check(&promises, |id| log.status(id));
+    }
+}
+
+#[test]
+fn a_page_that_a_failed_write_tore_survives_a_power_cut_in_the_retry() {
+    // Sixteen pages take every place for an image.
+    for pages in [1, 16] {
+        let disk = Disk::for_bare_log();
+        let log = disk.open_bare(CommitLog::builder());
+        let set_on_each_page = |id| {
+            for id in (0..pages).map(|page| page * PAGE + id) {
+                log.replay(id, Committed).unwrap();
+            }
+        };
+        set_on_each_page(5);
+        log.checkpoint().unwrap();
+        set_on_each_page(6);
+        disk.state().write_fault = Some(|file, _, len| (file == "pages").then_some(len / 2));
+        assert!(log.checkpoint().is_err() && log.checkpoint().is_err());
+        disk.state().write_fault = None;
+
+        set_on_each_page(20_000);
+        let witness = Witness::of(&disk, if pages == 1 { 16 } else { 2 });
+        (0..pages).for_each(|page| witness.promise(&[page * PAGE + 5], &[Committed]));
+        log.checkpoint().unwrap();
+        check_bare_logs(&witness);
+    }
+}
+
+#[test]
+fn an_image_that_could_not_be_cleared_is_never_restored_over_later_commits() {
+    let disk = Disk::for_bare_log();
+    let log = disk.open_bare(CommitLog::builder());
+    let witness = Witness::of(&disk, 8);
+    commit(&log, &witness, 5);
+    commit(&log, &witness, PAGE + 5);
+    // Only the first place can be cleared, so the second keeps its image of page 1.
+    disk.state().write_fault =
+        Some(|file, offset, len| (file == "images" && offset > 0 && len < 512).then_some(0));
+    log.checkpoint().unwrap();
+    witness.wrecks();
+    let refused = [PAGE + 6, PAGE + 20_000].map(|id| {
+        commit(&log, &witness, id);
+        log.checkpoint().is_err()
+    });
+    disk.state().write_fault = None;
+    log.checkpoint().unwrap();
+    check_bare_logs(&witness);
+    assert_eq!(refused, [true; 2]);
+}
+
+#[test]
+fn a_passing_read_error_in_recovery_is_not_taken_for_a_torn_page() {
+    let disk = Disk::for_bare_log();
+    let log = disk.open_bare(CommitLog::builder());
+    log.replay(5, Committed).unwrap();
+    // The page becomes durable, but the journal goes on calling it new.
+    disk.state().write_fault = Some(|file, _, _| (file == "journal").then_some(0));
+    assert!(log.checkpoint().is_err());
+    for seed in 0..8 {
+        let disk = disk.after_power_cut(seed);
+        disk.state().failing_reads = 1;
+        let opened = disk.try_open_bare(CommitLog::builder());
+        assert!(matches!(opened, Err(Error::Store { .. })));
+        let log = disk.open_bare(CommitLog::builder());
+        log.extend(6).unwrap();
+        assert_eq!(log.status(5).unwrap(), Committed);
+    }
+}
+
+#[test]
+fn no_redo_point_is_stored_before_the_write_ahead_log_is_durable_up_to_it() {
+    let disk = Disk::for_transactions();
+    let flushed = Arc::new(Mutex::new(0));
+    let inside = flushed.clone();
+    let builder = Transactions::builder().write_ahead(move |lsn| match lsn {
+        ..=100 => {
+            *inside.lock().unwrap() = lsn;
+            Ok(())
+        }
+        101..=200 => Err(io::Error::other("injected")),
+        _ => panic!("injected"),
+    });
+    let txns = disk.recover(builder).unwrap().finish().unwrap();
+    assert_eq!(txns.checkpoint_with_lsn(100).unwrap(), 100);
+    assert_eq!(*flushed.lock().unwrap(), 100);
+    for end in [200, 300] {
+        let refused = txns.checkpoint_with_lsn(end);
+        assert!(matches!(refused, Err(Error::Hook { lsn, .. }) if lsn == end));
+    }
+    drop(txns);
+    let recovery = disk.after_power_cut(0).recover(Transactions::builder());
+    assert_eq!(recovery.unwrap().redo_point(), 100);
 }

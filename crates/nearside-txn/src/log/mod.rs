@@ -19,6 +19,7 @@ mod upkeep;
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use nearside_numa::Homes;
 use nearside_slru::{Error as PoolError, WordPool};
@@ -26,6 +27,7 @@ use nearside_sync::Mutex;
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use durable::undecided;
+use open::Hook;
 pub(crate) use open::Settings;
 use store::Store;
 use trees::Trees;
@@ -67,6 +69,8 @@ pub struct CommitLog {
     checkpoints_on_drop: bool,
     /// Whether a commit goes to the journal before it counts.
     syncs_commits: bool,
+    /// Shared with the pool, which calls it before it writes a page.
+    write_ahead: Option<Arc<Hook>>,
     /// The commits of a bare log that wait for a sync.
     group: Group<Record, Result<(), Error>>,
     /// `None` for a log in memory.

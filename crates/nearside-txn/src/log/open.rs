@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use nearside_numa::Placement;
 use nearside_slru::{MemoryStore, PageStore, WordPool};
@@ -16,7 +17,7 @@ use crate::error::Error;
 use crate::group::Group;
 use crate::status::{LAST_ID, PAGE_BYTES};
 
-type Hook = Box<dyn Fn(u64) -> io::Result<()> + Send + Sync>;
+pub(super) type Hook = Box<dyn Fn(u64) -> io::Result<()> + Send + Sync>;
 
 pub(crate) struct Settings {
     pub(crate) frames: usize,
@@ -98,7 +99,8 @@ impl Settings {
             .frames(self.frames)
             .page_size(PAGE_BYTES)
             .placement(self.placement);
-        if let Some(flush) = self.write_ahead {
+        let write_ahead = self.write_ahead.map(Arc::new);
+        if let Some(flush) = write_ahead.clone() {
             pool = pool.before_write(move |_, lsn| match lsn {
                 0 => Ok(()),
                 _ => contain("the write-ahead hook", || flush(lsn)),
@@ -112,6 +114,7 @@ impl Settings {
             writable: true,
             checkpoints_on_drop: false,
             syncs_commits,
+            write_ahead,
             group: Group::new(),
             directory: None,
             control: Mutex::new(control),

@@ -97,6 +97,9 @@ impl CommitLog {
 
     /// Records a status from your write-ahead log, creating its page if need be.
     ///
+    /// **Sync your log before you replay it.** A killed process can leave records that are readable
+    /// but not durable, and a replayed status may reach the disk without a call of the hook.
+    ///
     /// Records may be replayed any number of times: one that the log is already past does
     /// nothing, and neither does one for a truncated id.
     ///

@@ -5,6 +5,7 @@ use std::ops::Range;
 use nearside_sync::atomic::Ordering;
 
 use super::CommitLog;
+use super::store::contain;
 use crate::disk::{Control, Disk, Records};
 use crate::error::Error;
 use crate::status::{IDS_PER_PAGE, PAGES_PER_SEGMENT, locate};
@@ -162,6 +163,14 @@ impl CommitLog {
             control.paged = control.paged.max(reserved);
         })?;
         Ok(true)
+    }
+
+    /// Has the user's log made durable up to `lsn`, if there is a hook.
+    pub(crate) fn flush_write_ahead(&self, lsn: u64) -> Result<(), Error> {
+        let Some(flush) = &self.write_ahead else {
+            return Ok(());
+        };
+        contain("the write-ahead hook", || flush(lsn)).map_err(|source| Error::Hook { lsn, source })
     }
 
     pub(crate) fn control(&self) -> Control {

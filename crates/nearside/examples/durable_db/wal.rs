@@ -59,6 +59,8 @@ impl Wal {
         while decode(&mut rest).is_some() {}
         let len = (bytes.len() - rest.len()) as u64;
         file.set_len(len)?;
+        // A killed process may have left records unsynced, and only durable ones may be replayed.
+        // Each earlier file was synced before the next began.
         file.sync_all()?;
         let (file, end) = (Some(file), start + len);
         Ok(Self {
