@@ -7,7 +7,7 @@
 use std::ops::Deref;
 
 use nearside_sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use nearside_sync::atomic::{AtomicU64, fence};
+use nearside_sync::atomic::{AtomicU64, among_fences::fence};
 use nearside_sync::const_unless_loom;
 
 use crate::claim::help;

@@ -5,7 +5,8 @@
 use std::cell::Cell;
 
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::unmodelled::AtomicU64;
+use nearside_sync::time::{Instant, coarse_nanos};
+use nearside_sync::unmodelled::{AtomicU64, OnceBox};
 
 /// A millisecond, in the nanoseconds that this module counts in.
 pub(crate) const MS: u64 = 1_000_000;
@@ -13,28 +14,14 @@ pub(crate) const MS: u64 = 1_000_000;
 /// Whether [`now`] advances.
 pub(crate) const HAS_CLOCK: bool = nearside_sync::time::HAS_CLOCK && !cfg!(loom);
 
-/// The time as of the kernel's last tick, which is 1 to 10 ms ago at most.
-#[cfg(all(target_os = "linux", not(any(loom, nearside_lines))))]
+/// The time, to within the kernel's tick.
 #[inline]
 pub(crate) fn now() -> u64 {
-    // SAFETY: zero is valid for a struct of integers.
-    let mut time: libc::timespec = unsafe { std::mem::zeroed() };
-    // SAFETY: the call writes only `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
-    time.tv_sec as u64 * 1000 * MS + time.tv_nsec as u64
-}
-
-/// The time since the first call.
-#[cfg(not(all(target_os = "linux", not(any(loom, nearside_lines)))))]
-pub(crate) fn now() -> u64 {
-    use nearside_sync::time::Instant;
-    use nearside_sync::unmodelled::OnceBox;
-
     static ORIGIN: OnceBox<Instant> = OnceBox::new();
-    match HAS_CLOCK {
+    coarse_nanos().unwrap_or_else(|| match HAS_CLOCK {
         true => ORIGIN.get_or_init(Instant::now).elapsed().as_nanos() as u64,
         false => 0,
-    }
+    })
 }
 
 /// A leaky bucket, kept as the time at which it will be empty (the generic cell rate algorithm).

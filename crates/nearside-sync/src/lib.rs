@@ -53,6 +53,12 @@ pub mod atomic {
     #[cfg(loom)]
     pub use crate::modelled::{AtomicU64, AtomicUsize, fence};
     pub use std::sync::atomic::compiler_fence;
+
+    /// For a fence that pairs only with other fences, never with a `SeqCst` access. Under loom it is
+    /// loom's own, which orders less than `modelled`'s and multiplies the executions far less.
+    pub mod among_fences {
+        pub use crate::imp::sync::atomic::fence;
+    }
 }
 
 /// Primitives that stay std's under loom.

@@ -55,6 +55,23 @@ impl Sub for Instant {
     }
 }
 
+/// The monotonic time in nanoseconds as of the kernel's last tick, 1 to 10 ms ago at most, where there
+/// is such a clock. Reading it is cheap, and does not wait for earlier loads to finish.
+#[inline]
+#[allow(unsafe_code)]
+pub fn coarse_nanos() -> Option<u64> {
+    #[cfg(all(target_os = "linux", not(any(loom, nearside_lines))))]
+    {
+        // SAFETY: zero is valid for a struct of integers.
+        let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+        // SAFETY: the call writes only `time`.
+        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
+        Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+    #[cfg(not(all(target_os = "linux", not(any(loom, nearside_lines)))))]
+    None
+}
+
 /// When a wait ends at the latest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline(Option<Instant>);

@@ -19,7 +19,7 @@ use std::ptr;
 use std::time::Duration;
 
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use nearside_sync::atomic::{AtomicU64, fence};
+use nearside_sync::atomic::{AtomicU64, among_fences::fence};
 use nearside_sync::time::{Instant, sleep};
 use nearside_sync::{CachePadded, const_unless_loom, global, unmodelled};
 

@@ -25,7 +25,7 @@
 use std::ptr;
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use nearside_sync::atomic::{AtomicU64, fence};
+use nearside_sync::atomic::{AtomicU64, among_fences::fence};
 use nearside_sync::{thread_local, unmodelled};
 
 use super::barrier::{self, Ticket};

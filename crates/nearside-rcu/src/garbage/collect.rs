@@ -13,7 +13,7 @@
 use std::cell::Cell;
 
 use nearside_sync::atomic::Ordering::{Relaxed, SeqCst};
-use nearside_sync::atomic::fence;
+use nearside_sync::atomic::among_fences::fence;
 
 use super::bag::{Bag, Stamp};
 use super::retired::Retired;

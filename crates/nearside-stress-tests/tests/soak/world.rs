@@ -123,6 +123,7 @@ impl World {
             pool: pool!(Pool),
             word_pool: pool!(WordPool),
             txns: (Transactions::builder()
+                .may_lose_commits(true)
                 .frames(8)
                 .open(directory.path().join("log")))
             .unwrap(),
