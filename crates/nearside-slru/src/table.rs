@@ -15,6 +15,7 @@
 use nearside_numa::Homes;
 use nearside_numa::raw::prefetch;
 use nearside_sync::atomic::{AtomicU32, Ordering::Relaxed};
+use nearside_sync::unmodelled;
 
 use crate::frames::{Found, FrameId, Frames};
 use crate::hash::{GOLDEN, Spread};
@@ -38,7 +39,8 @@ type Link = AtomicU32;
 struct Bucket {
     head: Link,
     /// The fingerprint of an evicted page of any bucket in this line, and below it a [`Ghost`]; or 0.
-    ghost: AtomicU32,
+    /// It is used only under the lock, and loom would try a switch at each look at a line's eight.
+    ghost: unmodelled::AtomicU32,
 }
 
 /// When a page was evicted, in 15 bits of its shard's clock, and whether it had been used twice.

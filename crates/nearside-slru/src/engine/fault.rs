@@ -207,8 +207,11 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
                 .flatten(),
         };
         policy.admit(&self.frames, latch.id(), arrival);
-        // What the next eviction needs can arrive while this page is being read.
-        if let Some(next_victim) = policy.look_ahead(&self.frames) {
+        // What the next eviction needs can arrive while this page is being read. To a model
+        // that is only one more place to switch threads.
+        if !cfg!(loom)
+            && let Some(next_victim) = policy.look_ahead(&self.frames)
+        {
             self.table.prefetch_line(next_victim);
         }
         Loading {

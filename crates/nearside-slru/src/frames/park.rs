@@ -6,9 +6,11 @@
 
 use std::time::Duration;
 
+#[cfg(not(loom))]
+use nearside_sync::WaitQueue;
 use nearside_sync::atomic::Ordering;
 use nearside_sync::time::Deadline;
-use nearside_sync::{Backoff, WaitQueue, spin_loop};
+use nearside_sync::{Backoff, spin_loop};
 
 use super::announce::this_thread;
 use super::state::{EXCLUSIVE, LOADING, MAPPED, PARKED, WRITER};
@@ -29,13 +31,34 @@ fn back_off(round: u32) {
     }
 }
 
+/// Stands for `nearside_sync::WaitQueue`, which has models of its own. That one takes six locks for
+/// a sleep and its wake-up, and loom would try a switch at each. A model's frames share no queue.
+#[cfg(loom)]
+#[derive(Default)]
+struct WaitQueue(nearside_sync::Mutex<()>, nearside_sync::Condvar);
+
+#[cfg(loom)]
+impl WaitQueue {
+    fn wait(&self, _key: u64, _: Deadline, mut ready: impl FnMut() -> Option<()>) {
+        let mut enlisted = self.0.lock();
+        while ready().is_none() {
+            enlisted = self.1.wait(enlisted);
+        }
+    }
+
+    fn wake(&self, _key: u64) {
+        let _lock = self.0.lock();
+        self.1.notify_all();
+    }
+}
+
 /// Places to sleep, shared among the frames.
 pub(super) struct Parking(Box<[WaitQueue]>);
 
 impl Parking {
     pub(super) fn new(frames: usize) -> Self {
         let queues = frames.min(MOST_QUEUES);
-        Self((0..queues).map(|_| WaitQueue::new()).collect())
+        Self((0..queues).map(|_| WaitQueue::default()).collect())
     }
 
     fn queue(&self, id: FrameId) -> &WaitQueue {
