@@ -104,7 +104,10 @@ impl Machine {
     fn sync(&mut self, path: &Path) -> bool {
         let names = self.look();
         self.cuts.push((self.files.clone(), self.promises.clone()));
-        let name = path.strip_prefix(&self.dir).unwrap().to_str().unwrap();
+        let name = match self.dir.parent() == Some(path) {
+            true => "..",
+            false => path.strip_prefix(&self.dir).unwrap().to_str().unwrap(),
+        };
         self.syncs.push(name.into());
         if self.failing.take_if(|it| it == name).is_some() {
             return false;
@@ -285,4 +288,34 @@ fn a_failed_sync_of_a_file_that_was_closed_meanwhile_is_final() {
         assert!(error.to_string().contains("0000: Input/output"), "{error}");
     }
     MACHINE.take();
+}
+
+/// The syncs that opening `dir` for writing makes.
+fn syncs_of_opening(dir: &Path) -> Vec<String> {
+    Machine::watch(dir);
+    let _pool = open(dir, false);
+    MACHINE.take().unwrap().syncs
+}
+
+#[test]
+fn a_writer_syncs_the_names_that_a_killed_one_may_have_left() {
+    let dir = tempdir().unwrap();
+    assert_eq!(syncs_of_opening(dir.path())[0], "..");
+    assert_eq!(syncs_of_opening(dir.path()), [""]);
+}
+
+#[test]
+fn checksums_that_a_killed_removal_cleared_are_synced_before_it_ends() {
+    let dir = tempdir().unwrap();
+    let pool = open(dir.path(), false);
+    (0..8).for_each(|page| pool.create(page).unwrap().fill(1));
+    pool.checkpoint().unwrap();
+    Machine::watch(dir.path());
+    with_machine(|machine| machine.failing = Some("nearside.sums.0".into()));
+    pool.truncate(4).unwrap_err();
+    drop(pool);
+
+    let mut syncs = syncs_of_opening(dir.path());
+    syncs.retain(|name| name.starts_with("nearside."));
+    assert_eq!(syncs, ["nearside.sums.0", "nearside.intents"]);
 }

@@ -99,9 +99,19 @@ impl Drop for Directory {
 
 /// Creates `dir` and its missing ancestors, and syncs the directory above each.
 fn create_durably(dir: &Path) -> io::Result<()> {
-    let Some(parent) = dir.parent().filter(|_| !dir.exists()) else {
+    let Some(parent) = dir.parent() else {
         return Ok(());
     };
+    if dir.exists() {
+        // An empty one may be from a process that was killed before this sync. That process could
+        // open the parent.
+        let is_empty = fs::read_dir(dir).is_ok_and(|mut names| names.next().is_none());
+        return match is_empty.then(|| File::open(parent)) {
+            Some(Err(error)) if error.kind() != ErrorKind::PermissionDenied => Err(error),
+            Some(Ok(parent)) => sys::sync_directory(&parent),
+            _ => Ok(()),
+        };
+    }
     create_durably(parent)?;
     match fs::create_dir(dir) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),

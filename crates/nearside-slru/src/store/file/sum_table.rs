@@ -93,6 +93,8 @@ pub(super) fn clear(files: &Files, ranges: &[RangeInclusive<u64>]) -> io::Result
             if part == (first..=last) {
                 files.remove(FileId::Sums(number))?;
             } else if !part.is_empty() {
+                // A killed process may have cleared the entries, and not synced them.
+                files.adopt(FileId::Sums(number))?;
                 clear_part(files, &part)?;
             }
         }

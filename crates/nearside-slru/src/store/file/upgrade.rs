@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use super::checksums::Checksums;
-use super::error::error_at;
+use super::error::{at, error_at};
 use super::files::{EVERY_PAGE, Files};
 use super::geometry::{GEOMETRY, Geometry, Sums, contradiction};
 use super::options::Options;
@@ -16,6 +16,10 @@ pub(super) fn take_up(
     recorded: Option<Geometry>,
     page_size: usize,
 ) -> io::Result<Option<Checksums>> {
+    if !options.read_only {
+        // A killed process may have renamed the geometry or the log into place, and not synced that.
+        (files.directory.sync()).map_err(|error| at(files.directory.path(), error))?;
+    }
     let layout = files.layout;
     let had = recorded.map(|geometry| geometry.sums);
     if had.is_none()
