@@ -58,7 +58,9 @@ impl<'a> Checkpoint<'a> {
     /// then durable.
     ///
     /// It returns the oldest log position that is still dirty, if any: a change whose position had
-    /// been [set](crate::PageMut::set_lsn) before this call is durable if that is lower.
+    /// been [set](crate::PageMut::set_lsn) before this call is durable if that is lower. A
+    /// record may be in the log before its position is set, so keep the log from the lower of this
+    /// and where the log ended before the checkpoint began.
     ///
     /// # Errors
     /// As for [`Pool::checkpoint`](crate::Pool::checkpoint), in any step.

@@ -58,7 +58,8 @@ pub enum Error {
     #[error("page {page} is gone: the pool was truncated below page {cutoff}")]
     #[non_exhaustive]
     Truncated { page: u64, cutoff: u64 },
-    /// The store could not remove a relation's pages from `first` on.
+    /// The store could not remove a relation's pages from `first` on, or a checkpoint found that
+    /// [their removal](crate::Pool::truncate_relation) had failed and not been repeated.
     #[error("could not remove the pages from {first} on: {source}")]
     #[non_exhaustive]
     Remove { first: u64, r#source: io::Error },

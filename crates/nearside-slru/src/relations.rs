@@ -18,10 +18,12 @@ impl Pool<RelationStore> {
     ///
     /// It waits for guards, pins and I/O on those pages. Other threads that want one of them
     /// meanwhile get it as it was, or an error that [`is_not_found`](Error::is_not_found).
-    /// Afterwards they can be created again.
+    /// Afterwards they can be created again. Checkpoints and flushes wait for it to end.
     ///
     /// # Errors
-    /// Some of the pages may be gone, and calling again finishes the work.
+    /// Some of the pages may be gone, and calling again finishes the work. Until then those that are
+    /// not resident can be neither read nor created. A checkpoint, or a flush of any of them, saves
+    /// what it can and fails with [`Error::Remove`].
     pub fn truncate_relation(&self, relation: u32, blocks: u32) -> Result<(), Error> {
         let [first, last] = [blocks, u32::MAX].map(|block| RelationStore::page(relation, block));
         let remove = || self.store().truncate_relation(relation, blocks);

@@ -19,6 +19,7 @@ use crate::{Error, PageStore};
 
 /// The pages that a checkpoint has to write, and how far it is.
 pub(crate) struct Plan {
+    range: RangeInclusive<u64>,
     pages: Vec<(u64, FrameId)>,
     done: usize,
     outcome: Outcome,
@@ -74,6 +75,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             (self.frames).mark_updates_under_way(range, |error| outcome.fail(error));
         }
         Plan {
+            range: range.clone(),
             pages: self.unsaved_pages(range),
             done: 0,
             outcome,
@@ -83,6 +85,9 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     /// Writes the rest and syncs. Returns how many pages the plan wrote.
     fn complete(&self, mut plan: Plan) -> Result<usize, Error> {
         self.step(&mut plan, usize::MAX);
+        if let Err(error) = self.await_removals(&plan.range) {
+            plan.outcome.fail(error);
+        }
         // ORDERING: pairs with the fence in `Exclusive::begin_refill`. If we skipped a frame because
         // it has a new page, the write of its old one comes before our sync.
         fence(Ordering::Acquire);

@@ -4,6 +4,10 @@
 //! dropped, each after its I/O; only then is the store told. So no write-back can bring back a
 //! file that the store has removed, and no read finds one half gone.
 //!
+//! # Invariants
+//! - *No way back*: a removal drops changes while the store still has the older contents. So until
+//!   it has succeeded its range stays barred, and no checkpoint of that range succeeds.
+//!
 //! Models: `loom_truncate_against_write_back`, `loom_truncate_against_miss`,
 //! `loom_discard_against_write_back`, `loom_discard_against_a_reader`, `loom_discard_against_a_pin`.
 
@@ -26,7 +30,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     pub(super) fn check_not_barred(&self, shard: &Shard, page: u64) -> Result<(), Error> {
         match self.cutoff.load(Ordering::Relaxed) {
             cutoff if page < cutoff => Err(Error::Truncated { page, cutoff }),
-            _ if shard.barred.as_ref().is_some_and(|it| it.contains(&page)) => {
+            _ if shard.barred.iter().any(|it| it.contains(&page)) => {
                 let source = io::Error::new(io::ErrorKind::NotFound, "it is being removed");
                 Err(Error::Read { page, source })
             }
@@ -36,9 +40,9 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
 
     /// A miss that takes a shard's lock after this sees the bar. One that took it before has
     /// labelled its frame, and the caller sees that.
-    fn bar(&self, range: Option<&RangeInclusive<u64>>) {
+    fn bar(&self, ranges: &[RangeInclusive<u64>]) {
         for shard in &self.shards {
-            shard.lock().barred = range.cloned();
+            shard.lock().barred = ranges.into();
         }
     }
 
@@ -73,34 +77,52 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         Ok(dropped)
     }
 
-    /// Drops `range`, and calls `remove` while none of its pages can come in.
+    /// Drops `range`, and calls `remove` while none of its pages can come in. After an error or a
+    /// panic they stay out, until later calls have removed them from the end backwards.
     #[cfg(unix)]
     pub(crate) fn remove(
         &self,
         range: &RangeInclusive<u64>,
         remove: impl FnOnce() -> io::Result<()>,
     ) -> Result<(), Error> {
-        struct Bar<'a, S: PageStore, M: Memory>(&'a Engine<S, M>);
-
-        impl<S: PageStore, M: Memory> Drop for Bar<'_, S, M> {
-            fn drop(&mut self) {
-                if !crate::model_has_failed() {
-                    self.0.bar(None);
-                }
-            }
-        }
-
         let first = *range.start();
         self.check_writable(first)?;
-        let _alone = self.removing.lock();
-        let _lifted_at_the_end = Bar(self);
-        self.bar(Some(range));
+        let mut unfinished = self.removing.lock();
+        if !unfinished.contains(range) {
+            unfinished.push(range.clone());
+        }
+        self.bar(&unfinished);
         self.drop_pages(range)?;
-        remove().map_err(|source| Error::Remove { first, source })
+        remove().map_err(|source| Error::Remove { first, source })?;
+        unfinished.retain_mut(|other| {
+            let is_left = *other.start() < first;
+            if !range.contains(other.end()) {
+                return true;
+            } else if is_left {
+                *other = *other.start()..=first - 1;
+            }
+            is_left
+        });
+        self.bar(&unfinished);
+        Ok(())
+    }
+
+    /// Waits for a removal or truncation that is under way, and fails if a removal of some of
+    /// `range` is unfinished (*no way back*).
+    pub(super) fn await_removals(&self, range: &RangeInclusive<u64>) -> Result<(), Error> {
+        let overlaps =
+            |it: &&RangeInclusive<u64>| it.start().max(range.start()) <= it.end().min(range.end());
+        match self.removing.lock().iter().find(overlaps) {
+            Some(unfinished) => Err(Error::Remove {
+                first: *unfinished.start(),
+                source: io::Error::other("their removal failed, and must be repeated"),
+            }),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn truncate(&self, cutoff: u64) -> Result<(), Error> {
-        let _alone = self.removing.lock();
+        let unfinished = self.removing.lock();
         let refusal = |source| Error::Truncate { cutoff, source };
         // Both refusals come before anything is dropped.
         self.store.check_truncate(cutoff).map_err(refusal)?;
@@ -110,7 +132,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             }
             self.cutoff.fetch_max(cutoff, Ordering::Relaxed);
             // The cutoff is the bar, and passing through the shards publishes it.
-            self.bar(None);
+            self.bar(&unfinished);
             self.drop_pages(&doomed)?;
         }
         self.store.truncate(cutoff).map_err(refusal)

@@ -76,8 +76,8 @@ pub(crate) struct Engine<S: PageStore, M: Memory> {
     cutoff: AtomicU64,
     before_write: Option<Hook>,
     frame_timeout: Duration,
-    /// Serialises truncations and removals.
-    removing: Mutex<()>,
+    /// Serialises truncations and removals, and holds the ranges of unfinished removals.
+    removing: Mutex<Vec<RangeInclusive<u64>>>,
     /// Serialises syncs, and holds the message of the one that failed.
     failed_sync: Mutex<Option<String>>,
     counters: Box<CachePadded<Counters>>,
@@ -133,7 +133,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             cutoff: AtomicU64::new(0),
             before_write: settings.before_write,
             frame_timeout: settings.frame_timeout,
-            removing: Mutex::new(()),
+            removing: Mutex::default(),
             failed_sync: Mutex::new(None),
             counters: Box::default(),
             closer: Some(Process::current()),

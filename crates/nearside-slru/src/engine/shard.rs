@@ -8,8 +8,8 @@ use crate::policy::Policy;
 pub(super) struct Shard {
     /// The replacement queues of the shard's frames in each partition.
     pub(super) policies: Box<[Policy]>,
-    /// Pages that must not come in, because the store is removing them.
-    pub(super) barred: Option<RangeInclusive<u64>>,
+    /// Pages that must not come in, because their removal is unfinished.
+    pub(super) barred: Box<[RangeInclusive<u64>]>,
 }
 
 impl Shard {
@@ -17,7 +17,7 @@ impl Shard {
     pub(super) fn new(partitions: usize, share: usize) -> Self {
         Self {
             policies: (0..partitions).map(|_| Policy::new(share)).collect(),
-            barred: None,
+            barred: Box::default(),
         }
     }
 

@@ -168,3 +168,57 @@ fn removal_is_safe_beside_readers_and_checkpoints() {
         }
     });
 }
+
+/// Four blocks are stored, and block 1 has been changed since.
+fn with_a_changed_block(dir: &TempDir) -> Pool<RelationStore> {
+    let pool = open(dir);
+    fill(&pool, 1, 4);
+    pool.checkpoint().unwrap();
+    put(&pool, page(1, 1), 70);
+    pool
+}
+
+#[test]
+fn a_checkpoint_waits_for_a_removal_that_has_dropped_a_change() {
+    let dir = tempdir().unwrap();
+    let pool = with_a_changed_block(&dir);
+    let pin = pool.pin(page(1, 3)).unwrap();
+    scope(|scope| {
+        let remover = scope.spawn(|| pool.truncate_relation(1, 1).unwrap());
+        while pool.is_resident(page(1, 1)) && !remover.is_finished() {
+            std::thread::yield_now();
+        }
+        scope.spawn(|| {
+            pool.checkpoint().unwrap();
+            assert_eq!(pool.store().blocks(1).unwrap(), 1);
+        });
+        std::thread::sleep(A_MOMENT);
+        drop(pin);
+    });
+}
+
+#[test]
+fn a_failed_removal_brings_back_no_old_contents() {
+    let dir = tempdir().unwrap();
+    let pool = with_a_changed_block(&dir);
+    let guard = pool.read(page(1, 3)).unwrap();
+    let failed = pool.truncate_relation(1, 1);
+    assert!(matches!(failed, Err(Error::Deadlock { .. })));
+    drop(guard);
+    let check_unfinished = || {
+        assert!(pool.read(page(1, 1)).unwrap_err().is_not_found());
+        assert!(matches!(pool.checkpoint(), Err(Error::Remove { .. })));
+        pool.flush(RelationStore::pages_of(2)).unwrap();
+    };
+    check_unfinished();
+    pool.remove_relation(2).unwrap();
+    check_unfinished();
+    pool.truncate_relation(1, 2).unwrap();
+    put(&pool, page(1, 2), 8);
+    check_unfinished();
+
+    pool.truncate_relation(1, 1).unwrap();
+    put(&pool, page(1, 1), 9);
+    pool.close().unwrap();
+    assert_eq!([0, 1].map(|it| get(&open(&dir), page(1, it))), [1, 9]);
+}
