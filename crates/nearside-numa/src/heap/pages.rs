@@ -9,14 +9,15 @@
 //! - Owned discard: a page is discarded only by a thread that owns every object that overlaps it.
 //! - Present pages: `present` has a bit for every page that holds an object in use. It may have more.
 //!
-//! Progress: one thread at a time purges or joins a segment. The others skip it, and never wait.
+//! Progress: one thread at a time purges or joins a segment. The others never wait: they skip a
+//! join, and leave a purge to that thread.
 //! Models: `a_page_in_use_is_neither_discarded_nor_counted_absent`,
 //! `two_purges_of_a_huge_page_take_turns`.
 
 use std::ops::Range;
 
-use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use nearside_sync::atomic::{AtomicBool, AtomicU64};
+use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use nearside_sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::bitmap::{Bitmap, masks};
 use super::class::SEGMENT;
@@ -24,6 +25,11 @@ use super::class::SEGMENT;
 /// No system has smaller pages than 4 KiB.
 const MOST_PAGES: usize = SEGMENT / 4096;
 const JOIN_FROM: usize = MOST_PAGES / 8 * 7;
+
+/// A thread has the turn to purge or join the segment.
+const TENDED: u32 = 1;
+/// That thread must purge before it ends its turn.
+const PURGE_WANTED: u32 = 2;
 
 /// A segment with the kernel behind it, or a model of the two.
 pub trait Memory: Copy {
@@ -59,7 +65,7 @@ pub trait Memory: Copy {
 #[derive(Debug, Default)]
 pub struct Pages {
     huge: AtomicBool,
-    tended: AtomicBool,
+    tending: AtomicU32,
     present: [AtomicU64; MOST_PAGES / 64],
 }
 
@@ -101,43 +107,49 @@ impl Pages {
 
     /// Asks for a huge page. If nothing has been written yet, the first write brings it.
     pub fn join<M: Memory>(&self, segment: M) {
-        self.tend(|| {
+        // ORDERING: Acquire pairs with the Release in `end_turn`, so that `huge` matches the
+        // kernel's advice.
+        if self.tending.fetch_or(TENDED, Acquire) & TENDED == 0 {
             self.set_huge(segment, true);
             self.mark_present(0..MOST_PAGES);
-            true
-        });
-    }
-
-    /// Runs `work` unless another thread is tending the segment, in which case it gives `false`.
-    fn tend(&self, work: impl FnOnce() -> bool) -> bool {
-        // ORDERING: Acquire pairs with the Release below, so that `huge` matches the kernel's advice.
-        if self.tended.swap(true, Acquire) {
-            return false;
+            self.end_turn(segment);
         }
-        let done = work();
-        // ORDERING: see above.
-        self.tended.store(false, Release);
-        done
     }
 
-    /// Gives free pages back. It returns `false` if another thread got in the way.
+    /// Gives free pages back, or leaves that to the thread that is tending the segment. It returns
+    /// `false` if another thread got in the way.
     pub fn purge<M: Memory>(&self, segment: M) -> bool {
-        self.tend(|| {
-            if self.huge.load(Relaxed) {
-                let used = segment.carved_bytes().div_ceil(M::page_size());
-                let free: usize = self.free_runs(segment).map(|run| run.len()).sum();
-                if free == 0 || free * 4 < used {
-                    return true;
-                }
-                // The part that was never used is in memory too.
-                segment.stop_carving();
-                self.set_huge(segment, false);
+        // ORDERING: Acquire as in `join`. Release pairs with the Acquire in `end_turn`.
+        self.tending.fetch_or(TENDED | PURGE_WANTED, AcqRel) & TENDED == 0 && self.end_turn(segment)
+    }
+
+    /// Purges for as long as that is wanted, and tells whether the last purge was complete.
+    fn end_turn<M: Memory>(&self, segment: M) -> bool {
+        let mut is_complete = true;
+        // ORDERING: Release pairs with the Acquire of the next turn, in `join` or `purge`.
+        while (self.tending.compare_exchange(TENDED, 0, Release, Relaxed)).is_err() {
+            // ORDERING: Acquire pairs with the Release in `purge`: we see what its caller freed.
+            self.tending.swap(TENDED, Acquire);
+            is_complete = self.purge_once(segment);
+        }
+        is_complete
+    }
+
+    fn purge_once<M: Memory>(&self, segment: M) -> bool {
+        if self.huge.load(Relaxed) {
+            let used = segment.carved_bytes().div_ceil(M::page_size());
+            let free: usize = self.free_runs(segment).map(|run| run.len()).sum();
+            if free == 0 || free * 4 < used {
+                return true;
             }
-            let runs = self.free_runs(segment);
-            runs.filter(|run| !self.discard(segment, run.clone()))
-                .count()
-                == 0
-        })
+            // The part that was never used is in memory too.
+            segment.stop_carving();
+            self.set_huge(segment, false);
+        }
+        let runs = self.free_runs(segment);
+        runs.filter(|run| !self.discard(segment, run.clone()))
+            .count()
+            == 0
     }
 
     /// The longest runs of pages that look free, if any page of the run is present.
@@ -170,5 +182,62 @@ impl Pages {
             }
         };
         bitmap.looks_free(objects.clone()) && bitmap.borrow(objects, discard).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAGE: usize = SEGMENT / 2;
+
+    /// Two objects of a page each. The first is freed while the second's page is being discarded.
+    #[derive(Default)]
+    struct Racing {
+        free: [AtomicU64; 1],
+        pages: Pages,
+    }
+
+    impl Memory for &Racing {
+        fn page_size() -> usize {
+            PAGE
+        }
+
+        fn bitmap(&self) -> Bitmap<'_> {
+            Bitmap(&self.free)
+        }
+
+        fn objects_in(self, bytes: Range<usize>) -> Range<usize> {
+            bytes.start / PAGE..bytes.end.div_ceil(PAGE)
+        }
+
+        fn carved_bytes(self) -> usize {
+            SEGMENT
+        }
+
+        fn stop_carving(self) {}
+
+        fn may_be_huge(self) -> bool {
+            false
+        }
+
+        fn advise_huge(self, _: bool) {}
+
+        unsafe fn discard(self, bytes: Range<usize>) -> bool {
+            if bytes.start == PAGE {
+                self.bitmap().give_range(0..1);
+                assert!(!self.pages.purge(self));
+            }
+            true
+        }
+    }
+
+    #[test]
+    fn a_purge_that_is_turned_away_is_made_by_the_one_in_its_way() {
+        let segment = &Racing::default();
+        segment.pages.note_used(segment, 0..SEGMENT);
+        segment.bitmap().give_range(1..2);
+        assert!(segment.pages.purge(segment));
+        assert_eq!(segment.pages.present(), 0);
     }
 }
