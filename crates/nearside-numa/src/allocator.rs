@@ -10,14 +10,16 @@
 //! - Mapping bits: a bit of `MAPPINGS` is set only while one of our mappings starts at its first
 //!   byte, so no other allocator's object starts there.
 //!
-//! The bits are relaxed: whoever frees an object is ordered after its allocation, and the kernel
-//! orders the unmapping of an address before its next use. Nothing here is seen by loom.
+//! Whoever frees one of our objects is ordered after its allocation, and the kernel orders the
+//! unmapping of an address before its next use. But a block of the inner allocator may lie past the
+//! end of a short chunk, and only the bit orders its free after the making of that chunk. Nothing
+//! here is seen by loom.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
-use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::unmodelled::{AtomicBool, AtomicUsize};
 
 use crate::heap::class::CHUNK;
@@ -222,13 +224,16 @@ impl Chunks {
 
     #[inline]
     fn contains(&self, address: *mut u8) -> bool {
+        // ORDERING: Acquire pairs with the Release in `insert`, so that we see how far the chunk
+        // reaches. UNCAUGHT(Acquire): no model sees these bits.
         self.bit(address)
-            .is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
+            .is_some_and(|(word, bit)| word.load(Acquire) & bit != 0)
     }
 
     /// Fails if the address is too high.
     fn insert(&self, address: *mut u8) -> bool {
-        let set = |(word, bit): (&AtomicUsize, usize)| word.fetch_or(bit, Relaxed);
+        // ORDERING: Release pairs with the Acquire in `contains`. UNCAUGHT(Release): see there.
+        let set = |(word, bit): (&AtomicUsize, usize)| word.fetch_or(bit, Release);
         self.contains(address) || self.bit(address).map(set).is_some()
     }
 

@@ -23,10 +23,8 @@ fn mask(ids: &[u32]) -> [c_ulong; 128] {
 pub fn run_on(cpus: &[u32]) {
     let (call, mask) = (libc::SYS_sched_setaffinity, mask(cpus));
     // SAFETY: the kernel reads the mask, which has this size.
-    assert_eq!(
-        unsafe { libc::syscall(call, 0usize, size_of_val(&mask), &mask) },
-        0
-    );
+    let result = unsafe { libc::syscall(call, 0usize, size_of_val(&mask), &mask) };
+    assert_eq!(result, 0);
 }
 
 /// Tells whether it worked: a container may refuse.
