@@ -130,7 +130,7 @@ impl<K, V, S> Cache<K, V, S> {
             .store
             .replicas
             .as_ref()
-            .map(|replicas| replicas.local().home);
+            .map(|replicas| replicas.nodes.local().home);
         local
             .unwrap_or_else(|| self.store.homes.of_hash(self.hash(key)))
             .node()

@@ -158,6 +158,11 @@ impl Header {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_referenced(&self) -> bool {
+        self.referenced.load(Relaxed)
+    }
+
     /// Whether there has been a hit since the last call.
     #[inline]
     pub(crate) fn take_reference(&self) -> bool {
@@ -280,11 +285,28 @@ pub(crate) unsafe fn destroy<K, V>(header: *mut ()) {
     ));
 }
 
+/// Like `destroy`, for an entry of the plain shape. If it has nothing to drop, it is not even read.
+///
+/// # Safety
+/// As for `destroy`, and the shape is plain.
+pub(crate) unsafe fn destroy_plain<K, V>(header: *mut ()) {
+    // SAFETY: the caller's promise. Such an entry is allocated as a `Body`.
+    unsafe {
+        match std::mem::needs_drop::<(K, V)>() {
+            true => destroy::<K, V>(header),
+            false => heap::free(
+                NonNull::new_unchecked(header.cast()),
+                Layout::new::<Body<K, V>>(),
+            ),
+        }
+    }
+}
+
 /// An entry that is not in the cache, and that its owner may still fill in. It starts negative.
 pub(crate) struct Pending<K, V>(Node, PhantomData<(K, V)>);
 
 impl<K, V> Pending<K, V> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(hash: u32, key: K, shape: Shape, home: Home) -> Self {
         let allocate =
             |layout| heap::alloc(layout, home).unwrap_or_else(|| handle_alloc_error(layout));

@@ -115,7 +115,7 @@ impl Expiry {
 
     /// Records a use of a timed entry, if it is fresh and there is nothing else to do. Otherwise
     /// the caller goes on to `use_entry`.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn try_use(&self, node: Node) -> bool {
         let estimate = self.clock.estimate();
         let is_plain = self.idle.is_none() && self.refresh.is_none();

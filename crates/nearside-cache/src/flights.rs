@@ -115,6 +115,15 @@ impl Flights {
         self.started
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.is_none()
+            && self
+                .crowd
+                .as_ref()
+                .is_none_or(|crowd| crowd.flights.is_empty())
+    }
+
     pub(crate) fn iter(&mut self) -> impl Iterator<Item = &mut Flight> {
         let rest = self.crowd.iter_mut().flat_map(|crowd| &mut crowd.flights);
         self.first.iter_mut().chain(rest)
@@ -125,7 +134,11 @@ impl Flights {
         match &mut self.first {
             Some(flight) if flight.hash == hash && is_it(flight) => Some(flight),
             _ => {
-                let rest = &mut self.crowd.as_mut()?.flights;
+                let rest = &mut self
+                    .crowd
+                    .as_mut()
+                    .filter(|it| !it.flights.is_empty())?
+                    .flights;
                 rest.find_mut(widen(hash), |it| it.hash == hash && is_it(it))
             }
         }
@@ -196,7 +209,7 @@ impl Flights {
 
     /// Keeps TAG_LOG.
     pub(crate) fn note_invalidation(&mut self, tag: u64) {
-        if self.iter().next().is_none() {
+        if self.is_empty() {
             self.crowd = None;
             return;
         }

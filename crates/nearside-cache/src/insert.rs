@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use equivalent::Equivalent;
 use nearside_rcu::Ref;
+use nearside_sync::atomic::Ordering::SeqCst;
+use nearside_sync::atomic::fence;
 
 use crate::cache::Cache;
 use crate::entry::{Held, Pending, Word};
@@ -14,6 +16,7 @@ use crate::listener::RemovalCause;
 use crate::lookup::Lookup;
 use crate::policy::Policy;
 use crate::rules::Options;
+use crate::table::Probe;
 use crate::write::{Admission, Deferred};
 
 /// What [`Cache::compute`] is to do with a key.
@@ -113,11 +116,33 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// [`withhold`](Self::withhold).
     pub fn invalidate<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
         let (store, hash) = (&self.store, self.hash(key));
-        store.domain.check_copy();
+        if self.is_unknown(hash, key) {
+            return false;
+        }
         let mut deferred = Deferred::new(store);
-        let mut writer = deferred.lock(store.shard_of(hash), store.expiry.now());
+        let index = store.shard_of(hash);
+        store.shards[index].prefetch();
+        let mut writer = deferred.lock(index, store.expiry.now());
         let old = writer.claim(hash as u32, Self::has_key(key));
         old.is_some_and(|old| writer.remove(old, RemovalCause::Invalidated))
+    }
+
+    /// Whether a look without the lock shows that `key` has no entry and no load. Most invalidations
+    /// that a catalog gets are of such keys.
+    #[inline]
+    fn is_unknown<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> bool {
+        let store = &self.store;
+        store.domain.check_copy();
+        // ORDERING: pairs with the fence in `Miss::take_turn`.
+        fence(SeqCst);
+        // A replica may still show what the original's table has just lost.
+        store.replicas.is_none() && !store.shards[store.shard_of(hash)].summary.is_loading() && {
+            let root = store.front.of_hash(hash);
+            matches!(
+                root.probe(hash as u32, &mut store.domain.hazard(), Self::has_key(key)),
+                Probe::Missing
+            )
+        }
     }
 
     /// Forgets `key` as [`invalidate`](Self::invalidate) does, and returns the value that it had.
@@ -131,9 +156,13 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// ```
     pub fn remove<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<Ref<'_, V>> {
         let (store, hash) = (&self.store, self.hash(key));
-        store.domain.check_copy();
+        if self.is_unknown(hash, key) {
+            return None;
+        }
         let mut deferred = Deferred::new(store);
-        let mut writer = deferred.lock(store.shard_of(hash), store.expiry.now());
+        let index = store.shard_of(hash);
+        store.shards[index].prefetch();
+        let mut writer = deferred.lock(index, store.expiry.now());
         let old = writer.claim(hash as u32, Self::has_key(key))?;
         // SAFETY: it is in the table, and we have the lock.
         let held = unsafe { self.hold(old) };
@@ -169,7 +198,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let mut entry = Some(self.pending(hash, key, self.rules.shape));
         loop {
             let new = entry.as_mut().expect("it is stored once");
-            let seen = self.find(&store.directory, hash, new.key());
+            let seen = self.find(store.originals(), hash, new.key());
             let expected = seen.as_ref().map(Held::node);
             let live = seen
                 .as_ref()

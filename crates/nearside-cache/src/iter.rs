@@ -69,7 +69,7 @@ impl<K: Eq, V> Iter<'_, K, V> {
     /// Holds one entry for each key of the current shard that has this hash.
     fn hold_all(&mut self, hash: u32) {
         let (store, entries) = (self.store, &mut self.entries);
-        let root = store.directory.of_shard(self.shards.start - 1);
+        let root = store.originals().of_shard(self.shards.start - 1);
         loop {
             let is_seen = |node: Node, seen: &Held<'_, K, V>| {
                 seen.node() == node || Cache::<K, V>::has_key(seen.key())(node)

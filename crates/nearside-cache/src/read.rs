@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 
 use equivalent::Equivalent;
 use nearside_rcu::Ref;
+use nearside_rcu::raw::Hazard;
 
 use crate::cache::Cache;
 use crate::entry::{Held, Kind};
@@ -25,7 +26,7 @@ pub(crate) enum Glance<'c, V> {
     Found(Ref<'c, V>),
     Absent,
     Missing,
-    /// It takes `look_up` to tell.
+    /// It takes a closer look to tell.
     Unsure,
 }
 
@@ -67,14 +68,14 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
                 self.store.count(Outcome::Miss);
                 Lookup::Unknown
             }
-            Glance::Unsure => lookup_of(self.get_slowly(hash, key)),
+            Glance::Unsure => self.get_slowly(hash, key).map(settled),
         }
     }
 
     /// Like [`get`](Self::get), but it is not a use: it changes neither the entry's chance of
     /// eviction, nor its time to idle, nor the statistics, and it removes nothing.
     pub fn peek<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Lookup<Ref<'_, V>> {
-        let entry = self.find(&self.store.directory, self.hash(key), key);
+        let entry = self.find(self.store.originals(), self.hash(key), key);
         lookup_of(entry.filter(|entry| self.store.expiry.is_live(entry.node())))
     }
 
@@ -83,25 +84,52 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         self.peek(key).is_found()
     }
 
-    /// An answer that the caller `rejects` is left to `look_up`.
+    /// Settles the usual lookups in few enough instructions to inline. An answer that the caller
+    /// `rejects` is left to `look_up`.
     #[inline(always)]
     pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(
         &self,
         hash: u64,
         key: &Q,
-        mut rejects: impl FnMut(Option<&V>) -> bool,
+        rejects: impl FnMut(Option<&V>) -> bool,
     ) -> Glance<'_, V> {
+        let root = self.store.front.of_hash(hash);
+        let mut hazard = self.store.domain.hazard();
+        let probe = root.probe_once(hash as u32, &mut hazard, Self::has_key(key));
+        self.conclude(probe, hazard, rejects)
+    }
+
+    /// Like `glance`, with a whole search, in the tables of the thread's node.
+    #[inline]
+    pub(crate) fn search<Q: Equivalent<K> + ?Sized>(
+        &self,
+        hash: u64,
+        key: &Q,
+        rejects: impl FnMut(Option<&V>) -> bool,
+    ) -> Glance<'_, V> {
+        let root = self.store.nearest().of_hash(hash);
+        let mut hazard = self.store.domain.hazard();
+        match root.probe(hash as u32, &mut hazard, Self::has_key(key)) {
+            Probe::Missing if self.store.replicas.is_some() => Glance::Unsure,
+            probe => self.conclude(probe, hazard, rejects),
+        }
+    }
+
+    #[inline(always)]
+    fn conclude<'c>(
+        &'c self,
+        probe: Probe,
+        hazard: Hazard<'c>,
+        mut rejects: impl FnMut(Option<&V>) -> bool,
+    ) -> Glance<'c, V> {
         let store = &self.store;
-        let root = store.nearest().of_hash(hash);
-        let mut hazard = store.domain.hazard();
-        let node = match root.probe(hash as u32, &mut hazard, Self::has_key(key)) {
+        let node = match probe {
             Probe::Found(node) => node,
-            Probe::Missing if store.replicas.is_none() && !store.expiry.is_in_use() => {
-                return Glance::Missing;
-            }
-            Probe::Missing | Probe::Disturbed => return Glance::Unsure,
+            Probe::Missing if !store.expiry.is_in_use() => return Glance::Missing,
+            Probe::Missing | Probe::Unsure => return unlikely(Glance::Unsure),
         };
         if !node.is_plain() {
+            unlikely(());
             if node.is_timed() && !store.expiry.try_use(node) {
                 return Glance::Unsure;
             }
@@ -126,12 +154,16 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         Glance::Found(unsafe { Ref::map(hazard.into_ref(node.as_ptr()), |_| value.as_ref()) })
     }
 
-    #[cold]
-    fn get_slowly<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<Held<'_, K, V>> {
-        let entry = self.look_up(hash, key).map(|(entry, _)| entry);
+    #[inline(never)]
+    fn get_slowly<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Lookup<Ref<'_, V>> {
+        let entry = match self.search(hash, key, |_| false).answer() {
+            Ok(answer) => return answer.map_or(Lookup::Absent, Lookup::Found),
+            Err(true) => None,
+            Err(false) => self.look_up(hash, key).map(|(entry, _)| entry),
+        };
         self.store
             .count(Outcome::of(entry.as_ref().map(Held::node)));
-        entry
+        lookup_of(entry)
     }
 
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(
@@ -156,7 +188,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         if store.expiry.claim_upkeep() {
             store.tend(store.shard_of(hash));
         }
-        let entry = self.find(&store.directory, hash, key)?;
+        let entry = self.find(store.originals(), hash, key)?;
         let age = store.expiry.use_entry(entry.node());
         if age == Age::Expired {
             let mut deferred = Deferred::hurried(store);
@@ -167,7 +199,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             return None;
         }
         if let Some(replicas) = &store.replicas {
-            self.replicate(replicas.local(), hash, key, &entry);
+            self.replicate(replicas.nodes.local(), hash, key, &entry);
         }
         Some((entry, age))
     }
@@ -199,6 +231,23 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             writer.add_to_replica(replica, copy.take().map_or(node, |copy| copy.into_node()));
         }
     }
+}
+
+/// Tells the compiler to keep its registers for the other branch.
+#[inline(always)]
+fn unlikely<T>(value: T) -> T {
+    #[cold]
+    #[inline]
+    fn cold() {}
+    cold();
+    value
+}
+
+/// Takes a `Ref` that a call has returned into registers. Otherwise a hit at the same call site would
+/// be written to that call's stack slot in words, and read back whole, which stalls.
+#[inline(always)]
+pub(crate) fn settled<V>(value: Ref<'_, V>) -> Ref<'_, V> {
+    Ref::map(value, |value| value)
 }
 
 #[inline(always)]

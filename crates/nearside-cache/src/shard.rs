@@ -5,7 +5,8 @@ use std::{mem, ptr};
 
 use nearside_numa::raw::{Home, prefetch_to_write};
 use nearside_sync::Mutex;
-use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::atomic::AtomicBool;
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::unmodelled::{AtomicU32, AtomicU64};
 
 use crate::clock::{NEVER, Time};
@@ -24,17 +25,22 @@ pub(crate) struct Shard {
     pub(crate) state: Mutex<State>,
 }
 
-/// The shard as its last writer left it, for those who do not take the lock. These are hints.
+/// The shard as its last writer left it, for those who do not take the lock. All but `is_loading` are
+/// hints.
 pub(crate) struct Summary {
     earliest_deadline: AtomicU64,
     values: AtomicU32,
     evictable: [AtomicU32; 2],
+    /// About how long the next victim among the values has been left alone.
+    idleness: AtomicU32,
+    /// Whether the shard has a flight.
+    is_loading: AtomicBool,
 }
 
 #[repr(C)]
 pub(crate) struct State {
-    pub(crate) flights: Flights,
     pub(crate) table: Table,
+    pub(crate) flights: Flights,
     pub(crate) parts: [Part; 2],
     pub(crate) deadlines: Deadlines,
     pub(crate) holds: Holds,
@@ -90,6 +96,8 @@ impl Shard {
             earliest_deadline: AtomicU64::new(NEVER),
             values: AtomicU32::new(0),
             evictable: Default::default(),
+            idleness: AtomicU32::new(0),
+            is_loading: AtomicBool::new(false),
         };
         Self { summary, state }
     }
@@ -100,8 +108,10 @@ impl Shard {
     pub(crate) fn prefetch(&self) {
         const LINE: usize = 64;
         let lock = size_of::<Self>() - size_of::<State>();
-        for offset in (0..lock + mem::offset_of!(State, parts) + size_of::<Part>()).step_by(LINE) {
-            prefetch_to_write(ptr::from_ref(self).wrapping_byte_add(offset));
+        let written =
+            mem::offset_of!(State, parts) + mem::offset_of!(Part, policy) + Policy::OFTEN_WRITTEN;
+        for line in 0..(lock + written).div_ceil(LINE) {
+            prefetch_to_write(ptr::from_ref(self).wrapping_byte_add(line * LINE));
         }
     }
 }
@@ -116,6 +126,29 @@ impl Summary {
         for (evictable, part) in self.evictable.iter().zip(&state.parts) {
             evictable.store(part.policy.evictable() as u32, Relaxed);
         }
+        self.idleness.store(
+            state.parts[Kind::Found as usize].policy.rough_idleness(),
+            Relaxed,
+        );
+        self.note_flights(&state.flights);
+    }
+
+    #[inline]
+    pub(crate) fn note_flights(&self, flights: &Flights) {
+        // ORDERING: Release pairs with the Acquire in `is_loading`: a flight that has ended is seen
+        // with the entry that it stored.
+        self.is_loading.store(!flights.is_empty(), Release);
+    }
+
+    #[inline]
+    pub(crate) fn is_loading(&self) -> bool {
+        // ORDERING: Acquire pairs with the Release in `note_flights`.
+        self.is_loading.load(Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn idleness(&self) -> u32 {
+        self.idleness.load(Relaxed)
     }
 
     pub(crate) fn earliest_deadline(&self) -> Time {

@@ -78,6 +78,11 @@ pub(crate) struct Replica {
     pub(crate) position: usize,
 }
 
+pub(crate) struct Replicas {
+    originals: Directory,
+    pub(crate) nodes: PerNode<Replica>,
+}
+
 /// How a lookup ended.
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
@@ -111,15 +116,17 @@ pub(crate) struct Plan {
 #[repr(C)]
 pub(crate) struct Store {
     pub(crate) domain: Domain,
-    pub(crate) directory: Directory,
-    pub(crate) replicas: Option<Box<PerNode<Replica>>>,
+    /// The tables, unless there are replicas. Then it stays empty, so that a hit need not ask.
+    pub(crate) front: Directory,
+    pub(crate) replicas: Option<Box<Replicas>>,
     /// Each thread's count of each `Outcome`.
     lookups: PerThread<[AtomicU64; 3]>,
     pub(crate) expiry: Expiry,
     pub(crate) shards: Box<[CachePadded<Shard>]>,
     pub(crate) homes: Homes,
     pub(crate) listener: Option<Listener>,
-    destructor: Destructor,
+    /// For any entry, and for one of the plain shape.
+    destructors: [Destructor; 2],
     pub(crate) budgets: [Budget; 2],
     turnstile: Mutex<()>,
     /// The most entries that have been seen since pages were last returned.
@@ -129,10 +136,14 @@ pub(crate) struct Store {
 impl Store {
     /// Makes a store for entries of these types.
     pub(crate) fn new<K: Send + Sync + 'static, V: Send + Sync + 'static>(plan: Plan) -> Self {
-        Self::with(Domain::for_values::<(K, V)>(), entry::destroy::<K, V>, plan)
+        Self::with(
+            Domain::for_values::<(K, V)>(),
+            [entry::destroy::<K, V>, entry::destroy_plain::<K, V>],
+            plan,
+        )
     }
 
-    fn with(domain: Domain, destructor: Destructor, plan: Plan) -> Self {
+    fn with(domain: Domain, destructors: [Destructor; 2], plan: Plan) -> Self {
         let Plan { shards, homes, .. } = plan;
         let replicas = plan.is_replicated.then(|| {
             let replica = |home| {
@@ -144,8 +155,8 @@ impl Store {
                     position,
                 })
             };
-            let Ok(replicas) = PerNode::on(homes, replica);
-            Box::new(replicas)
+            let (originals, Ok(nodes)) = (Directory::new(shards), PerNode::on(homes, replica));
+            Box::new(Replicas { originals, nodes })
         });
         let tables = if plan.is_replicated {
             homes.iter().len()
@@ -158,7 +169,7 @@ impl Store {
         };
         Self {
             domain,
-            directory: Directory::new(shards),
+            front: Directory::new(if plan.is_replicated { 1 } else { shards }),
             replicas,
             lookups: PerThread::new(),
             expiry: plan.expiry,
@@ -167,7 +178,7 @@ impl Store {
             listener: plan
                 .listener
                 .map(|callback| Listener::new(callback, shards)),
-            destructor,
+            destructors,
             budgets: plan
                 .limits
                 .map(|(unit, limit)| Budget::new(unit, limit, shards)),
@@ -186,14 +197,20 @@ impl Store {
         &self.budgets[kind as usize]
     }
 
+    /// The tables that writers go by.
+    #[inline]
+    pub(crate) fn originals(&self) -> &Directory {
+        self.replicas
+            .as_ref()
+            .map_or(&self.front, |it| &it.originals)
+    }
+
     /// The tables that the calling thread's hits use.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn nearest(&self) -> &Directory {
-        #[cold]
-        fn local(replicas: &PerNode<Replica>) -> &Directory {
-            &replicas.local().directory
-        }
-        self.replicas.as_deref().map_or(&self.directory, local)
+        self.replicas
+            .as_ref()
+            .map_or(&self.front, |it| &it.nodes.local().directory)
     }
 
     #[inline(always)]
@@ -210,7 +227,7 @@ impl Store {
     /// Starts to fetch what storing a value for `hash` in a shard will touch.
     #[inline]
     pub(crate) fn prefetch_for(&self, state: &State, index: usize, hash: u32) {
-        let root = self.directory.of_shard(index);
+        let root = self.originals().of_shard(index);
         root.prefetch(hash);
         if self.budget(Kind::Found).is_dry()
             && let Some(victim) = state.parts[Kind::Found as usize].policy.prefetch(hash)
@@ -250,11 +267,9 @@ impl Store {
     /// No table and no flight lists it, and it is retired once.
     #[inline]
     pub(crate) unsafe fn retire(&self, Removed { node, heft }: Removed) {
+        let destructor = self.destructors[usize::from(node.shape().is_plain())];
         // SAFETY: the caller's promise. All our entries have the destructor's types.
-        unsafe {
-            self.domain
-                .retire(node.as_ptr().cast(), self.destructor, heft)
-        };
+        unsafe { self.domain.retire(node.as_ptr().cast(), destructor, heft) };
     }
 
     /// Gives back the pages of entries that have gone, if there are an eighth fewer than there were.
@@ -295,7 +310,7 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let destructor = self.destructor;
+        let [destructor, _] = self.destructors;
         let destroy = |node: Node| {
             let entry: NonNull<()> = node.as_ptr().cast();
             // SAFETY: nothing borrows the cache, and each entry is reached once below.

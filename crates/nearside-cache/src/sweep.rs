@@ -41,7 +41,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// ```
     pub fn invalidate_if(&self, mut matches: impl FnMut(&K) -> bool) -> usize {
         // SAFETY: the sweep holds the entry, which has our types (TYPED).
-        sweep(&self.store, true, |node| {
+        sweep(&self.store, Reach::Keys, |node| {
             matches(unsafe { node.key::<K, V>() })
         })
     }
@@ -52,14 +52,14 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// It cannot judge the loads that are under way when it ends, so none of them is stored.
     pub fn invalidate_entries_if(&self, mut matches: impl FnMut(&K, Option<&V>) -> bool) -> usize {
         // SAFETY: as above, and it is shown only entries that are published.
-        sweep(&self.store, false, |node| unsafe {
+        sweep(&self.store, Reach::Entries, |node| unsafe {
             matches(node.key::<K, V>(), node.value::<K, V>())
         })
     }
 
     /// Forgets every key.
     pub fn invalidate_all(&self) {
-        sweep(&self.store, false, |_| true);
+        sweep(&self.store, Reach::All, |_| true);
     }
 }
 
@@ -73,8 +73,16 @@ struct Sweep<'s> {
     removed: usize,
 }
 
-/// Unless it `judges_flights`, `matches` never sees a pending entry, and all flights are superseded.
-fn sweep(store: &Store, judges_flights: bool, mut matches: impl FnMut(Node) -> bool) -> usize {
+/// What a sweep's predicate looks at. Only one of keys is shown pending entries; the others supersede
+/// every flight.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    Keys,
+    Entries,
+    All,
+}
+
+fn sweep(store: &Store, reach: Reach, mut matches: impl FnMut(Node) -> bool) -> usize {
     let mut deferred = Deferred::new(store);
     // No other sweep's is at this address meanwhile.
     let name = ptr::from_ref(&deferred).addr();
@@ -95,15 +103,23 @@ fn sweep(store: &Store, judges_flights: bool, mut matches: impl FnMut(Node) -> b
         };
         shard.state.lock().holds.watches.push(watch);
         sweep.watched += 1;
-        store.directory.of_shard(index).walk(&store.domain, |node| {
-            if matches(node) {
-                // The walk has let go of the entry that was removed before.
-                deferred.run();
-                sweep.removed += usize::from(sweep.remove(&mut deferred, index, node));
-            }
-        });
+        if reach == Reach::All {
+            deferred.lock(index, now).clear();
+            deferred.run();
+            continue;
+        }
+        store
+            .originals()
+            .of_shard(index)
+            .walk(&store.domain, |node| {
+                if matches(node) {
+                    // The walk has let go of the entry that was removed before.
+                    deferred.run();
+                    sweep.removed += usize::from(sweep.remove(&mut deferred, index, node));
+                }
+            });
     }
-    let removed = sweep.finish(&mut deferred, judges_flights, &mut matches);
+    let removed = sweep.finish(&mut deferred, reach == Reach::Keys, &mut matches);
     drop(deferred);
     store.domain.collect();
     store.trim();

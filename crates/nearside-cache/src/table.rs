@@ -47,13 +47,27 @@ struct Bucket {
 /// The slots that have `fingerprint`, and seldom one more.
 #[inline(always)]
 fn matching(control: u64, fingerprint: u8) -> impl Iterator<Item = usize> {
-    const ONES: u64 = u64::MAX / 0xFF;
-    const HIGH_BITS: u64 = (ONES << 7) >> (8 * (8 - SLOTS));
-    let differences = control ^ (ONES * u64::from(fingerprint));
-    let mut zeros = differences.wrapping_sub(ONES) & !differences & HIGH_BITS;
+    // One bit for each slot. Vector registers spare the others, which limit how many lookups overlap.
+    #[cfg(all(target_arch = "x86_64", not(nearside_portable)))]
+    // SAFETY: SSE2 is part of x86-64.
+    let (mut equal, stride) = unsafe {
+        use std::arch::x86_64::{
+            _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_movemask_epi8, _mm_set1_epi8,
+        };
+        let wanted = _mm_set1_epi8(fingerprint.cast_signed());
+        let equal = _mm_cmpeq_epi8(_mm_cvtsi64_si128(control.cast_signed()), wanted);
+        (_mm_movemask_epi8(equal) & ((1 << SLOTS) - 1), 1)
+    };
+    #[cfg(not(all(target_arch = "x86_64", not(nearside_portable))))]
+    let (mut equal, stride) = {
+        const ONES: u64 = u64::MAX / 0xFF;
+        const HIGH_BITS: u64 = (ONES << 7) >> (8 * (8 - SLOTS));
+        let differences = control ^ (ONES * u64::from(fingerprint));
+        (differences.wrapping_sub(ONES) & !differences & HIGH_BITS, 8)
+    };
     iter::from_fn(move || {
-        let slot = (zeros != 0).then(|| zeros.trailing_zeros() as usize / 8)?;
-        zeros &= zeros - 1;
+        let slot = (equal != 0).then(|| equal.trailing_zeros() as usize / stride)?;
+        equal &= equal - 1;
         Some(slot)
     })
 }
@@ -220,8 +234,8 @@ pub(crate) enum Probe {
     /// The hazard holds it.
     Found(Node),
     Missing,
-    /// A writer changed what was about to be read.
-    Disturbed,
+    /// A writer changed what was about to be read, or a quick look was not enough.
+    Unsure,
 }
 
 /// Where readers find a table's array. It is null until the first insertion.
@@ -247,10 +261,38 @@ impl Root {
         // is the load to use, as the address may have been freed and used again since the first.
         let current = slot.load(Acquire);
         if current != seen || self.load() != Some(array) {
-            return Probe::Disturbed;
+            return Probe::Unsure;
         }
         // SAFETY: it was still in the live array after the hazard was published.
         unsafe { Node::from_ptr(current) }.map_or(Probe::Missing, Probe::Found)
+    }
+
+    /// Like `probe`, but it tries one slot only, which nearly always settles the matter.
+    #[inline(always)]
+    pub(crate) fn probe_once(
+        &self,
+        hash: u32,
+        hazard: &mut Hazard<'_>,
+        is_it: impl FnOnce(Node) -> bool,
+    ) -> Probe {
+        let Some(seen) = self.load() else {
+            return Probe::Unsure;
+        };
+        hazard.protect_table(seen.start());
+        let Some(array) = self.load().filter(|&array| array == seen) else {
+            return Probe::Unsure;
+        };
+        // SAFETY: it was still the live array after the hazard was published.
+        let bucket = unsafe { &*array.start().add(array.index_of(hash)) };
+        let control = bucket.control.load(Relaxed);
+        match matching(control, hash as u8).next() {
+            Some(slot) => match self.protect(array, &bucket.slots[slot], hazard) {
+                Probe::Found(node) if is_it(node) => Probe::Found(node),
+                _ => Probe::Unsure,
+            },
+            None if control >> OVERFLOW_SHIFT == 0 => Probe::Missing,
+            None => Probe::Unsure,
+        }
     }
 
     /// One attempt to find the entry for which `is_it` is true.
@@ -266,7 +308,7 @@ impl Root {
         };
         hazard.protect_table(seen.start());
         let Some(array) = self.load().filter(|&array| array == seen) else {
-            return Probe::Disturbed;
+            return Probe::Unsure;
         };
         // SAFETY: it was still the live array after the hazard was published.
         let outcome = unsafe {
@@ -298,7 +340,7 @@ impl Root {
                     return Some((node, unsafe { hazard.into_ref(node.as_ptr()) }));
                 }
                 Probe::Missing => return None,
-                Probe::Disturbed => {}
+                Probe::Unsure => {}
             }
         }
         let _view = domain.view();
@@ -344,8 +386,8 @@ impl Root {
                     match self.protect(array, slot, &mut hazard) {
                         Probe::Found(node) => visit(node),
                         Probe::Missing => {}
-                        Probe::Disturbed if self.load() == Some(array) => continue,
-                        Probe::Disturbed => continue 'again,
+                        Probe::Unsure if self.load() == Some(array) => continue,
+                        Probe::Unsure => continue 'again,
                     }
                     full &= full - 1;
                 }
@@ -497,6 +539,32 @@ impl Table {
         self.len -= 1;
     }
 
+    /// Shows readers an empty table, and returns what was there.
+    pub(crate) fn take(&mut self, root: &Root) -> Self {
+        // ORDERING: Release pairs with the Acquire in `Root::load`: who misses here finds no copy either.
+        root.0.store(ptr::null_mut(), Release);
+        std::mem::replace(self, Self::new())
+    }
+
+    /// Shows `visit` every entry, having fetched it ahead.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(Node)) {
+        for index in 0..self.bucket_count() {
+            if index + LOOKAHEAD < self.bucket_count() {
+                let ahead = self.nodes_in(index + LOOKAHEAD).into_iter().flatten();
+                ahead.for_each(|node| prefetch(node.as_ptr().as_ptr()));
+            }
+            self.nodes_in(index)
+                .into_iter()
+                .flatten()
+                .for_each(&mut visit);
+        }
+    }
+
+    /// Gives up the array of a table that `take` has returned.
+    pub(crate) fn into_array(mut self) -> Option<OldArray> {
+        self.array.take().map(OldArray)
+    }
+
     /// Moves to the smallest array that has room for another entry. `moved` hears of each entry's
     /// new bucket, and of how many buckets there are.
     #[cold]
@@ -511,16 +579,8 @@ impl Table {
             buckets *= 2;
         }
         let array = Array::new(buckets, home);
-        for index in 0..self.bucket_count() {
-            if index + LOOKAHEAD < self.bucket_count() {
-                let ahead = self.nodes_in(index + LOOKAHEAD).into_iter().flatten();
-                ahead.for_each(|node| prefetch(node.as_ptr().as_ptr()));
-            }
-            for node in self.nodes_in(index).into_iter().flatten() {
-                // SAFETY: nobody else knows of the array, which has room for all.
-                moved(node, unsafe { array.insert(node) }, buckets);
-            }
-        }
+        // SAFETY: nobody else knows of the array, which has room for all.
+        self.for_each(|node| moved(node, unsafe { array.insert(node) }, buckets));
         // ORDERING: Release pairs with the Acquire in `Root::load`.
         root.0.store(array.0.as_ptr(), Release);
         self.capacity = Self::capacity_of(buckets) as u32;

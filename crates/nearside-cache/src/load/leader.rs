@@ -92,8 +92,10 @@ impl<'c, K, V, S> Leader<'c, K, V, S> {
     #[cold]
     fn give_up(&self, verdict: Verdict) {
         let (store, node) = (&self.cache.store, self.entry.node());
-        let mut state = store.shards[store.shard_of(self.hash)].state.lock();
+        let shard = &store.shards[store.shard_of(self.hash)];
+        let mut state = shard.state.lock();
         let waiters = state.flights.end(node);
+        shard.summary.note_flights(&state.flights);
         state.events.failed_loads += 1;
         drop(state);
         if let Some(waiters) = waiters {

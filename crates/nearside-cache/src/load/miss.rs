@@ -18,8 +18,10 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 
 use equivalent::Equivalent;
+use nearside_rcu::Ref;
 use nearside_sync::Arc;
-use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::atomic::Ordering::{Relaxed, SeqCst};
+use nearside_sync::atomic::fence;
 use nearside_sync::time::Deadline;
 
 use super::leader::{Leader, Refreshing, scope_of};
@@ -79,19 +81,24 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         is_missing: bool,
         make_key: impl FnOnce() -> K,
         mut rejects: R,
-    ) -> ControlFlow<Held<'_, K, V>, Miss<'_, K, V, S, R>>
+    ) -> ControlFlow<Option<Ref<'_, V>>, Miss<'_, K, V, S, R>>
     where
         Q: Equivalent<K> + ?Sized,
         R: FnMut(Option<&V>) -> bool,
     {
         let store = &self.store;
+        let is_missing = is_missing
+            || match self.search(hash, key, &mut rejects).answer() {
+                Ok(answer) => return Break(answer),
+                Err(is_missing) => is_missing,
+            };
         let (mut old, mut is_refresh) = (None, false);
         if !is_missing && let Some((entry, age)) = self.look_up(hash, key) {
             if !rejects(entry.value()) {
                 store.count(Outcome::of(Some(entry.node())));
                 is_refresh = age == Age::Ripe && !entry.node().is_refreshing.load(Relaxed);
                 if !is_refresh {
-                    return Break(entry);
+                    return Break(entry.into_value());
                 }
             }
             old = Some(entry);
@@ -138,7 +145,8 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
         let listener = store.listener.as_ref().filter(|_| self.heeds_listener);
         let mut turnstile = None;
         loop {
-            let mut state = store.shards[index].state.lock();
+            let shard = &store.shards[index];
+            let mut state = shard.state.lock();
             let is_closed = state.holds.is_closed();
             if is_closed && turnstile.is_none() {
                 drop(state);
@@ -164,6 +172,11 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
             if self.is_refresh {
                 state.events.refreshes += 1;
             }
+            shard.summary.note_flights(&state.flights);
+            drop((state, turnstile));
+            // ORDERING: pairs with the fence in `Cache::is_unknown`: it sees the flight, or the loader sees
+            // what was changed before the invalidation.
+            fence(SeqCst);
             return None;
         }
     }

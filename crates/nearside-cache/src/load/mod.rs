@@ -18,7 +18,7 @@ pub use self::request::Request;
 use crate::cache::Cache;
 use crate::entry::Held;
 use crate::error::LoadError;
-use crate::read::Glance;
+use crate::read::{Glance, settled};
 
 /// Loading.
 impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
@@ -79,7 +79,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         };
         Ok(self
             .load(hash, key, is_missing, make_key, loader)?
-            .into_value())
+            .map(settled))
     }
 
     #[inline(never)]
@@ -90,10 +90,10 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         is_missing: bool,
         make_key: impl FnOnce() -> K,
         loader: impl FnOnce() -> Result<Option<V>, E>,
-    ) -> Loaded<'_, K, V, E> {
+    ) -> Result<Option<Ref<'_, V>>, LoadError<E>> {
         match self.begin(hash, key, is_missing, make_key, |_| false) {
-            Break(entry) => Ok(entry),
-            Continue(miss) => miss.load(Deadline::NEVER, loader),
+            Break(answer) => Ok(answer),
+            Continue(miss) => miss.load(Deadline::NEVER, loader).map(Held::into_value),
         }
     }
 
@@ -118,7 +118,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             Break(value) => return value,
             Continue(is_missing) => is_missing,
         };
-        value_of(self.load_value(hash, key, is_missing, make))
+        settled(self.load_value(hash, key, is_missing, make))
     }
 
     /// A hit, or else whether the key is known to be missing.
@@ -128,7 +128,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         hash: u64,
         key: &Q,
     ) -> ControlFlow<Ref<'_, V>, bool> {
-        match self.glance(hash, key, |value| value.is_none()) {
+        match self.glance(hash, key, is_absent) {
             Glance::Found(value) => Break(value),
             glance => Continue(matches!(glance, Glance::Missing)),
         }
@@ -141,21 +141,16 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         key: &Q,
         is_missing: bool,
         make: impl FnOnce() -> V,
-    ) -> Loaded<'_, K, V, Infallible>
+    ) -> Ref<'_, V>
     where
         Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
     {
-        match self.begin(
-            hash,
-            key,
-            is_missing,
-            || key.to_owned(),
-            |value| value.is_none(),
-        ) {
-            Break(entry) => Ok(entry),
-            Continue(miss) => miss
-                .never_failing()
-                .load(Deadline::NEVER, || Ok(Some(make()))),
+        match self.begin(hash, key, is_missing, || key.to_owned(), is_absent) {
+            Break(answer) => answer.expect("a negative entry is rejected"),
+            Continue(miss) => value_of(
+                miss.never_failing()
+                    .load(Deadline::NEVER, || Ok(Some(make()))),
+            ),
         }
     }
 
@@ -175,22 +170,14 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             Continue(is_missing) => is_missing,
         };
         let loader = || async move { Ok(Some(make().await)) };
-        value_of(
-            match self.begin(
-                hash,
-                key,
-                is_missing,
-                || key.to_owned(),
-                |value| value.is_none(),
-            ) {
-                Break(entry) => Ok(entry),
-                Continue(miss) => {
-                    miss.never_failing()
-                        .load_async(pending::<()>(), loader)
-                        .await
-                }
-            },
-        )
+        match self.begin(hash, key, is_missing, || key.to_owned(), is_absent) {
+            Break(answer) => answer.expect("a negative entry is rejected"),
+            Continue(miss) => value_of(
+                miss.never_failing()
+                    .load_async(pending::<()>(), loader)
+                    .await,
+            ),
+        }
     }
 
     /// The async form of [`get_or_load`](Self::get_or_load), for any runtime. It shares loads
@@ -246,16 +233,18 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             Ok(answer) => return Ok(answer),
             Err(is_missing) => is_missing,
         };
-        let entry = match self.begin(hash, key, is_missing, make_key, |_| false) {
-            Break(entry) => entry,
-            Continue(miss) => miss.load_async(pending::<()>(), loader).await?,
-        };
-        Ok(entry.into_value())
+        match self.begin(hash, key, is_missing, make_key, |_| false) {
+            Break(answer) => Ok(answer),
+            Continue(miss) => Ok(miss.load_async(pending::<()>(), loader).await?.into_value()),
+        }
     }
 }
 
+fn is_absent<V>(answer: Option<&V>) -> bool {
+    answer.is_none()
+}
+
 /// The result of a load that rejects negative entries and never fails.
-#[inline(always)]
 fn value_of<K, V>(loaded: Loaded<'_, K, V, Infallible>) -> Ref<'_, V> {
     loaded
         .ok()

@@ -12,7 +12,6 @@ use nearside_sync::time::Deadline;
 
 use super::miss::Miss;
 use crate::cache::Cache;
-use crate::entry::Held;
 use crate::error::LoadError;
 
 /// A lookup that loads on a miss, with a deadline or a test of the cached answer.
@@ -97,8 +96,7 @@ where
             Ok(answer) => return Break(answer),
             Err(is_missing) => is_missing,
         };
-        (cache.begin(hash, self.key, is_missing, self.make_key, self.rejects))
-            .map_break(Held::into_value)
+        cache.begin(hash, self.key, is_missing, self.make_key, self.rejects)
     }
 
     /// Returns the cached answer, or waits for the key's load, or runs `loader`.

@@ -65,9 +65,13 @@ fn list_of(node: Node) -> u8 {
 #[repr(C)]
 pub(crate) struct Policy {
     admissions: u32,
-    main_evictions: u32,
+    /// Only for fetching ahead: it may have gone.
+    likely_victim: Option<(Node, u32)>,
     small: Queue,
     main: Queue,
+    main_evictions: u32,
+    /// The stamp of the main queue's last victim.
+    main_stamp: u32,
     /// The small queue's share of the entries.
     share: u64,
     ghosts: Ghosts,
@@ -78,10 +82,15 @@ impl Policy {
     /// The most memory that the policy takes for each entry.
     pub(crate) const BYTES_PER_ENTRY: usize = Queue::BYTES_PER_ENTRY + Ghosts::BYTES_PER_ENTRY;
 
+    /// How many bytes at its start most evictions write.
+    pub(crate) const OFTEN_WRITTEN: usize = std::mem::offset_of!(Self, ghosts);
+
     pub(crate) fn new(eviction: Eviction) -> Self {
         Self {
             admissions: 0,
             main_evictions: 0,
+            main_stamp: 0,
+            likely_victim: None,
             small: Queue::default(),
             main: Queue::default(),
             share: FIRST_SHARE,
@@ -124,15 +133,36 @@ impl Policy {
     #[inline]
     pub(crate) fn prefetch(&self, hash: u32) -> Option<u32> {
         self.ghosts.prefetch(hash);
-        let queue = if self.is_small_overdue() {
-            &self.small
-        } else {
-            &self.main
-        };
-        let (victim, hash) = queue.peek(0)?;
+        self.small.prefetch();
+        let (victim, hash) = self.likely_victim?;
         prefetch_to_write(victim.as_ptr().as_ptr());
         self.ghosts.prefetch(hash);
         Some(hash)
+    }
+
+    /// How long the main queue's next victim has been left alone, if it is that queue's turn.
+    #[inline]
+    pub(crate) fn idleness_if_next(&self) -> Option<u32> {
+        (self.main.first().filter(|_| !self.is_small_overdue())).map(|node| self.age(node))
+    }
+
+    /// The same whoever's turn it is, and zero if that entry has had a hit.
+    pub(crate) fn idleness(&self) -> u32 {
+        (self.main.first().filter(|node| !node.is_referenced())).map_or(0, |node| self.age(node))
+    }
+
+    /// An estimate of `idleness` that reads no entry.
+    #[inline]
+    pub(crate) fn rough_idleness(&self) -> u32 {
+        self.admissions.wrapping_sub(self.main_stamp)
+    }
+
+    /// Forgets every entry and every ghost.
+    pub(crate) fn clear(&mut self) {
+        *self = Self {
+            share: self.share,
+            ..Self::new(self.eviction)
+        };
     }
 
     #[inline]
@@ -274,11 +304,13 @@ impl Policy {
         let from_main = list_of(node) == MAIN;
         let (first, stamp) = if from_main {
             self.main_evictions = self.main_evictions.wrapping_add(1);
+            self.main_stamp = node.stamp.load(Relaxed);
             (self.main.pop(), self.main_evictions)
         } else {
             (self.small.pop(), node.stamp.load(Relaxed))
         };
         assert!(first == Some(node), "the victim is first in its queue");
+        self.likely_victim = if from_main { &self.main } else { &self.small }.peek(0);
         if self.eviction == Eviction::Adaptive {
             self.ghosts.shrink_to(entries);
             self.ghosts.add(node.hash, from_main, stamp, entries);

@@ -9,6 +9,7 @@
 
 use std::collections::VecDeque;
 
+use nearside_numa::raw::{prefetch, prefetch_to_write};
 use nearside_sync::atomic::Ordering::Relaxed;
 
 use crate::entry::Node;
@@ -46,6 +47,15 @@ impl Queue {
     pub(super) fn peek(&self, index: usize) -> Option<(Node, u32)> {
         let Slot { node, hash } = *self.slots.get(index)?;
         Some((node?, hash))
+    }
+
+    /// Starts to fetch the slots at both ends.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        if let Some((front, back)) = self.slots.front().zip(self.slots.back()) {
+            prefetch(front);
+            prefetch_to_write(std::ptr::from_ref(back).wrapping_add(1));
+        }
     }
 
     #[inline]

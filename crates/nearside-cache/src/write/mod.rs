@@ -2,7 +2,7 @@
 //!
 //! # Invariants
 //! - LISTED: an entry is in its shard's table exactly when the policy, the tags' index and the
-//!   accounts have it. Only `link` and `unlink` change that, and none of the user's code runs in them.
+//!   accounts have it. Only `link`, `unlink` and `clear` change that, and they run no user's code.
 //! - ROOM_FIRST: room is found before an entry is published, so the budget is never exceeded.
 //! - COPIES_FIRST: an entry's copies on other nodes are added only while it is in the table, and
 //!   removed before it is. So no node gives an answer older than one that another has given.
@@ -255,6 +255,37 @@ impl Writer<'_, '_> {
         cause != RemovalCause::Expired
     }
 
+    /// Removes every entry of the shard.
+    pub(crate) fn clear(&mut self) {
+        let store = self.store;
+        for replica in store
+            .replicas
+            .iter()
+            .flat_map(|replicas| replicas.nodes.values())
+        {
+            let table =
+                self.state.replicas[replica.position].take(replica.directory.of_shard(self.index));
+            table.for_each(|node| self.write_off_copy(node));
+            self.deferred.retire_array(table.into_array());
+        }
+        let table = self
+            .state
+            .table
+            .take(store.originals().of_shard(self.index));
+        self.state.deadlines = Deadlines::default();
+        self.state
+            .parts
+            .iter_mut()
+            .for_each(|part| part.policy.clear());
+        table.for_each(|node| {
+            if Policy::is_pinned(node) {
+                store.budget(Kind::Found).unpin(node.weight());
+            }
+            self.write_off(node, self.cause_for(node, RemovalCause::Invalidated));
+        });
+        self.deferred.retire_array(table.into_array());
+    }
+
     /// Removes the expired entries of one bucket, unless no bucket is due.
     #[inline]
     pub(crate) fn expire(&mut self) -> bool {
@@ -303,7 +334,7 @@ impl Writer<'_, '_> {
     }
 
     /// Frees the room of an entry that has left the table, and sends it on its way.
-    #[inline]
+    #[inline(always)]
     fn write_off(&mut self, node: Node, cause: RemovalCause) {
         let (kind, weight) = (node.kind(), node.weight());
         for &tag in node.tags() {
@@ -354,13 +385,18 @@ impl Writer<'_, '_> {
             let has_hash = |node: Node| node.hash == original.hash;
             while let Some(node) = self.state.replicas[position].find(original.hash, has_hash) {
                 self.state.replicas[position].remove(node);
-                if node.is_copy() {
-                    let entry = self.removed(node);
-                    self.deferred.growth -= 1;
-                    // SAFETY: only this table listed it.
-                    unsafe { self.deferred.retire(entry) };
-                }
+                self.write_off_copy(node);
             }
+        }
+    }
+
+    /// Sends on its way what has left a replica's table, unless it is the original.
+    fn write_off_copy(&mut self, node: Node) {
+        if node.is_copy() {
+            let entry = self.removed(node);
+            self.deferred.growth -= 1;
+            // SAFETY: only that table listed it.
+            unsafe { self.deferred.retire(entry) };
         }
     }
 
@@ -397,9 +433,13 @@ impl Writer<'_, '_> {
                 deadlines.add(bucket, buckets, store.expiry.deadline(node));
             }
         };
-        let old = table.resize(store.directory.of_shard(self.index), *home, moved);
+        let old = table.resize(store.originals().of_shard(self.index), *home, moved);
         self.deferred.retire_array(old);
-        for replica in store.replicas.iter().flat_map(|replicas| replicas.values()) {
+        for replica in store
+            .replicas
+            .iter()
+            .flat_map(|replicas| replicas.nodes.values())
+        {
             if self.state.replicas[replica.position].is_sparse() {
                 self.resize_replica(replica);
             }

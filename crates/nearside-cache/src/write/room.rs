@@ -2,7 +2,7 @@
 //!
 //! Keys hash evenly, so one policy for the whole cache would leave about as many entries in each
 //! shard, whatever they weigh. A writer therefore evicts from its own shard unless another has
-//! clearly more entries.
+//! clearly more entries, or clearly idler ones, as when the keys in use have changed.
 //!
 //! Room is only ever in the pool or in a shard, never on its way between two locks. So a writer that
 //! has the turnstile, and may wait for every shard, always finds it: no insertion fails for a race.
@@ -13,6 +13,7 @@ use std::mem;
 
 use super::{Blocked, Writer};
 use crate::entry::Kind;
+use crate::policy::Policy;
 
 /// How many buckets of expired entries, and how many entries over a lowered budget, an insertion
 /// removes beyond its need. More than one, so that both backlogs shrink.
@@ -48,7 +49,7 @@ impl Writer<'_, '_> {
             } else if !budget.is_dry() {
                 self.run_dry(kind);
             } else if self.expire() {
-            } else if self.take_from_fuller(kind, missing, evicted > 1) || self.evict(kind) {
+            } else if self.take_from_richer(kind, missing, evicted > 1) || self.evict(kind) {
                 evicted += 1;
             } else if budget.could_hold(weight, unpinned) {
                 self.take_from_any(kind, missing)?;
@@ -110,11 +111,17 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// Takes up to `missing` from another shard, which may evict until it has `floor` entries.
-    fn take_from(&mut self, index: usize, kind: Kind, missing: u64, floor: usize) -> bool {
+    /// Takes up to `missing` from another shard, which evicts while it `can_spare` an entry.
+    fn take_from(
+        &mut self,
+        index: usize,
+        kind: Kind,
+        missing: u64,
+        can_spare: impl Fn(&Policy) -> bool,
+    ) -> bool {
         let taken = self.visit(index, |other| {
             while other.part(kind).spare < missing
-                && other.part(kind).policy.evictable() > floor
+                && can_spare(&other.part(kind).policy)
                 && (other.expire() || other.evict(kind))
             {}
             let spare = &mut other.part(kind).spare;
@@ -126,30 +133,44 @@ impl Writer<'_, '_> {
         taken > Some(0)
     }
 
-    /// Takes room from the next shard in turn, if that has clearly more entries.
+    /// Takes room from the next shard in turn, if that has clearly more entries, or a value that has
+    /// been idle clearly longer than the one that would go here.
     #[inline]
-    fn take_from_fuller(&mut self, kind: Kind, missing: u64, is_large: bool) -> bool {
+    fn take_from_richer(&mut self, kind: Kind, missing: u64, is_large: bool) -> bool {
         let shards = &self.store.shards;
         let part = self.part(kind);
         let own = part.policy.evictable();
+        let is_young = |&idleness: &u32| kind == Kind::Found && (idleness as usize) < 2 * own;
+        let idleness = part.policy.idleness_if_next().filter(is_young);
         let is_few = own < 2 * COMPARE_EVERY as usize;
-        if !(part.is_short || is_large || is_few || part.evictions.is_multiple_of(COMPARE_EVERY)) {
+        let is_due =
+            part.is_short || is_large || is_few || part.evictions.is_multiple_of(COMPARE_EVERY);
+        if !is_due && idleness.is_none() {
             return false;
         }
         part.turn = part.turn.wrapping_add(1);
-        let (other, floor) = (
-            usize::from(part.turn) & (shards.len() - 1),
-            own + own / 8 + 2,
-        );
-        part.is_short = shards[other].summary.evictable(kind) > floor;
-        part.is_short && self.take_from(other, kind, missing, floor)
+        let index = usize::from(part.turn) & (shards.len() - 1);
+        let (other, floor) = (&shards[index].summary, own + own / 4 + 2);
+        part.is_short = other.evictable(kind) > floor;
+        if part.is_short {
+            return self.take_from(index, kind, missing, |other| other.evictable() > floor);
+        }
+        let is_richer = |entries: usize, theirs: u32| {
+            idleness.is_some_and(|ours| theirs > ours + ours / 2 && entries + entries / 4 > own)
+        };
+        is_richer(other.evictable(kind), other.idleness())
+            && self.take_from(index, kind, missing, |other| {
+                is_richer(other.evictable(), other.idleness())
+            })
     }
 
     /// Takes a step towards `missing` for a shard that has nothing to evict.
     #[cold]
     fn take_from_any(&mut self, kind: Kind, missing: u64) -> Result<(), Blocked> {
         let (fullest, entries) = self.store.fullest_shard(kind, Some(self.index));
-        if entries > 0 && self.take_from(fullest, kind, missing, entries - entries.div_ceil(16)) {
+        let floor = entries - entries.div_ceil(16);
+        if entries > 0 && self.take_from(fullest, kind, missing, |other| other.evictable() > floor)
+        {
             return Ok(());
         }
         self.recall_leases(kind);
