@@ -3,11 +3,13 @@
 #![cfg(loom)]
 
 use std::future::pending;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use nearside_cache::{Builder, LoadError, Lookup};
+use nearside_cache::{Builder, LoadError, Lookup, ManualClock, Withheld};
 use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
 use nearside_numa::Topology;
 
@@ -22,8 +24,8 @@ struct World {
 fn world(builder: Builder<u64, Payload>) -> World {
     settle_threads_first();
     let cache = builder.build().unwrap();
-    // The table is made by its first write, which the map's models cover.
-    cache.insert_absent(u64::MAX);
+    // Every model has a table, and an entry that it should leave alone.
+    _ = cache.insert_absent(u64::MAX);
     let source = AtomicU64::new(1);
     World { cache, source }
 }
@@ -84,7 +86,7 @@ fn loom_load_against_invalidate_all() {
 fn loom_load_from_another_entry_against_invalidate_all() {
     model(3, || {
         let world = entries(4);
-        world.cache.insert(1, Payload::new(1));
+        _ = world.cache.insert(1, Payload::new(1));
         let copy = || world.cached(1).found().unwrap_or(2);
         let loader = || Ok::<_, ()>(Some(Payload::new(copy())));
         let load = || _ = world.cache.get_or_load(&0, loader).unwrap();
@@ -127,26 +129,33 @@ fn loom_one_load_for_two_callers() {
     });
 }
 
-/// A reader uses a value while its entry is evicted and garbage is freed. With a byte budget of
-/// one entry, each eviction also uses up the slack.
+/// A reader uses a value while its entry is evicted and its slot is used again.
 #[test]
 fn loom_hit_against_evict() {
-    model(2, || {
-        let world = world(Cache::builder().max_bytes(1_500).weigher(|_, _| 1_000));
+    model(3, || {
+        let world = entries(1);
         let first = Payload::new(10);
         let witness = first.witness();
-        world.cache.insert(0, first);
-        let evict = || {
-            let kept = world.cache.insert(1, Payload::new(11)).is_kept();
-            nearside_rcu::reclaim();
-            kept
-        };
-        let (lookup, kept) = both(|| world.cached(0), evict);
-        assert!([Lookup::Found(10), Lookup::Unknown].contains(&lookup));
-        assert_eq!(world.cached(1).is_found(), kept);
-        assert_eq!(world.cached(0).is_found(), !kept);
-        world.cache.flush().unwrap();
-        assert_eq!(witness.is_dropped(), kept);
+        _ = world.cache.insert(0, first);
+        let evict = || assert!(world.cache.insert(1, Payload::new(11)).is_kept());
+        let read = || [0, 1].map(|key| world.cached(key).found());
+        let (seen, ()) = both(read, evict);
+        assert!(matches!(seen, [None | Some(10), None | Some(11)]));
+        assert_eq!(read(), [None, Some(11)]);
+        assert!(witness.is_dropped());
+    });
+}
+
+/// The table is replaced, and then the entry that the old one still points to.
+#[test]
+fn loom_hit_against_growth() {
+    model(3, || {
+        let world = entries(4);
+        _ = world.cache.insert(0, Payload::new(1));
+        let write =
+            || [(1, 0), (0, 2)].map(|(key, value)| world.cache.insert(key, Payload::new(value)));
+        let (seen, _) = both(|| world.cached(0), write);
+        assert!(matches!(seen, Lookup::Found(1 | 2)));
     });
 }
 
@@ -158,8 +167,7 @@ fn loom_handed_over_value_against_evict() {
         let load = || assert_eq!(world.load(0), 1);
         both(load, || {
             load();
-            world.cache.insert(1, Payload::new(11));
-            nearside_rcu::reclaim();
+            _ = world.cache.insert(1, Payload::new(11));
         });
     });
 }
@@ -201,19 +209,15 @@ fn loom_an_error_is_shared_or_else_the_load_is_repeated() {
     });
 }
 
-/// Writers of different shards compete for the one place.
+/// Writers of different shards compete for the one place, and neither is refused.
 #[test]
 fn loom_budget_holds_across_shards() {
     model(2, || {
         let world = world(Cache::builder().max_entries(1).shards(1 << 2));
-        world.cache.insert(0, Payload::new(0));
-        let insert = |key| {
-            let kept = world.cache.insert(key, Payload::new(key)).is_kept();
-            assert!(world.cache.len() <= 1);
-            kept
-        };
-        assert_ne!(both(|| insert(1), || insert(2)), (false, false));
-        assert_eq!(world.cache.len(), 1);
+        _ = world.cache.insert(0, Payload::new(0));
+        let insert = |key| assert!(world.cache.insert(key, Payload::new(key)).is_kept());
+        both(|| insert(1), || insert(2));
+        assert_eq!(world.cache.stats().entries, 1);
     });
 }
 
@@ -240,7 +244,7 @@ fn replicated_write(is_copied: bool) {
             let _entered = machine.enter(node).unwrap();
             cache.get(&0).found().unwrap().get()
         };
-        cache.insert(0, Payload::new(1));
+        _ = cache.insert(0, Payload::new(1));
         if is_copied {
             assert_eq!([0, 1].map(read_on), [1; 2]);
         }
@@ -258,10 +262,175 @@ fn replicated_write(is_copied: bool) {
         };
         let write = || {
             let _entered = machine.enter(0).unwrap();
-            cache.insert(0, Payload::new(2));
+            _ = cache.insert(0, Payload::new(2));
             newest.store(2, Release);
         };
         three(|| read_twice(0), || read_twice(1), write);
         assert_eq!([0, 1].map(read_on), [2; 2]);
+    });
+}
+
+/// Every answer has the tag 7.
+fn tagged() -> World {
+    world(
+        Cache::builder()
+            .max_entries(4)
+            .tags(|&key, _| (key != u64::MAX).then_some(7)),
+    )
+}
+
+#[test]
+fn loom_load_against_invalidate_tag() {
+    model(3, || {
+        let world = tagged();
+        let change = || {
+            world.source.store(2, Relaxed);
+            world.cache.invalidate_tag(7);
+            assert_eq!(world.load(0), 2);
+        };
+        both(|| world.load(0), change);
+        assert_eq!(world.cached(0), Lookup::Found(2));
+    });
+}
+
+/// A writer commits under a guard, and a reader loads twice. The writer loads too, once it has committed.
+fn across_a_commit(withhold: fn(&Cache) -> Withheld<'_, u64, Payload>) {
+    for is_cached in [false, true] {
+        model(2, move || {
+            let world = tagged();
+            if is_cached {
+                world.load(0);
+            }
+            let read = || {
+                let committed = world.source.load(Acquire);
+                assert!(world.load(0) >= committed);
+            };
+            let commit = || {
+                let guard = withhold(&world.cache);
+                world.source.store(2, Release);
+                read();
+                drop(guard);
+            };
+            both(|| [read(), read()], commit);
+            assert_ne!(world.cached(0), Lookup::Found(1));
+        });
+    }
+}
+
+#[test]
+fn loom_withheld_key_across_a_commit() {
+    across_a_commit(|cache| cache.withhold(&0));
+}
+
+#[test]
+fn loom_withheld_tag_across_a_commit() {
+    across_a_commit(|cache| cache.withhold_tag(7));
+}
+
+#[test]
+fn loom_upserts_lose_no_update() {
+    model(2, || {
+        let world = entries(4);
+        let add = || {
+            world
+                .cache
+                .upsert(0, |old| Payload::new(old.map_or(1, |it| it.get() + 1)))
+                .get()
+        };
+        assert!(matches!(both(add, add), (1, 2) | (2, 1)));
+        assert_eq!(world.cached(0), Lookup::Found(2));
+    });
+}
+
+/// What the listener has heard. Loom runs one thread at a time, and never stops one inside this lock.
+type Heard = Arc<Mutex<Vec<u64>>>;
+
+fn listening(builder: Builder<u64, Payload>) -> (World, Heard) {
+    let heard = Heard::default();
+    let log = heard.clone();
+    let listener = move |_: &u64, value: &Payload, _| log.lock().unwrap().push(value.get());
+    (world(builder.removal_listener(listener)), heard)
+}
+
+#[test]
+fn loom_listener_hears_each_key_in_order() {
+    model(2, || {
+        let (world, heard) = listening(Cache::builder().max_entries(4));
+        _ = world.cache.insert(0, Payload::new(1));
+        let advance = || {
+            let version = world
+                .cache
+                .upsert(0, |old| Payload::new(old.unwrap().get() + 1))
+                .get();
+            assert!(heard.lock().unwrap().contains(&(version - 1)));
+        };
+        both(advance, advance);
+        assert_eq!(*heard.lock().unwrap(), [1, 2]);
+    });
+}
+
+const LIFE: Duration = Duration::from_secs(1);
+
+/// A lookup and a load both find an entry that has expired. One removes it, before the loader runs.
+#[test]
+fn loom_expiry_against_reload() {
+    model(2, || {
+        let clock = ManualClock::new();
+        let (world, heard) = listening(Cache::builder().max_entries(4).clock(clock.clone()));
+        _ = world.cache.insert_with_ttl(0, Payload::new(1), LIFE);
+        clock.advance(LIFE);
+        let loader = || Payload::new(1 + heard.lock().unwrap().iter().sum::<u64>());
+        let (seen, loaded) = both(
+            || world.cached(0),
+            || world.cache.get_or_insert_with(&0, loader).get(),
+        );
+        assert!(matches!(
+            (seen, loaded),
+            (Lookup::Unknown | Lookup::Found(2), 2)
+        ));
+        assert_eq!(
+            (world.cached(0), world.cache.stats().expirations),
+            (Lookup::Found(2), 1)
+        );
+    });
+}
+
+#[test]
+fn loom_one_of_two_callers_refreshes() {
+    model(2, || {
+        let clock = ManualClock::new();
+        let world = world(
+            Cache::builder()
+                .max_entries(4)
+                .refresh_after(LIFE)
+                .clock(clock.clone()),
+        );
+        _ = world.cache.insert(0, Payload::new(1));
+        world.source.store(2, Relaxed);
+        clock.advance(LIFE);
+        assert_ne!(both(|| world.load(0), || world.load(0)), (1, 1));
+        assert_eq!(
+            (world.cached(0), world.cache.stats().loads),
+            (Lookup::Found(2), 1)
+        );
+    });
+}
+
+/// There is room for the second pin or for the lower budget, and never for both.
+#[test]
+fn loom_pins_against_a_lowered_budget() {
+    model(2, || {
+        let world = world(Cache::builder().max_entries(2).shards(2));
+        _ = world.cache.insert_pinned(0, Payload::new(0));
+        _ = world.cache.insert(1, Payload::new(1));
+        let pin = || world.cache.insert_pinned(2, Payload::new(2)).is_kept();
+        let (is_pinned, is_lowered) = both(pin, || world.cache.set_max_entries(1).is_ok());
+        assert_ne!(is_pinned, is_lowered);
+        world.cache.upkeep();
+        assert_eq!(
+            (world.cached(0).is_found(), world.cached(2).is_found()),
+            (true, is_pinned)
+        );
+        assert_eq!(world.cache.stats().used, if is_lowered { 1 } else { 2 });
     });
 }

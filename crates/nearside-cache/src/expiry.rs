@@ -60,7 +60,7 @@ impl Expiry {
     }
 
     #[inline]
-    pub(crate) fn is_in_use(&self) -> bool {
+    fn is_in_use(&self) -> bool {
         self.is_in_use.load(Relaxed)
     }
 
@@ -184,16 +184,24 @@ impl Expiry {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_upkeep_due(&self) -> bool {
+        self.is_in_use() && self.time_if_upkeep_is_due().is_some()
+    }
+
+    #[cold]
+    fn time_if_upkeep_is_due(&self) -> Option<Time> {
+        Some(self.clock.estimate().about).filter(|&now| now >= self.next_upkeep.load(Relaxed))
+    }
+
     /// Whether the caller should do a round of upkeep. Few of those who ask at once are told to.
     pub(crate) fn claim_upkeep(&self) -> bool {
-        self.is_in_use() && {
-            let now = self.clock.estimate().about;
-            let is_due = now >= self.next_upkeep.load(Relaxed);
-            if is_due {
-                self.next_upkeep.store(now + UPKEEP_PERIOD, Relaxed);
-            }
-            is_due
-        }
+        let now = self
+            .is_in_use()
+            .then(|| self.time_if_upkeep_is_due())
+            .flatten();
+        now.inspect(|now| self.next_upkeep.store(now + UPKEEP_PERIOD, Relaxed))
+            .is_some()
     }
 
     /// Leaves the rest of a round to the next lookup.

@@ -125,7 +125,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let store = &self.store;
         let node = match probe {
             Probe::Found(node) => node,
-            Probe::Missing if !store.expiry.is_in_use() => return Glance::Missing,
+            Probe::Missing if !store.expiry.is_upkeep_due() => return Glance::Missing,
             Probe::Missing | Probe::Unsure => return unlikely(Glance::Unsure),
         };
         if !node.is_plain() {

@@ -1,5 +1,5 @@
 //! `Cache` against a model of what it holds, with overlapping loads, expiry, changing budgets,
-//! replicas and a stalled guard.
+//! tags, replicas and a stalled guard.
 
 #![no_main]
 
@@ -41,16 +41,17 @@ enum Step {
     Cancel(u8),
     Hold(Key),
     LetGo(u8),
-    /// Opens a guard until the next flush. Only the first counts, since a stall costs 10 ms.
+    /// Opens a guard until the next flush.
     Stall,
     Flush,
     MoveTo(u8),
+    InvalidateTag(Key),
 }
 
 fn run<'a>(world: &'a World<'a>, running: &'a Running, machine: &mut Machine, steps: Vec<Step>) {
     let load = |key, answer, picky| Load::new(world, running, key, answer, picky);
     let (mut tasks, mut held) = (Vec::<Task>::new(), Vec::new());
-    let (mut guard, mut stalled, mut scans_left) = (None, false, 1_000_usize);
+    let (mut guard, mut scans_left) = (None, 1_000_usize);
     for step in steps {
         match step {
             Step::Call(call) => world.call(call),
@@ -91,8 +92,9 @@ fn run<'a>(world: &'a World<'a>, running: &'a Running, machine: &mut Machine, st
                     .map(|it| (it.get(), it)),
             ),
             Step::LetGo(choice) => drop(take(&mut held, choice)),
-            Step::Stall if !stalled => (guard, stalled) = (Some(nearside::rcu::pin()), true),
-            Step::Stall => {}
+            Step::Stall => guard = Some(nearside::rcu::pin()),
+            Step::InvalidateTag(key) if tasks.is_empty() => world.invalidate_tag(key.word()),
+            Step::InvalidateTag(_) => {}
             Step::Flush => {
                 guard = None;
                 world.flush();

@@ -200,6 +200,10 @@ impl<'a> Model<'a> {
         assert!(self.values.values().map(weight).sum::<usize>() as u64 <= self.used[0]);
     }
 
+    pub fn is_pinned(&self, key: u64) -> bool {
+        self.values.get(&key).is_some_and(|it| it.pinned)
+    }
+
     pub fn has_pinned(&self) -> bool {
         self.values.values().any(|it| it.pinned)
     }

@@ -58,6 +58,10 @@ impl Setup {
         if self.bytes { entries * 250 } else { entries }
     }
 
+    pub fn tag(key: u64) -> u64 {
+        key % 4
+    }
+
     pub fn life(&self) -> Option<u64> {
         self.time_to_live.map(|it| u64::from(it % 8))
     }
@@ -76,6 +80,7 @@ impl Setup {
         let mut cache = Cache::<u64, Tracked>::builder()
             .shards(1 << (self.shards % 4))
             .clock(clock)
+            .tags(|&key, _| [Self::tag(key)])
             .removal_listener(move |&key, value, cause| {
                 heard.lock().unwrap().push((key, value.get(), cause));
             });

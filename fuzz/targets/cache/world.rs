@@ -31,6 +31,11 @@ pub enum Call {
     Invalidate(Key),
     InvalidateMultiplesOf(u8),
     InvalidateAll,
+    Remove(Key),
+    Upsert(Key, Terms),
+    /// Withholds the key for as long as it takes to try to insert it.
+    Withhold(Key),
+    Upkeep,
     SetBudget {
         negative: bool,
         to: u8,
@@ -98,6 +103,31 @@ impl<'a> World<'a> {
         }
         self.settle();
         self.peek(key);
+    }
+
+    fn upsert(&self, key: u64, terms: Terms) {
+        let known = self.cache.peek(&key).found().map(|it| it.get());
+        let pinned = known.is_some() && self.model().is_pinned(key);
+        self.model().overwrite(key, RemovalCause::Replaced);
+        let (number, refusals) = (
+            self.model().number(terms),
+            self.cache.stats().refused_too_large,
+        );
+        self.cache.upsert(key, |old| {
+            assert_eq!(old.map(Tracked::get), known);
+            Tracked::new(number)
+        });
+        if self.cache.stats().refused_too_large == refusals {
+            self.model()
+                .keep(key, Some(number), Wishes { pinned, life: None });
+        }
+    }
+
+    /// A load that this overtakes gains waiters until it ends, so it is for when there is none.
+    pub fn invalidate_tag(&self, key: u64) {
+        self.cache.invalidate_tag(Setup::tag(key));
+        self.invalidate_where(|&other| Setup::tag(other) == Setup::tag(key));
+        self.settle();
     }
 
     fn invalidate_where(&self, matches: impl Fn(&u64) -> bool) {
@@ -172,6 +202,24 @@ impl<'a> World<'a> {
             Call::InvalidateAll => {
                 self.cache.invalidate_all();
                 self.invalidate_where(|_| true);
+            }
+            Call::Remove(key) => {
+                let known = self.cache.peek(&key.word()).found().map(|it| it.get());
+                assert_eq!(self.cache.remove(&key.word()).map(|it| it.get()), known);
+                self.model()
+                    .overwrite(key.word(), RemovalCause::Invalidated);
+            }
+            Call::Upsert(key, terms) => self.upsert(key.word(), terms),
+            Call::Withhold(key) => {
+                let _guard = self.cache.withhold(&key.word());
+                self.model()
+                    .overwrite(key.word(), RemovalCause::Invalidated);
+                assert_eq!(self.cache.insert_absent(key.word()), Admission::Withheld);
+            }
+            Call::Upkeep => {
+                self.cache.upkeep();
+                self.settle();
+                self.model().check_flushed();
             }
             Call::SetBudget { negative, to } => self.set_budget(negative, self.setup.amount(to)),
             Call::Wait(seconds) => {

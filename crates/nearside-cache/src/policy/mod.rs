@@ -50,7 +50,7 @@ const MOST_CREDIT: u8 = 7;
 const WHOLE: u64 = 1 << 32;
 const FIRST_SHARE: u64 = WHOLE / 50;
 const LEAST_SHARE: u64 = WHOLE / 500;
-const GREATEST_SHARE: u64 = WHOLE / 4 * 3;
+const GREATEST_SHARE: u64 = WHOLE / 2;
 /// A ghost moves the split by a whole entry if a queue longer by one part in this many of the shard
 /// had kept it.
 const NEAR: u64 = 32;
@@ -124,8 +124,7 @@ impl Policy {
     /// Whether the small queue's first entry has had its time, as returning keys pass it by.
     #[inline]
     fn is_small_stagnant(&self) -> bool {
-        (self.small.first())
-            .is_some_and(|node| self.age(node) as usize > self.evictable() / 4 * 3 + 2)
+        (self.small.first()).is_some_and(|node| self.age(node) as usize > self.evictable() / 2 + 2)
     }
 
     /// Starts to fetch what admitting `hash` and evicting will touch, and returns the hash of the

@@ -1,14 +1,20 @@
 use std::collections::BTreeSet;
 
 use foldhash::fast::FixedState;
-use nearside_cache::Cache;
+use nearside_cache::{Cache, Eviction};
 
 use crate::alone;
 use crate::support::ok;
 
+fn with(entries: usize, shards: usize, eviction: Eviction) -> Cache<u64, u64, FixedState> {
+    let builder = Cache::builder()
+        .hasher(FixedState::with_seed(1))
+        .eviction(eviction);
+    builder.max_entries(entries).shards(shards).build().unwrap()
+}
+
 fn cache(entries: usize) -> Cache<u64, u64, FixedState> {
-    let builder = Cache::builder().hasher(FixedState::with_seed(1));
-    builder.max_entries(entries).shards(2).build().unwrap()
+    with(entries, 2, Eviction::Adaptive)
 }
 
 fn hit_ratio(cache: &Cache<u64, u64, FixedState>, keys: impl Iterator<Item = u64>) -> f64 {
@@ -42,17 +48,56 @@ fn a_scan_leaves_the_working_set_alone() {
 }
 
 #[test]
-fn a_new_working_set_displaces_the_old() {
+fn a_new_working_set_displaces_the_old_by_its_fourth_pass() {
     let _alone = alone();
-    let cache = cache(1_000);
+    for length in [2_000, 3_200, 3_800] {
+        let cache = with(4_000, 16, Eviction::Adaptive);
+        for start in [0, 10_000, 20_000] {
+            let pass = || hit_ratio(&cache, start..start + length);
+            let passes = [(); 6].map(|()| pass());
+            assert!(passes[3] > 0.9 && passes[5] > 0.95, "{length}: {passes:?}");
+        }
+    }
+}
+
+/// The share of hits among entries that are stored now and used once, `lag` keys later.
+fn used_once(cache: &Cache<u64, u64, FixedState>, lag: u64, stores_again: bool) -> f64 {
+    let is_hit = |&key: &u64| {
+        _ = cache.insert(key + lag, 0);
+        let is_hit = cache.get(&key).is_found();
+        if !is_hit && stores_again {
+            _ = cache.insert(key, 0);
+        }
+        is_hit && key >= 20_000
+    };
+    (0..30_000).filter(is_hit).count() as f64 / 10_000.0
+}
+
+#[test]
+fn entries_that_are_used_once_and_later_are_kept_until_then() {
+    let _alone = alone();
+    for lag in [50, 150, 200] {
+        let ratio = used_once(&cache(1_000), lag, true);
+        assert!(ratio > 0.9, "{lag}: {ratio}");
+    }
+    assert_eq!(
+        used_once(&with(1_000, 2, Eviction::Recency), 300, false),
+        1.0
+    );
+}
+
+#[test]
+fn with_plain_recency_a_new_working_set_hits_from_its_second_pass() {
+    let _alone = alone();
+    let cache = with(1_000, 1, Eviction::Recency);
     for start in [0, 10_000, 20_000] {
-        hit_ratio(&cache, (start..start + 800).cycle().take(6 * 800));
-        assert!(hit_ratio(&cache, start..start + 800) > 0.95);
+        let passes = [(); 3].map(|()| hit_ratio(&cache, start..start + 900));
+        assert_eq!(passes, [0.0, 1.0, 1.0]);
     }
 }
 
 #[test]
-fn probation_grows_when_keys_are_used_twice_and_never_again() {
+fn the_small_queue_grows_when_keys_are_used_twice_and_never_again() {
     let _alone = alone();
     let cache = cache(1_000);
     let mut random = fastrand::Rng::with_seed(1);

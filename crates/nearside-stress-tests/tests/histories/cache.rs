@@ -11,8 +11,9 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
-use nearside::cache::{Cache, LoadError, Lookup};
+use nearside::cache::{Builder, Cache, LoadError, Lookup, ManualClock};
 use nearside::numa::{PerNode, Topology, pin_to_node};
 use nearside_stress_tests::history::{
     Event, Evidence, History, Recorder, Spec, Violation, holds, rejects,
@@ -32,6 +33,14 @@ enum Op {
     Get(Option<Answer>),
     /// An insertion, which leaves this. If it was refused, that is nothing.
     Put(Option<Answer>),
+    /// An insertion of a value that may not be evicted.
+    Pin(u64),
+    /// The clock moves on by a whole time to live.
+    Expire,
+    /// A removal, and the value that it returned.
+    Take(Option<u64>),
+    /// An atomic change from the value that it saw, and what it leaves.
+    Swap(Option<u64>, u64),
     /// An invalidation, and whether it found an entry if it says so.
     Forget(Option<bool>),
     Begin(Load),
@@ -54,6 +63,7 @@ struct State {
     entry: Option<Answer>,
     /// The load that is under way and has not been superseded.
     load: Option<Load>,
+    is_pinned: bool,
 }
 
 /// If `EVICTS`, an entry may go at any time. That is taken to happen just before it is missed.
@@ -63,12 +73,24 @@ impl<const EVICTS: bool> Spec for Promises<EVICTS> {
     type State = State;
     type Op = Op;
 
-    fn step(&State { entry, load }: &State, op: &Op) -> Option<State> {
-        let may_miss = EVICTS || entry.is_none();
+    fn step(
+        &State {
+            entry,
+            load,
+            is_pinned,
+        }: &State,
+        op: &Op,
+    ) -> Option<State> {
+        let (may_miss, before) = (EVICTS && !is_pinned || entry.is_none(), entry);
+        let sees = |value: Option<u64>| value == entry.flatten() || value.is_none() && may_miss;
         let (is_possible, entry, load) = match *op {
             Op::Get(None) => (may_miss, None, load),
             Op::Get(seen) => (seen == entry, entry, load),
             Op::Put(new) => (true, new, None),
+            Op::Pin(new) => (true, Some(Some(new)), None),
+            Op::Expire => (true, None, load),
+            Op::Take(old) => (sees(old), None, None),
+            Op::Swap(old, new) => (sees(old), Some(Some(new)), None),
             Op::Forget(Some(true)) => (entry.is_some(), None, None),
             Op::Forget(found) => (found.is_none() || may_miss, None, None),
             Op::Begin(new) => {
@@ -85,12 +107,20 @@ impl<const EVICTS: bool> Spec for Promises<EVICTS> {
                 (is_hit || has_joined, entry, load)
             }
         };
-        is_possible.then_some(State { entry, load })
+        let is_pinned = matches!(op, Op::Pin(_)) || is_pinned && entry == before;
+        is_possible.then_some(State {
+            entry,
+            load,
+            is_pinned,
+        })
     }
 
     fn reveals(op: &Op) -> Option<State> {
         match *op {
-            Op::Put(entry) => Some(State { entry, load: None }),
+            Op::Put(entry) => Some(State {
+                entry,
+                ..State::default()
+            }),
             Op::Forget(_) => Some(State::default()),
             _ => None,
         }
@@ -153,10 +183,16 @@ impl Subject for Real {
     }
 }
 
-fn load(subject: &impl Subject, key: u64, log: &mut Recorder<Op>) -> Result<(), Violation> {
+/// An error has no tags, so it may be shared across `invalidate_tag`: those rounds have none.
+fn load(
+    subject: &impl Subject,
+    key: u64,
+    log: &mut Recorder<Op>,
+    may_fail: bool,
+) -> Result<(), Violation> {
     let (start, mut rng, ran) = (log.now(), log.rng.fork(), Cell::new(None));
     let outcome = match rng.u8(..8) {
-        0 => Err(start),
+        0 if may_fail => Err(start),
         1 => Ok(None),
         _ => Ok(Some(start)),
     };
@@ -239,7 +275,9 @@ fn mark_contested_loads(events: &mut [Event<Op>]) {
     let (mut writes, mut ends) = (Vec::new(), BTreeMap::new());
     for Event { time, op, .. } in &*events {
         match op {
-            Op::Put(_) | Op::Forget(_) => writes.push(time.clone()),
+            Op::Put(_) | Op::Pin(_) | Op::Forget(_) | Op::Take(_) | Op::Swap(..) => {
+                writes.push(time.clone())
+            }
             Op::End(load) => _ = ends.insert(load.id, time.end),
             _ => {}
         }
@@ -266,7 +304,7 @@ fn round<const EVICTS: bool, S: Subject>(
             match log.rng.u8(..100) {
                 0 if EVICTS => forget_many(&subject, log),
                 1..9 if machine != Machine::Real => tour(&subject, log),
-                0..40 => load(&subject, key, log)?,
+                0..40 => load(&subject, key, log, true)?,
                 _ => log.call(key, |new, rng| call(&subject, key, new, rng)),
             }
         }
@@ -293,6 +331,119 @@ fn replicated(room: usize) -> Real {
     let cache = builder.replicated().build().unwrap();
     assert_eq!(cache.homes().nodes().count(), Machine::NODES as usize);
     cache
+}
+
+/// Makes the usual calls on a cache with these settings, and one in eight times an `extra` one.
+fn round_with<const EVICTS: bool>(
+    builder: Builder<u64, Value>,
+    extra: impl Fn(&Real, u64, &mut Recorder<Op>) + Sync,
+) -> Result<Evidence, Violation> {
+    let (cache, mut history) = (
+        builder.shards(2).build().unwrap(),
+        History::new(Machine::Real),
+    );
+    history.record(|log| {
+        for _ in 0..200 {
+            log.wander();
+            let key = log.rng.u64(..KEYS);
+            match log.rng.u8(..8) {
+                0 => extra(&cache, key, log),
+                1..4 => load(&cache, key, log, false)?,
+                _ => log.call(key, |new, rng| call(&cache, key, new, rng)),
+            }
+        }
+        Ok(())
+    })?;
+    history.keys_mut().for_each(mark_contested_loads);
+    let stats = cache.stats();
+    history.note("evictions", stats.evictions);
+    history.note("expirations", stats.expirations);
+    history.note("loads superseded", stats.superseded_loads);
+    history.check::<Promises<EVICTS>>()
+}
+
+/// Records one call as `op` on each of the keys that it `affects`.
+fn on_keys(log: &mut Recorder<Op>, affects: impl Fn(&u64) -> bool, op: Op, call: impl FnOnce()) {
+    let start = log.now();
+    call();
+    let time = start..log.now();
+    (0..KEYS)
+        .filter(affects)
+        .for_each(|key| log.push(key, time.clone(), op));
+}
+
+fn quota_and(name: &'static str, count: u64) -> Vec<(&'static str, u64)> {
+    [&QUOTA[..3], &[(name, count)]].concat()
+}
+
+#[test]
+fn nothing_is_served_after_it_has_expired() {
+    const LIFE: Duration = Duration::from_secs(1);
+    holds(&quota_and("expirations", 500), || {
+        let clock = ManualClock::new();
+        let builder = Real::builder().max_entries(4).time_to_live(LIFE);
+        round_with::<true>(builder.clock(clock.clone()), |cache, key, log| match key {
+            0 => cache.upkeep(),
+            _ => on_keys(log, |_| true, Op::Expire, || clock.advance(LIFE)),
+        })
+    });
+}
+
+#[test]
+fn pins_hold_while_the_budget_changes() {
+    holds(&quota_and("evictions", 500), || {
+        round_with::<true>(Real::builder().max_entries(3), |cache, key, log| {
+            if log.rng.bool() {
+                _ = cache.set_max_entries(log.rng.usize(1..5));
+                return cache.upkeep();
+            }
+            log.call(key, |new, _| {
+                match cache.insert_pinned(key, Value::new(new)).is_kept() {
+                    true => Op::Pin(new),
+                    false => Op::Put(None),
+                }
+            });
+            assert!(cache.stats().entries <= 4);
+        })
+    });
+}
+
+#[test]
+fn a_tag_or_a_guard_invalidates_each_of_its_keys() {
+    holds(&QUOTA[..3], || {
+        let builder = Real::builder().max_entries(1_000).tags(|key, _| [key % 2]);
+        round_with::<true>(builder, |cache, key, log| {
+            let forget = Op::Forget(None);
+            match log.rng.bool() {
+                true => on_keys(
+                    log,
+                    |it| it % 2 == key % 2,
+                    forget,
+                    || _ = cache.invalidate_tag(key % 2),
+                ),
+                false => on_keys(log, |&it| it == key, forget, || _ = cache.withhold(&key)),
+            }
+        })
+    });
+}
+
+#[test]
+fn removals_and_upserts_are_atomic() {
+    holds(&QUOTA[..3], || {
+        round_with::<false>(Real::builder().max_entries(1_000), |cache, key, log| {
+            log.call(key, |new, rng| {
+                if rng.bool() {
+                    return Op::Take(cache.remove(&key).map(|value| value.get()));
+                }
+                let mut seen = None;
+                cache.upsert(key, |old| {
+                    seen = old.map(Value::get);
+                    Value::new(new)
+                });
+                Op::Swap(seen, new)
+            });
+        })
+    });
 }
 
 const QUOTA: &[(&str, u64)] = &[

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::hint::black_box;
 use std::sync::{Barrier, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use nearside::cache::{Builder, Cache};
 use nearside::rcu::pin;
@@ -17,6 +18,7 @@ fn builder() -> Builder<u64, Value> {
     Cache::builder()
         .max_entries(32)
         .max_negative_entries(4)
+        .tags(|key, _| [key % 8])
         .shards(2)
 }
 
@@ -38,6 +40,11 @@ fn any_call(cache: &Cache<u64, Value>, rng: &mut Rng) {
         2..6 => _ = cache.invalidate(&key),
         6..10 => _ = cache.insert_absent(key),
         10..24 => _ = cache.insert(key, Value::new(key)),
+        40 => _ = cache.invalidate_tag(key % 8),
+        41 => _ = cache.withhold(&key),
+        42 => _ = cache.upsert(key, |_| Value::new(key)),
+        43..46 => _ = cache.insert_with_ttl(key, Value::new(key), Duration::from_micros(20)),
+        46 => cache.invalidate_all(),
         24..40 => _ = cache.get_or_load(&key, || Ok::<_, Infallible>(Some(Value::new(key)))),
         _ => look_up(cache, rng),
     }

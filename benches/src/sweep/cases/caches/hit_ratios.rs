@@ -29,6 +29,8 @@ pub fn add(suite: &mut Suite) {
     });
     let about = "hit ratios on uniform keys, with room for four fifths";
     suite.study("cache/ratio/uniform", about, uniform);
+    let about = "hit ratios in each pass over keys that have all just changed";
+    suite.study("cache/ratio/shifting", about, shifting);
 }
 
 fn uniform(setup: &Setup, table: Section) -> Studied {
@@ -36,6 +38,22 @@ fn uniform(setup: &Setup, table: Section) -> Studied {
     for entries in [1_000, 10_000, 100_000].map(|it| setup.size(it) as usize) {
         let keys = Keys::uniform(entries as u64 / 4 * 5, 20 * entries, 1);
         ratios.measure("uniform", keys.as_slice(), 5 * entries, entries);
+    }
+    Ok(ratios.finish())
+}
+
+fn shifting(setup: &Setup, table: Section) -> Studied {
+    let (mut ratios, entries) = (HitRatios::new(table, &CACHES), setup.size(10_000));
+    let length = entries as usize / 10 * 9;
+    let passes = |first: u64, passes| (first..first + length as u64).cycle().take(passes * length);
+    for pass in 2..=5 {
+        let keys = Vec::from_iter(passes(0, 8).chain(passes(entries, pass)));
+        ratios.measure(
+            &format!("pass {pass}"),
+            &keys,
+            keys.len() - length,
+            entries as usize,
+        );
     }
     Ok(ratios.finish())
 }

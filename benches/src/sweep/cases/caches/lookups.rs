@@ -29,18 +29,30 @@ pub struct Shape {
     /// The entries that a cache may hold.
     pub room: usize,
     pub call: Call,
+    /// Whether other keys pass through first.
+    pub is_churned: bool,
 }
 
 impl Shape {
     /// With room to spare, hardly any shard of a peer overflows.
     pub fn all_fit(keys: u64, call: Call) -> Self {
         let room = 2 * keys as usize;
-        Self { keys, room, call }
+        Self {
+            keys,
+            room,
+            call,
+            is_churned: false,
+        }
     }
 
     pub fn a_tenth_fits(keys: u64) -> Self {
         let (room, call) = (keys as usize / 10, Call::Load);
-        Self { keys, room, call }
+        Self {
+            keys,
+            room,
+            call,
+            is_churned: false,
+        }
     }
 
     fn calling(self, call: Call) -> Self {
@@ -92,7 +104,10 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
     suite.family([calls.extra()], ways_to_hit(keys));
 
     for (label, entries) in [("10k", 10_000), ("100k", 100_000), ("1M", 1_000_000)] {
-        let shape = Shape::a_tenth_fits(10 * setup.size(entries));
+        let shape = Shape {
+            is_churned: true,
+            ..Shape::a_tenth_fits(10 * setup.size(entries))
+        };
         let about = format!("loads of new keys into {} entries", count(shape.room));
         let name = format!("cache/speed/evictions/{label}");
         let cases = if label == "100k" {
@@ -109,6 +124,10 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
 
 pub fn fill(site: &Site, shape: Shape, cache: impl Cache + 'static) -> Built {
     let held = shape.held() as u64;
+    // That brings the ghosts and the table to their steady state.
+    if shape.is_churned {
+        site.fill(3 * held, &|key| _ = cache.load(!key));
+    }
     site.fill(held, &|key| cache.insert(key));
     // A replicated cache copies an entry to a node at that node's first hit. The nodes take
     // turns, because a hit that finds the shard locked makes no copy.

@@ -37,10 +37,26 @@ pub fn add(suite: &mut Suite, setup: &Setup) {
     ];
     suite.family(case("cache/invalidate_all", "invalidating all"), contenders);
 
+    let contenders = [
+        Contender::ours("Cache, invalidate_tag", move |_| {
+            walk(entries, tagged, |cache| _ = cache.invalidate_tag(0))
+        }),
+        retain(|cache| cache.retain(|key, _| key % 1000 != 0)),
+    ];
+    suite.family(
+        case("cache/invalidate_tag", "dropping one of 1,000 tags"),
+        contenders,
+    );
+
     let about = format!("a cache of {} pairs of u64", count(entries as usize));
     suite.study("cache/memory", about, move |_, table| {
         memory(entries, table)
     });
+}
+
+fn tagged(room: usize) -> Nearside {
+    let builder = Nearside::builder().tags(|key, _| [key % 1000]);
+    builder.max_entries(room).build().expect("it has a budget")
 }
 
 fn walk<C: Cache + Send + 'static>(entries: u64, new: fn(usize) -> C, call: fn(&C)) -> Built {
