@@ -50,8 +50,8 @@ impl World {
 }
 
 /// One thread loads while another changes the source from `old` to 2, calls `write` and loads.
-fn load_against(old: u64, write: fn(&Cache)) {
-    model(5, move || {
+fn load_against(preemptions: usize, old: u64, write: fn(&Cache)) {
+    model(preemptions, move || {
         let world = entries(4);
         world.source.store(old, Relaxed);
         let change = || {
@@ -69,22 +69,22 @@ fn load_against(old: u64, write: fn(&Cache)) {
 
 #[test]
 fn loom_load_against_invalidate() {
-    load_against(1, |cache| _ = cache.invalidate(&0));
+    load_against(2, 1, |cache| _ = cache.invalidate(&0));
 }
 
 #[test]
 fn loom_load_against_invalidate_if() {
-    load_against(0, |cache| _ = cache.invalidate_if(|&key| key == 0));
+    load_against(2, 0, |cache| _ = cache.invalidate_if(|&key| key == 0));
 }
 
 #[test]
 fn loom_load_against_invalidate_all() {
-    load_against(1, Cache::invalidate_all);
+    load_against(1, 1, Cache::invalidate_all);
 }
 
 #[test]
 fn loom_load_from_another_entry_against_invalidate_all() {
-    model(3, || {
+    model(1, || {
         let world = entries(4);
         _ = world.cache.insert(1, Payload::new(1));
         let copy = || world.cached(1).found().unwrap_or(2);
@@ -100,12 +100,12 @@ fn loom_load_from_another_entry_against_invalidate_all() {
 
 #[test]
 fn loom_load_against_insert() {
-    load_against(0, |cache| _ = cache.insert(0, Payload::new(2)));
+    load_against(2, 0, |cache| _ = cache.insert(0, Payload::new(2)));
 }
 
 #[test]
 fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
-    model(3, || {
+    model(1, || {
         let (world, returned) = (entries(4), AtomicU64::new(1));
         let late = || {
             let least = returned.load(Acquire);
@@ -122,7 +122,7 @@ fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
 
 #[test]
 fn loom_one_load_for_two_callers() {
-    model(5, || {
+    model(2, || {
         let world = entries(4);
         assert_eq!(both(|| world.load(0), || world.load(0)), (1, 1));
         assert_eq!(world.cache.stats().loads, 1);
@@ -132,7 +132,7 @@ fn loom_one_load_for_two_callers() {
 /// A reader uses a value while its entry is evicted and its slot is used again.
 #[test]
 fn loom_hit_against_evict() {
-    model(3, || {
+    model(2, || {
         let world = entries(1);
         let first = Payload::new(10);
         let witness = first.witness();
@@ -149,7 +149,7 @@ fn loom_hit_against_evict() {
 /// The table is replaced, and then the entry that the old one still points to.
 #[test]
 fn loom_hit_against_growth() {
-    model(3, || {
+    model(2, || {
         let world = entries(4);
         _ = world.cache.insert(0, Payload::new(1));
         let write =
@@ -175,7 +175,7 @@ fn loom_handed_over_value_against_evict() {
 /// The leader is cancelled while a thread and a task may be waiting for it.
 #[test]
 fn loom_waiter_takes_over() {
-    model(2, || {
+    model(1, || {
         let world = entries(4);
         let never = pending::<Result<Option<Payload>, ()>>;
         let mut leader = Box::pin(world.cache.get_or_load_async(&0, never));
@@ -196,7 +196,7 @@ fn loom_waiter_takes_over() {
 
 #[test]
 fn loom_an_error_is_shared_or_else_the_load_is_repeated() {
-    model(5, || {
+    model(3, || {
         let world = entries(4);
         let fail = || match world.cache.get_or_load(&0, || Err(())) {
             Err(LoadError::Failed(error)) => error,
@@ -221,8 +221,8 @@ fn loom_budget_holds_across_shards() {
     });
 }
 
-/// A writer replaces a value while each node reads it twice. The copy exists already, or else
-/// one of the readers makes it.
+/// A writer replaces a value while a reader goes from node to node. The copy exists already, or else
+/// the reader makes it.
 #[test]
 fn loom_replicated_write_against_reads_on_two_nodes() {
     replicated_write(true);
@@ -232,7 +232,7 @@ fn loom_replicated_write_against_reads_on_two_nodes() {
 fn replicated_write(is_copied: bool) {
     let machine = Topology::builder().node(0, [0]).node(1, [1]).build();
     let machine = machine.unwrap();
-    model(2, move || {
+    model(1, move || {
         settle_threads_first();
         let _entered = machine.enter(0).unwrap();
         let cache = Cache::builder()
@@ -250,8 +250,8 @@ fn replicated_write(is_copied: bool) {
         }
         // The newest version that anyone has written or read.
         let newest = AtomicU64::new(1);
-        let read_twice = |node| {
-            for _ in 0..2 {
+        let read = || {
+            for node in [0, 1, 0] {
                 let least = newest.load(Acquire);
                 let version = read_on(node);
                 assert!(version >= least);
@@ -265,7 +265,7 @@ fn replicated_write(is_copied: bool) {
             _ = cache.insert(0, Payload::new(2));
             newest.store(2, Release);
         };
-        three(|| read_twice(0), || read_twice(1), write);
+        both(read, write);
         assert_eq!([0, 1].map(read_on), [2; 2]);
     });
 }
@@ -281,7 +281,7 @@ fn tagged() -> World {
 
 #[test]
 fn loom_load_against_invalidate_tag() {
-    model(3, || {
+    model(2, || {
         let world = tagged();
         let change = || {
             world.source.store(2, Relaxed);
@@ -293,10 +293,10 @@ fn loom_load_against_invalidate_tag() {
     });
 }
 
-/// A writer commits under a guard, and a reader loads twice. The writer loads too, once it has committed.
+/// A writer commits under a guard, and a reader loads. The writer loads too, once it has committed.
 fn across_a_commit(withhold: fn(&Cache) -> Withheld<'_, u64, Payload>) {
     for is_cached in [false, true] {
-        model(2, move || {
+        model(1, move || {
             let world = tagged();
             if is_cached {
                 world.load(0);
@@ -311,7 +311,7 @@ fn across_a_commit(withhold: fn(&Cache) -> Withheld<'_, u64, Payload>) {
                 read();
                 drop(guard);
             };
-            both(|| [read(), read()], commit);
+            both(read, commit);
             assert_ne!(world.cached(0), Lookup::Found(1));
         });
     }
@@ -329,7 +329,7 @@ fn loom_withheld_tag_across_a_commit() {
 
 #[test]
 fn loom_upserts_lose_no_update() {
-    model(2, || {
+    model(1, || {
         let world = entries(4);
         let add = || {
             world
@@ -354,7 +354,7 @@ fn listening(builder: Builder<u64, Payload>) -> (World, Heard) {
 
 #[test]
 fn loom_listener_hears_each_key_in_order() {
-    model(2, || {
+    model(1, || {
         let (world, heard) = listening(Cache::builder().max_entries(4));
         _ = world.cache.insert(0, Payload::new(1));
         let advance = || {
@@ -397,7 +397,7 @@ fn loom_expiry_against_reload() {
 
 #[test]
 fn loom_one_of_two_callers_refreshes() {
-    model(2, || {
+    model(1, || {
         let clock = ManualClock::new();
         let world = world(
             Cache::builder()

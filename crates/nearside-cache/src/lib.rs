@@ -44,7 +44,7 @@ mod store;
 mod table;
 mod write;
 
-// In the order in which rustdoc is to show their methods.
+// These have the methods of `Cache`, which rustdoc shows in this order.
 mod read;
 
 mod load;

@@ -94,7 +94,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         rejects: impl FnMut(Option<&V>) -> bool,
     ) -> Glance<'_, V> {
         let root = self.store.front.of_hash(hash);
-        let mut hazard = self.store.domain.hazard();
+        let Some(mut hazard) = self.store.domain.try_hazard() else {
+            return unlikely(Glance::Unsure);
+        };
         let probe = root.probe_once(hash as u32, &mut hazard, Self::has_key(key));
         self.conclude(probe, hazard, rejects)
     }

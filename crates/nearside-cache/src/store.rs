@@ -92,6 +92,13 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
+    /// Only the calling thread writes its `counts`.
+    #[inline(always)]
+    fn add_to(self, counts: &[AtomicU64; 3]) {
+        let count = &counts[self as usize];
+        count.store(count.load(Relaxed) + 1, Relaxed);
+    }
+
     pub(crate) fn of(node: Option<Node>) -> Self {
         match node.map(|node| node.kind()) {
             Some(Kind::Found) => Self::Hit,
@@ -215,13 +222,19 @@ impl Store {
 
     #[inline(always)]
     pub(crate) fn count(&self, outcome: Outcome) {
-        self.lookups.with(
-            #[inline(always)]
-            |counts| {
-                let count = &counts[outcome as usize];
-                count.store(count.load(Relaxed) + 1, Relaxed);
-            },
-        );
+        if self
+            .lookups
+            .try_with(|counts| outcome.add_to(counts))
+            .is_none()
+        {
+            self.count_first(outcome);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_first(&self, outcome: Outcome) {
+        self.lookups.with(|counts| outcome.add_to(counts));
     }
 
     /// Starts to fetch what storing a value for `hash` in a shard will touch.

@@ -40,8 +40,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// # Ok::<(), nearside_cache::BuildError>(())
     /// ```
     pub fn invalidate_if(&self, mut matches: impl FnMut(&K) -> bool) -> usize {
-        // SAFETY: the sweep holds the entry, which has our types (TYPED).
         sweep(&self.store, Reach::Keys, |node| {
+            // SAFETY: the sweep holds the entry, which has our types (TYPED).
             matches(unsafe { node.key::<K, V>() })
         })
     }

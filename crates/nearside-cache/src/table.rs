@@ -187,7 +187,7 @@ impl Array {
             let bucket = &buckets[index];
             let control = bucket.control.load(Relaxed);
             if let Some(slot) = matching(control, 0).find(|&slot| bucket.node(slot).is_none()) {
-                // ORDERING: Release pairs with the Acquire in `Root::protect`: readers see the entry.
+                // ORDERING: Release pairs with the Acquire in `Root::validate`: readers see the entry.
                 bucket.slots[slot].store(node.as_ptr().as_ptr(), Release);
                 (bucket.control).store(control | u64::from(hash as u8) << (8 * slot), Relaxed);
                 return index;
@@ -257,17 +257,24 @@ impl Root {
             return Probe::Missing;
         }
         hazard.protect(seen);
+        self.validate(array, slot, seen)
+            .map_or(Probe::Unsure, Probe::Found)
+    }
+
+    /// The entry at `seen`, which a hazard shows, if it is still in `slot` and `array` is still live.
+    #[inline(always)]
+    fn validate(&self, array: Array, slot: &Slot, seen: *mut Header) -> Option<Node> {
         // ORDERING: Acquire pairs with the Releases in `Array::insert` and `Table::replace`. This
         // is the load to use, as the address may have been freed and used again since the first.
         let current = slot.load(Acquire);
         if current != seen || self.load() != Some(array) {
-            return Probe::Unsure;
+            return None;
         }
         // SAFETY: it was still in the live array after the hazard was published.
-        unsafe { Node::from_ptr(current) }.map_or(Probe::Missing, Probe::Found)
+        unsafe { Node::from_ptr(current) }
     }
 
-    /// Like `probe`, but it tries one slot only, which nearly always settles the matter.
+    /// Like `probe`, but it calls nothing and tries one slot only, which as a rule settles the matter.
     #[inline(always)]
     pub(crate) fn probe_once(
         &self,
@@ -275,23 +282,30 @@ impl Root {
         hazard: &mut Hazard<'_>,
         is_it: impl FnOnce(Node) -> bool,
     ) -> Probe {
-        let Some(seen) = self.load() else {
-            return Probe::Unsure;
-        };
-        hazard.protect_table(seen.start());
-        let Some(array) = self.load().filter(|&array| array == seen) else {
+        let seen = self
+            .load()
+            .filter(|seen| hazard.try_protect_table(seen.start()));
+        let Some(array) = seen.and_then(|seen| self.load().filter(|&array| array == seen)) else {
             return Probe::Unsure;
         };
         // SAFETY: it was still the live array after the hazard was published.
         let bucket = unsafe { &*array.start().add(array.index_of(hash)) };
         let control = bucket.control.load(Relaxed);
-        match matching(control, hash as u8).next() {
-            Some(slot) => match self.protect(array, &bucket.slots[slot], hazard) {
-                Probe::Found(node) if is_it(node) => Probe::Found(node),
-                _ => Probe::Unsure,
-            },
-            None if control >> OVERFLOW_SHIFT == 0 => Probe::Missing,
-            None => Probe::Unsure,
+        let Some(slot) = matching(control, hash as u8).next() else {
+            return if control >> OVERFLOW_SHIFT == 0 {
+                Probe::Missing
+            } else {
+                Probe::Unsure
+            };
+        };
+        let slot = &bucket.slots[slot];
+        let seen = slot.load(Relaxed);
+        match hazard
+            .try_protect(seen)
+            .then(|| self.validate(array, slot, seen))
+        {
+            Some(Some(node)) if is_it(node) => Probe::Found(node),
+            _ => Probe::Unsure,
         }
     }
 
@@ -335,8 +349,8 @@ impl Root {
         let mut hazard = domain.hazard();
         for _ in 0..ATTEMPTS {
             match self.probe(hash, &mut hazard, &mut *is_it) {
-                // SAFETY: the hazard protects this entry.
                 Probe::Found(node) => {
+                    // SAFETY: the hazard protects this entry.
                     return Some((node, unsafe { hazard.into_ref(node.as_ptr()) }));
                 }
                 Probe::Missing => return None,
@@ -519,7 +533,7 @@ impl Table {
     #[inline]
     pub(crate) fn replace(&mut self, old: Node, new: Node) -> usize {
         let (bucket, slot) = self.place_of(old);
-        // ORDERING: Release pairs with the Acquire in `Root::protect`: readers see the entry.
+        // ORDERING: Release pairs with the Acquire in `Root::validate`: readers see the entry.
         self.buckets()[bucket].slots[slot].store(new.as_ptr().as_ptr(), Release);
         bucket
     }

@@ -74,10 +74,8 @@ impl<'c, K, V, S> Leader<'c, K, V, S> {
         if let Some(waiters) = waiters {
             // SAFETY: only callers that borrow this cache have the `Waiters`, now that the shard has
             // given it up. They cast the entry back.
-            waiters.announce(Verdict::Answer {
-                entry: unsafe { held.clone().cast() },
-                is_stale,
-            });
+            let entry = unsafe { held.clone().cast() };
+            waiters.announce(Verdict::Answer { entry, is_stale });
         }
         drop(deferred);
         held

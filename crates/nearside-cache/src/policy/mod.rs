@@ -4,8 +4,8 @@
 //! with credits; otherwise it is evicted and leaves a stamped ghost. So a scan displaces nothing.
 //!
 //! A key that returns to its ghost skips the small queue only if it came back sooner than the main
-//! queue's next victim has been left alone, as in LIRS (Jiang and Zhang, 2002). In a loop larger than
-//! the cache no ghost passes, so the main queue keeps its part of the loop.
+//! queue's first or middle entry has been left alone, as in LIRS (Jiang and Zhang, 2002). In a loop
+//! larger than the cache no ghost passes, so the main queue keeps its part of the loop.
 //!
 //! The small queue's share grows when a longer one would have turned a miss into a hit, and shrinks
 //! when a longer main queue would have. The more room that would have taken, the less it counts.
@@ -178,7 +178,11 @@ impl Policy {
         };
         match ghost {
             Ghost::Small { age } => {
-                let proved = self.main.first().is_none_or(|next| age < self.age(next));
+                // A run of new entries at the front may hide idle ones behind it.
+                let is_idler =
+                    |(node, _): (Node, u32)| !node.is_referenced() && age < self.age(node);
+                let proved = self.main.first().is_none_or(|next| age < self.age(next))
+                    || self.main.peek(self.main.len() / 2).is_some_and(is_idler);
                 let stay = self.small.first().map_or(0, |node| self.age(node));
                 if proved {
                     self.share = (self.share + step(age.saturating_sub(stay))).min(GREATEST_SHARE);

@@ -13,9 +13,10 @@ fn cache() -> Cache<u64, u64> {
     builder.tags(|&key, _| [key]).build().unwrap()
 }
 
+type Way = fn(&Cache<u64, u64>) -> Withheld<'_, u64, u64>;
+
 /// The two ways to withhold key 1.
-const WAYS: [fn(&Cache<u64, u64>) -> Withheld<'_, u64, u64>; 2] =
-    [|cache| cache.withhold(&1), |cache| cache.withhold_tag(1)];
+const WAYS: [Way; 2] = [|cache| cache.withhold(&1), |cache| cache.withhold_tag(1)];
 
 #[test]
 fn what_is_withheld_misses_and_is_not_cached_until_the_last_guard_goes() {

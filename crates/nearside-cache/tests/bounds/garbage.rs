@@ -119,7 +119,8 @@ fn a_quiet_cache_drops_a_value_before_its_removal_returns() {
 #[test]
 fn wholesale_removals_and_the_caches_drop_leave_nothing() {
     let _alone = alone();
-    let ends: [fn(&mut Option<Cache<u64, Counted>>); 3] = [
+    type End = fn(&mut Option<Cache<u64, Counted>>);
+    let ends: [End; 3] = [
         |cache| cache.as_ref().unwrap().invalidate_all(),
         |cache| _ = cache.as_ref().unwrap().invalidate_tag(7),
         |cache| *cache = None,
