@@ -63,14 +63,13 @@ fn racing_inserts_meet_at_one_slot() {
 /// With two residents, the later slot is in the next bucket.
 #[test]
 fn two_claims_for_one_key_end_in_one_slot() {
-    let [key, first, second] = [1, 2, 3].map(|tag| Placed::key(0, 0, tag, 0));
+    let [key, first, second] = [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin));
     for residents in [1, 2] {
         model(1, move || {
-            let map = &map_of(&[], 0);
-            // Four buckets, so that a full one does not crowd the shard.
-            map.reserve(3);
-            for &resident in &[first, second][..residents] {
-                map.insert(resident, 0);
+            // The third doubles the shard, so that a full bucket no longer crowds it.
+            let map = &map_of(&[first, second, key], 0);
+            for &gone in &[key, second][..3 - residents] {
+                map.remove(gone);
             }
             let (theirs, ours) = both(
                 || map.insert(key, 1),

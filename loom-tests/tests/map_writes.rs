@@ -117,15 +117,14 @@ fn two_claims_for_one_key_end_in_one_slot() {
 /// The same, with one of the claims in the next bucket.
 #[test]
 fn a_claim_that_overflows_meets_one_that_does_not() {
-    let [key, first, second] = [1, 2, 3].map(|tag| Placed::key(0, 0, tag, 0));
-    model(2, move || {
+    let [key, first, second] = twins();
+    model(1, move || {
+        // The third doubles the shard, so that a full bucket no longer crowds it.
         let map = &map_of(&[]);
-        // Four buckets, so that a full one does not crowd the shard.
-        map.reserve(3);
-        assert_eq!(
-            [first, second].map(|resident| insert(map, resident, 0)),
-            [None; 2]
-        );
+        for twin in [first, second, key] {
+            insert(map, twin, 0);
+        }
+        remove(map, key);
         let capacity = map.capacity();
         let (theirs, ours) = both(
             || insert(map, key, 1),
