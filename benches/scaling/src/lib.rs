@@ -2,7 +2,7 @@
 //!
 //! Under `--cfg nearside_lines`, which `cargo scaling` sets, it runs the shipped code on a synthetic
 //! machine of up to 256 CPUs. An ordinary build times the same workloads on one and two real threads,
-//! to calibrate and check the model. The method is in `docs/scaling.md`.
+//! to calibrate and check the model. The method is in `docs/performance.md`.
 
 #[cfg(nearside_lines)]
 pub mod command;

@@ -166,10 +166,6 @@ fn arcs_are_swapped_in_and_taken_out() {
 }
 
 #[test]
-#[expect(
-    clippy::mutable_key_type,
-    reason = "a `Ref` hashes and compares as its value"
-)]
 fn a_ref_hashes_sorts_and_borrows_as_its_value() {
     use std::collections::{BTreeSet, HashSet};
 

@@ -165,7 +165,7 @@ impl Checksums {
 
     #[inline]
     fn shard(&self, page: u64) -> MutexGuard<'_, Shard> {
-        self.shards[((page / BLOCK).wrapping_mul(GOLDEN) >> 32) as usize % SHARDS].lock()
+        self.shards[((page / BLOCK).wrapping_mul(GOLDEN) >> 32) as usize & (SHARDS - 1)].lock()
     }
 
     /// Nobody may be writing `page`.

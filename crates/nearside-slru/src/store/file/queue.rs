@@ -54,7 +54,7 @@ impl Queue {
 
     #[inline]
     fn counter(&self, page: u64) -> &AtomicU32 {
-        &self.counters[(page.wrapping_mul(GOLDEN) >> 48) as usize % COUNTERS]
+        &self.counters[(page.wrapping_mul(GOLDEN) >> 48) as usize & (COUNTERS - 1)]
     }
 
     pub(super) fn len(&self) -> usize {
