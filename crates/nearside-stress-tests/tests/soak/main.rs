@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use nearside::map::HashMap;
-use nearside::rcu::{flush, pending, pin};
+use nearside::rcu::{flush, pending};
 use nearside_stress_tests::{Census, Machine, Rng, Value, alone, length, rng};
 
 use self::memory::Readings;
@@ -121,7 +121,7 @@ fn finds_a_second_drop_that_makes_up_for_a_leak() {
 #[cfg_attr(nearside_sanitize, ignore = "the sanitizers keep freed memory")]
 fn finds_garbage_that_piles_up() {
     let (_alone, map) = (alone(), HashMap::new());
-    let stalled = pin();
+    let stalled = map.pin();
     let readings = soak(100_000, Duration::ZERO, |rng| {
         map.insert(rng.u8(..), [1_u8; 2_000]);
     });
