@@ -39,8 +39,8 @@ fn filters_take_a_whole_name_or_the_default_cases_before_the_extra_ones() {
     assert_eq!(names("pool/miss map/read"), ["map/read", "pool/miss"]);
     assert_eq!(names("rcu/m"), ["rcu/mixed", "rcu/many"]);
     assert_eq!(names("map/grid/4M").len(), 4);
-    assert_eq!(names("pool/check"), ["pool/checkpoint"]);
-    assert_eq!(names("pool/check --all").len(), 2);
+    assert_eq!(names("pool/checkp"), ["pool/checkpoint"]);
+    assert_eq!(names("pool/checkp --all").len(), 2);
     assert_eq!(names("speed/hits --all"), ["cache/hit"]);
 
     let (default, mut all) = (names(""), names("--all"));

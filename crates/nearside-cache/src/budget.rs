@@ -160,7 +160,7 @@ impl Budget {
         // A full cache's victims seldom weigh just what is needed: the odd bytes stay put.
         let exact = self.unit != Unit::Bytes && self.is_dry() && !self.contested.load(Relaxed);
         match u64::try_from(self.free.load(Relaxed)) {
-            Ok(free) if !exact => (free / 4).max(self.limit() / 256) >> self.shard_bits,
+            Ok(free) if !exact => (free / 4).max(self.limit() / 128) >> self.shard_bits,
             _ => 0,
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nearside_sync::atomic::Ordering::Relaxed;
-use nearside_sync::time::Instant;
+use nearside_sync::time::{Instant, coarse_nanos};
 use nearside_sync::unmodelled::AtomicU64;
 
 /// Nanoseconds on the cache's clock.
@@ -53,22 +53,9 @@ impl Estimate {
     const LAG: Time = 25 * Self::TICK;
 }
 
-/// The time of the kernel's last tick. Unlike the precise time, it is read without waiting for
-/// earlier loads to finish, so that lookups still overlap.
-#[inline]
-fn coarse_now() -> Option<Time> {
-    #[cfg(all(target_os = "linux", not(any(loom, nearside_lines))))]
-    {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
-        Some(now.tv_sec as Time * 1_000_000_000 + now.tv_nsec as Time)
-    }
-    #[cfg(not(all(target_os = "linux", not(any(loom, nearside_lines)))))]
-    None
-}
-
 impl Source {
     pub(crate) fn system() -> Self {
-        let coarse_origin = coarse_now();
+        let coarse_origin = coarse_nanos();
         let origin = Instant::now();
         Self::System {
             origin,
@@ -91,7 +78,7 @@ impl Source {
             coarse_origin: Some(origin),
             ..
         } = *self
-            && let Some(now) = coarse_now()
+            && let Some(now) = coarse_nanos()
         {
             let about = now.saturating_sub(origin);
             return Estimate {

@@ -11,6 +11,7 @@
 //! Progress: lock-free, given the allocator and the destructors. Models: `rcu_engine::refs`, `rcu_engine::batches`.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use nearside_sync::atomic::Ordering::{Relaxed, SeqCst};
 use nearside_sync::atomic::among_fences::fence;
@@ -18,7 +19,7 @@ use nearside_sync::atomic::among_fences::fence;
 use super::bag::{Bag, Stamp};
 use super::retired::Retired;
 use super::scan::{Obstacle, Scan};
-use super::store::Store;
+use super::store::{Contents, Store};
 use super::waiting::{Batch, Mark, pieces_of};
 use crate::fence::{self as fences, Bias};
 use crate::periods;
@@ -223,7 +224,9 @@ impl<'c> Collector<'c> {
                 }
             }
         }
-        take_surplus_counts(&mut kept, &mut free);
+        if self.store.contents == Contents::Published {
+            take_surplus_counts(&mut kept, &mut free);
+        }
         // SAFETY: the scan has found no obstacle and no holder, or else another count stays.
         free.into_iter()
             .for_each(|piece| unsafe { self.destroy(piece) });
@@ -305,16 +308,13 @@ fn waiting(pieces: Vec<Retired>, stamp: Stamp, obstacle: Obstacle) -> Batch {
 /// An `Arc` that is stored again and again while a `Ref` holds it is retired as often. One count is
 /// enough for the holders, so this moves the others to `surplus`.
 fn take_surplus_counts(kept: &mut Vec<Batch>, surplus: &mut Vec<Retired>) {
-    let held_alone = |batch: &Batch| match (&batch.pieces[..], &batch.mark) {
-        ([piece], Some(mark)) if !mark.holder.is_view() => Some(piece.address()),
-        _ => None,
-    };
-    kept.sort_by_key(held_alone);
-    kept.dedup_by(|later, earlier| {
-        let is_same = held_alone(later).is_some() && held_alone(later) == held_alone(earlier);
-        if is_same {
-            surplus.append(&mut later.pieces);
+    // The order of the batches must not depend on addresses, or loom's executions would not repeat.
+    let mut seen = BTreeSet::new();
+    kept.retain_mut(|batch| match (&batch.pieces[..], &batch.mark) {
+        ([piece], Some(mark)) if !mark.holder.is_view() && !seen.insert(piece.address()) => {
+            surplus.append(&mut batch.pieces);
+            false
         }
-        is_same
+        _ => true,
     });
 }

@@ -109,7 +109,7 @@ impl Scan {
             || Some(store),
             |_, slot, value| scan.note_hazard(slot, value),
         );
-        scan.hazards.sort_unstable_by_key(|hazard| hazard.0);
+        scan.hazards.sort_by_key(|hazard| hazard.0);
 
         let (cost, known) = (threads + scan.hazards.len() / 4, &store.schedule.scan_cost);
         if cost.abs_diff(known.load(Relaxed)) > cost / 4 {
@@ -181,7 +181,9 @@ impl Scan {
         if self.filter & filter_bit(shown) == 0 {
             return None;
         }
-        let at = self.hazards.binary_search_by_key(&shown, |hazard| hazard.0);
-        at.ok().map(|at| self.hazards[at].1)
+        // The first in the scan's order, whatever the other addresses are.
+        let at = self.hazards.partition_point(|hazard| hazard.0 < shown);
+        let (found, holder) = *self.hazards.get(at)?;
+        (found == shown).then_some(holder)
     }
 }

@@ -147,7 +147,7 @@ impl Frames {
             }
             // ORDERING: Acquire pairs with `change`, so that we see the page of the last `assign`.
             // Release pairs with it too, so that whoever sees `PARKED` finds us enlisted.
-            // UNCAUGHT(AcqRel): with a stale page we only sleep through the next page's latch, and
+            // UNCAUGHT(Acquire, Release): with a stale page we only sleep through the next page's latch, and
             // under loom the queue's lock always sees the newest waiters.
             let state = frame.state.fetch_or(PARKED, Ordering::AcqRel);
             (!is_blocked(state) || frame.page() != page).then_some(())
@@ -158,7 +158,7 @@ impl Frames {
     #[inline]
     pub(super) fn change(&self, (id, frame): Found<'_>, clear: u64, set: u64) {
         // ORDERING: Release pairs with the acquire of every later latch, and of `Frame::state`.
-        // UNCAUGHT(AcqRel): Acquire pairs with `park`; see there.
+        // UNCAUGHT(Acquire, Release): Acquire pairs with `park`; see there.
         let (Ok(before) | Err(before)) =
             frame
                 .state
