@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use nearside_sync::atomic::AtomicIsize;
 use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::unmodelled::AtomicUsize;
 
 use super::overflow::Overflow;
 use super::ring::Ring;
@@ -30,8 +30,8 @@ pub(super) struct Sealed {
 #[repr(C)]
 pub(super) struct Bag {
     pub(super) ring: Ring,
-    /// How many entries this thread has added to the container, less those that it has removed.
-    pub(super) len: AtomicIsize,
+    /// How many entries this thread has added to the container, less those that it has removed, wrapping.
+    pub(super) len: AtomicUsize,
 
     // The cells are the owner's.
     /// The bag is in its store's active set.
@@ -44,7 +44,7 @@ pub(super) struct Bag {
     pub(super) sealed: Cell<Option<Sealed>>,
 
     /// How much of `len` the store's size includes.
-    reported: nearside_sync::unmodelled::AtomicUsize,
+    reported: AtomicUsize,
     pub(super) overflow: Overflow,
 }
 
@@ -57,7 +57,7 @@ unsafe impl Send for Bag {}
 impl Bag {
     /// The change of `len` since the last call, wrapping.
     pub(super) fn report(&self) -> usize {
-        let len = self.len.load(Relaxed).cast_unsigned();
+        let len = self.len.load(Relaxed);
         match self.reported.load(Relaxed) == len {
             true => 0,
             false => len.wrapping_sub(self.reported.swap(len, Relaxed)),

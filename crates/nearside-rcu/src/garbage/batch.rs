@@ -203,13 +203,16 @@ impl Collector<'_> {
     /// Adds a piece that is only memory to a batch.
     #[inline]
     pub(crate) fn push_memory(&self, piece: Retired, weight: usize) {
+        #[cfg(loom)]
+        if !crate::model::batches() && self.may_collect() {
+            return self.work(|this| {
+                this.writer_fence();
+                this.collect_one(piece);
+            });
+        }
         let bag = self.store.bag(self.thread);
         // SAFETY: the thread owns the record of its bag's index.
         unsafe { bag.ring.push(piece) };
-        #[cfg(loom)]
-        if !crate::model::batches() {
-            return self.work(Self::sweep_fully);
-        }
         self.add_weight(bag, weight);
     }
 

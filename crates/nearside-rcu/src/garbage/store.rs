@@ -167,12 +167,15 @@ impl Store {
     #[inline]
     pub(crate) fn add_len(&self, thread: &Current, change: isize) {
         let len = &self.bag(thread).len;
-        len.store(len.load(Relaxed).wrapping_add(change), Relaxed);
+        len.store(len.load(Relaxed).wrapping_add_signed(change), Relaxed);
     }
 
     pub(crate) fn len(&self) -> usize {
         let lens = self.bags.iter().map(|bag| bag.len.load(Relaxed));
-        lens.fold(0, isize::wrapping_add).max(0).cast_unsigned()
+        lens.fold(0, usize::wrapping_add)
+            .cast_signed()
+            .max(0)
+            .cast_unsigned()
     }
 
     /// Brings the schedule's size up to date with one bag.

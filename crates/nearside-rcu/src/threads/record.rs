@@ -14,7 +14,9 @@ use std::array;
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicBool, AtomicUsize};
 use nearside_sync::cell::Cell;
-use nearside_sync::{OnceBox, const_unless_loom, global, unmodelled};
+// The active set and the indices order the table's items, so loom need not see those.
+use nearside_sync::unmodelled::OnceBox;
+use nearside_sync::{const_unless_loom, global, unmodelled};
 
 use crate::collections::{IndexSet, Indices, Segments, bits};
 use crate::grace::Reader;
