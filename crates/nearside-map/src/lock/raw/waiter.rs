@@ -49,7 +49,7 @@ nearside_sync::global! {
 }
 
 pub(super) fn queue(address: usize) -> &'static WaitQueue {
-    &PARKING[spread(address as u64) as usize % QUEUES]
+    &PARKING[spread(address as u64) as usize & (QUEUES - 1)]
 }
 
 /// Parks until `is_ready` or the deadline. Before it says no, `is_ready` arranges to be woken.
