@@ -260,7 +260,8 @@ impl<K, V, S> Builder<K, V, S> {
 
     /// Calls `listener` for each value that leaves the cache, before the call that removed it
     /// returns. It hears of a key's values in order, and of the last one before the key is next
-    /// loaded. Any call on the cache may run it, since lookups remove what has expired.
+    /// loaded, unless that load is inside a loader or a listener. Any call on the cache may run it,
+    /// since lookups remove what has expired.
     ///
     /// It may use the cache, and hears of its own removals once it has returned. A call from inside
     /// a listener never waits for another thread's: it leaves its notice to that thread, and its

@@ -3,7 +3,7 @@
 //! A flight is known by its pending entry, which has the key.
 //!
 //! # Invariants
-//! - ONE_WANTED: a key has at most one flight that is wanted. Only that one gains waiters, and only
+//! - ONE_WANTED: a key has at most one flight that is wanted. Only that one is waited for, and only
 //!   that one may store its answer.
 //! - SUPERSEDED: a write or an invalidation of the key makes its flight unwanted for good. The
 //!   flight stays here until its leader ends it, and still answers those who were already waiting.
@@ -152,6 +152,15 @@ impl Flights {
         mut is_it: impl FnMut(Node) -> bool,
     ) -> Option<&mut Flight> {
         self.find(hash, |flight| flight.is_wanted && is_it(flight.node))
+    }
+
+    /// A flight that `is_it`, wanted or not.
+    pub(crate) fn any(
+        &mut self,
+        hash: u32,
+        mut is_it: impl FnMut(Node) -> bool,
+    ) -> Option<&mut Flight> {
+        self.find(hash, |flight| is_it(flight.node))
     }
 
     #[inline]

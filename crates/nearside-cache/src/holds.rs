@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use crate::entry::Node;
+use crate::table::Table;
 
 /// A set in which a number may be several times.
 #[derive(Default)]
@@ -38,6 +39,19 @@ pub(crate) struct Watch {
     pub(crate) is_closed: bool,
 }
 
+impl Watch {
+    /// Keeps the notes in proportion to the shard's `table`, however long the sweep takes.
+    pub(crate) fn note(&mut self, hash: u32, table: &Table) {
+        self.loaded.push(hash);
+        if self.loaded.len() > 2 * table.len() + 16 {
+            self.loaded.sort_unstable();
+            self.loaded.dedup();
+            self.loaded
+                .retain(|&hash| table.find(hash, |node| node.hash == hash).is_some());
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Holds {
     /// The whole hashes of the keys that are withheld.
@@ -55,12 +69,5 @@ impl Holds {
     #[inline]
     pub(crate) fn is_closed(&self) -> bool {
         self.watches.iter().any(|watch| watch.is_closed)
-    }
-
-    #[inline]
-    pub(crate) fn note_load(&mut self, hash: u32) {
-        self.watches
-            .iter_mut()
-            .for_each(|watch| watch.loaded.push(hash));
     }
 }

@@ -174,8 +174,14 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// Changes `key` according to its current answer, in one atomic step, and returns the value that
     /// it has then. A value that is refused is returned all the same.
     ///
-    /// `decide` runs with no lock held, and again if another write to the key came first. A new value
+    /// `decide` runs with no lock held, and again if the key's entry has changed meanwhile. A new value
     /// starts a new life, as an inserted one does, and is pinned if the old one was.
+    ///
+    /// `decide` must not read the source: while the key has no entry, an invalidation or a guard that
+    /// comes and goes is not noticed. Use [`get_or_load`](Self::get_or_load) for that.
+    ///
+    /// To [`invalidate_if`](Self::invalidate_if) and its like, replacing an answer counts as a load.
+    /// Done from their predicate, it may forget the key instead.
     ///
     /// ```
     /// use nearside_cache::{Cache, Change, Lookup};
@@ -213,6 +219,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
                 Change::InsertAbsent => (None, true),
                 Change::Invalidate => (None, false),
             };
+            let is_derived = is_stored && live.is_some();
             let is_pinned = answer.is_some() && live.is_some_and(|it| Policy::is_pinned(it.node()));
             new.set_answer(answer);
             let options = Options {
@@ -235,11 +242,14 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
                 {
                     return Ok(false);
                 }
+                // A sweep may be about to remove the old answer, so what is made of it counts as
+                // loaded (WATCHED, CLOSED).
+                let is_refused = is_derived && !writer.is_open()?;
                 writer
                     .state
                     .flights
                     .supersede(hash as u32, Self::has_key(new.key()));
-                let Some(terms) = terms else {
+                let Some(terms) = terms.filter(|_| !is_refused) else {
                     expected.map(|old| writer.remove(old, RemovalCause::Invalidated));
                     return Ok(true);
                 };
@@ -247,6 +257,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
                     .insert(hash, new.node(), expected, terms.is_pinned)?
                     .is_kept()
                 {
+                    if is_derived {
+                        writer.note_load(hash as u32);
+                    }
                     // SAFETY: it has just been stored, and we have the lock.
                     stored = entry
                         .take()

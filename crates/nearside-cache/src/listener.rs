@@ -9,8 +9,8 @@
 //!   until the listener has returned.
 //! - NO_NESTING: a call from inside the listener leaves its notices to the delivery that it is in,
 //!   so a chain of removals takes no more stack than one.
-//! - NO_CYCLE: a thread inside a listener waits for no delivery. It leaves its notices to the thread
-//!   that it would have waited for.
+//! - NO_CYCLE: a thread inside a listener, a loader or a sweep's last step waits for no delivery. It
+//!   leaves its notices to the thread that it would have waited for.
 //!
 //! Model: `loom_listener_hears_each_key_in_order`.
 
@@ -176,11 +176,11 @@ impl Listener {
     /// Delivers what it can of a backlog that is in a load's way. Says whether the load should wait
     /// for the rest.
     pub(crate) fn catch_up(&self, backlog: Ticket, retire: &dyn Fn(Removed)) -> bool {
-        let depth = depth();
-        if depth < 2 {
+        if depth() < 2 {
             self.drain([backlog].into(), false, retire);
         }
-        depth == 0 && nesting::find(|scope| matches!(scope, Scope::Sweep(_))).is_none()
+        // The other thread's listener may be waiting for our load or our sweep.
+        nesting::find(|_| true).is_none()
     }
 
     fn drain(&self, mut tickets: VecDeque<Ticket>, may_wait: bool, retire: &dyn Fn(Removed)) {

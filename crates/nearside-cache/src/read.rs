@@ -12,6 +12,8 @@ use std::ptr::NonNull;
 use equivalent::Equivalent;
 use nearside_rcu::Ref;
 use nearside_rcu::raw::Hazard;
+use nearside_sync::atomic::Ordering::Acquire;
+use nearside_sync::atomic::fence;
 
 use crate::cache::Cache;
 use crate::entry::{Held, Kind};
@@ -176,6 +178,10 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     ) -> Option<Held<'_, K, V>> {
         let found =
             (tables.of_hash(hash)).find(&self.store.domain, hash as u32, &mut Self::has_key(key));
+        if found.is_none() && self.store.replicas.is_some() {
+            // ORDERING: pairs with the fence in `Writer::unlink`: we see that the copies have gone.
+            fence(Acquire);
+        }
         found.map(|found| self.typed(found))
     }
 

@@ -128,7 +128,8 @@ fn sweep(store: &Store, reach: Reach, mut matches: impl FnMut(Node) -> bool) -> 
 
 impl<'s> Sweep<'s> {
     /// Removes an entry that the caller holds, unless it has gone: whatever replaced it is newer than
-    /// the sweep, or was loaded and is among the notes. Says whether it was there and live.
+    /// the sweep, or was loaded or computed and is among the notes.
+    /// Says whether it was there and live.
     fn remove(&self, deferred: &mut Deferred<'s>, index: usize, node: Node) -> bool {
         let mut writer = deferred.lock(index, self.now);
         writer.state.table.contains(node) && writer.remove(node, RemovalCause::Invalidated)

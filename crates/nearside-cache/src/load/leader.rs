@@ -142,7 +142,7 @@ fn land(
                 false
             };
             if is_kept {
-                writer.state.holds.note_load(node.hash);
+                writer.note_load(node.hash);
             } else {
                 let entry = writer.removed(node);
                 // SAFETY: only the flight lists it, which ends next.

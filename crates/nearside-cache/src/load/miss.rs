@@ -168,6 +168,11 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
                 return Some(Detour::Backlog(backlog));
             }
             let is_wanted = !is_closed && !state.holds.keys.contains(hash);
+            // While no flight of the key can be wanted, nothing else would stop a recursive load.
+            let is_ours = |other| nesting::is_within(scope_of(other)) && is_it(other);
+            if !is_wanted && let Some(flight) = state.flights.any(node.hash, is_ours) {
+                return Some(Detour::Flight(flight.node, flight.join()));
+            }
             state.flights.start(node, is_wanted, found.is_some());
             if self.is_refresh {
                 state.events.refreshes += 1;

@@ -13,6 +13,8 @@ mod deferred;
 mod room;
 
 use nearside_sync::MutexGuard;
+use nearside_sync::atomic::Ordering::Release;
+use nearside_sync::atomic::fence;
 
 pub(crate) use self::deferred::Deferred;
 use crate::budget::Unit;
@@ -122,6 +124,15 @@ impl Writer<'_, '_> {
         match self.state.holds.is_closed() {
             true if !self.has_turnstile => Err(Blocked),
             is_closed => Ok(!is_closed),
+        }
+    }
+
+    /// Has the sweeps in progress judge the entry that has just been stored.
+    #[inline]
+    pub(crate) fn note_load(&mut self, hash: u32) {
+        let state = &mut *self.state;
+        for watch in &mut state.holds.watches {
+            watch.note(hash, &state.table);
         }
     }
 
@@ -329,6 +340,11 @@ impl Writer<'_, '_> {
     #[inline]
     fn unlink(&mut self, node: Node, cause: RemovalCause) {
         self.remove_copies(node);
+        if self.store.replicas.is_some() {
+            // ORDERING: pairs with the fence in `Cache::find`: whoever misses the original misses its
+            // copies too (COPIES_FIRST).
+            fence(Release);
+        }
         self.state.table.remove(node);
         self.write_off(node, cause);
     }

@@ -149,3 +149,39 @@ fn a_predicate_on_values_removes_what_matches_and_lets_no_load_through() {
         [0, 2, 4, 6, 8]
     );
 }
+
+#[test]
+fn a_value_made_of_one_that_is_being_swept_is_swept_too() {
+    // With three rounds, the entry is replaced in the walk, in catching up and in the last step.
+    for rounds in 1..=3 {
+        let cache = Cache::<u64, u64>::builder()
+            .max_entries(100)
+            .build()
+            .unwrap();
+        _ = cache.insert(1, 5);
+        let mut left = rounds;
+        cache.invalidate_if(|_| {
+            if left > 0 {
+                left -= 1;
+                cache.upsert(1, |old| old.map_or(1, |old| old + 1));
+            }
+            true
+        });
+        assert_eq!(cache.peek(&1).found().map(|it| *it), None, "{rounds}");
+    }
+}
+
+#[test]
+fn a_sweep_judges_all_that_is_loaded_while_its_notes_are_pruned() {
+    let builder = Cache::<u64, u64>::builder().max_entries(20).shards(1);
+    let cache = builder.build().unwrap();
+    _ = cache.insert(0, 0);
+    let mut keys = 1..1000;
+    cache.invalidate_if(|_| {
+        keys.by_ref()
+            .for_each(|key| _ = cache.get_or_insert_with(&key, || key));
+        true
+    });
+    assert!(keys.is_empty());
+    assert_eq!(cache.len(), 0);
+}

@@ -144,3 +144,26 @@ fn a_panic_in_it_loses_no_other_notice_of_that_write() {
     assert!(std::panic::catch_unwind(|| cache.insert(9, 9)).is_err());
     assert_eq!((heard.load(SeqCst), cache.contains_key(&9)), (9, true));
 }
+
+#[test]
+fn a_loader_does_not_wait_for_a_listener_that_waits_for_it() {
+    let is_listening = Arc::new(AtomicBool::new(false));
+    let flag = is_listening.clone();
+    let cache = listening(Cache::builder().max_entries(100), move |cache, _, _| {
+        flag.store(true, SeqCst);
+        assert_eq!(*cache.get_or_insert_with(&1, || 0), 21);
+    });
+    _ = cache.insert(2, 2);
+    let other = cache.clone();
+    let loader = thread::spawn(move || {
+        thread::scope(|scope| {
+            *other.get_or_insert_with(&1, || {
+                scope.spawn(|| other.invalidate(&2));
+                until(|| is_listening.load(SeqCst));
+                *other.get_or_insert_with(&2, || 20) + 1
+            })
+        })
+    });
+    until(|| loader.is_finished());
+    assert_eq!(loader.join().unwrap(), 21);
+}

@@ -121,3 +121,17 @@ fn no_caller_gets_a_version_older_than_the_last_commit() {
         });
     }
 }
+
+#[test]
+fn a_loader_that_asks_for_its_own_withheld_key_is_told_so() {
+    for withhold in WAYS {
+        let cache = cache();
+        let _guard = withhold(&cache);
+        let outer = cache.get_or_load(&1, || {
+            let inner = cache.get_or_load(&1, || ok(2));
+            assert!(matches!(inner, Err(nearside_cache::LoadError::Recursive)));
+            ok(1)
+        });
+        assert_eq!(outer.unwrap().as_deref(), Some(&1));
+    }
+}
