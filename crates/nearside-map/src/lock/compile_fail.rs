@@ -59,6 +59,20 @@ nearside_sync::compile_fail_tests! {
     refuses { guard.map(|value| { kept = Some(value); value }); }
     { assert!(kept.is_some()); }
 
+    a_read_part_does_not_outlive_what_it_borrows: E0505
+    { let (map, text) = (nearside_map::LockMap::from([(1, 1)]), String::from("x"));
+      let lent = text.as_str();
+      let part = map.get(&1).unwrap().map(|_| &*Box::leak(Box::new(lent))).map(|it| *it); }
+    accepts {} refuses { drop(text); }
+    { assert_eq!(&*part, "x"); }
+
+    a_written_part_does_not_outlive_what_it_borrows: E0505
+    { let (map, mut text) = (nearside_map::LockMap::from([(1, 1)]), String::from("x"));
+      let lent = text.as_mut_str();
+      let part = map.get_mut(&1).unwrap().map(|_| Box::leak(Box::new(lent))).map(|it| &mut **it); }
+    accepts {} refuses { drop(text); }
+    { assert_eq!(&*part, "x"); }
+
     a_map_is_invariant: E0597
     { let text = String::new(); let lent: &str = }
     accepts { "" } refuses { &text }

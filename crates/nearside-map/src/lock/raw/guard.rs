@@ -217,6 +217,8 @@ pub(crate) struct ReadPart<'a, K, V, T: ?Sized> {
     guard: ReadGuard<'a, K, V>,
     /// Borrowed from the value, which does not move with the guard.
     part: NonNull<T>,
+    /// `T` must outlive `'a`, or a further `try_map` could forget what it borrows.
+    lends: PhantomData<&'a T>,
 }
 
 // SAFETY: it is a guard and a `&T`.
@@ -226,7 +228,8 @@ unsafe impl<K: Sync, V: Sync, T: ?Sized + Sync> Sync for ReadPart<'_, K, V, T> {
 
 impl<'a, K, V, T: ?Sized> ReadPart<'a, K, V, T> {
     fn new(guard: ReadGuard<'a, K, V>, part: NonNull<T>) -> Self {
-        Self { guard, part }
+        let lends = PhantomData;
+        Self { guard, part, lends }
     }
 
     pub(crate) fn pair(&self) -> (&K, &T) {
@@ -250,7 +253,8 @@ pub(crate) struct WritePart<'a, K, V, T: ?Sized> {
     /// Its value is not touched again, as `part` borrows that.
     guard: WriteGuard<'a, K, V>,
     part: NonNull<T>,
-    is_invariant: PhantomData<*mut T>,
+    /// As in `ReadPart`, and it is invariant in `T`.
+    lends: PhantomData<&'a mut T>,
 }
 
 // SAFETY: it is a guard and a `&mut T`.
@@ -263,7 +267,7 @@ impl<'a, K, V, T: ?Sized> WritePart<'a, K, V, T> {
         Self {
             guard,
             part,
-            is_invariant: PhantomData,
+            lends: PhantomData,
         }
     }
 
