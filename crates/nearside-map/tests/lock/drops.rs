@@ -1,13 +1,15 @@
 //! Keys and values are dropped when std's map would drop them, and once, whatever panics.
 
+use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 use std::mem;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use nearside_map::{Entry, LockMap};
 use nearside_testkit::{Census, Counted, on_drop};
 
-use crate::common::sorted;
+use crate::common::{HashWith, sorted};
 use crate::{heat, panic_of};
 
 fn filled(census: &Census, len: u64) -> LockMap<Counted, Counted> {
@@ -162,4 +164,53 @@ fn forgotten_guards_leave_a_map_that_can_be_taken_apart() {
     assert_eq!(with_forgotten_guards().into_iter().count(), 3);
     drop(view);
     assert_eq!(census.alive(), 0);
+}
+
+#[test]
+fn an_entry_that_is_found_under_another_hash_is_dropped_once() {
+    /// Once spread, these have one position, one of two shards, and different tags.
+    const HASHES: [u64; 2] = [0xC86A_A68F_4F0B_2266, 0x1189_ADD4_FDEE_4D86];
+
+    /// A hash, a name that alone decides equality, and a hook that hears each name it is compared to.
+    struct Key(u64, u8, Option<Box<dyn Fn(u8)>>);
+
+    impl Hash for Key {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            hasher.write_u64(self.0);
+        }
+    }
+
+    impl PartialEq for Key {
+        fn eq(&self, other: &Self) -> bool {
+            self.2.iter().for_each(|hook| hook(other.1));
+            other.2.iter().for_each(|hook| hook(self.1));
+            self.1 == other.1
+        }
+    }
+
+    impl Eq for Key {}
+
+    for room in [0, 1_000] {
+        let census = Census::default();
+        let map = Rc::new(LockMap::with_hasher_and_shard_amount(HashWith(|it| it), 2));
+        map.insert(Key(HASHES[0], 0, None), census.value(0));
+        map.insert(Key(HASHES[0], 1, None), census.value(1));
+        let (inner, calls, late) = (map.clone(), Cell::new(0), Cell::new(Some(census.value(2))));
+        // By the second comparison the search has read both tags. The other cell then changes hands.
+        let hook = move |name: u8| {
+            if calls.replace(calls.get() + 1) == 1 {
+                inner.remove(&Key(HASHES[0], 1 - name, None)).unwrap();
+                inner.insert(Key(HASHES[1], 2, None), late.take().unwrap());
+            }
+        };
+        let removed = map.remove_if(&Key(HASHES[0], 2, Some(Box::new(hook))), |_, _| {
+            // A resize makes the entry a stray.
+            map.reserve(room);
+            true
+        });
+        assert_eq!(removed.map(|(_, value)| value.get()), Some(2));
+        assert_eq!((map.len(), map.iter().count(), census.alive()), (1, 1, 1));
+        drop(map);
+        assert_eq!(census.alive(), 0);
+    }
 }

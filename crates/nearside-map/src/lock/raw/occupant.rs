@@ -8,13 +8,13 @@ use super::header::Header;
 use super::holder::Holder;
 use super::index::Index;
 use super::rwlock::{Lock, Refusal, WriteLock};
-use super::shard::Name;
 use super::waiter::Patience;
 
 /// A write guard that knows its map.
 pub(crate) struct Occupant<'a, K, V> {
     guard: WriteGuard<'a, K, V>,
     index: &'a Index<K, V>,
+    /// The hash that was looked up. It has the entry's shard, but perhaps not its tag.
     hash: u64,
 }
 
@@ -100,12 +100,12 @@ impl<'a, K, V> Occupant<'a, K, V> {
     #[inline]
     fn take_out(self) -> K {
         let (cell, digest) = (self.guard.cell(), self.index.digest(self.hash));
-        let (identity, tag) = (cell.header().identity(), digest.probe.tag);
         self.guard.into_lock().remove();
         // SAFETY: `remove` has waited for the pins, and allows no more. A removed entry counts as
         // held until its cell is freed.
         let key = unsafe { cell.key_place().read() };
-        (self.index.lock(digest.shard)).remove(Name { identity, tag });
+        let mut shard = self.index.lock(digest.shard);
+        shard.remove(shard.name_of(cell));
         key
     }
 }

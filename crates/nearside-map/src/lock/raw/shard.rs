@@ -161,6 +161,18 @@ impl<'a, K, V> Shard<'a, K, V> {
         Ok(cell.as_ptr())
     }
 
+    /// The name of a held entry, from where it lies. A lookup's tag will not do: the cell may have
+    /// gone to another entry before it was locked, and `Eq` may accept that one.
+    #[inline]
+    pub(super) fn name_of(&self, held: &Cell<K, V>) -> Name {
+        if let Some(tag) = self.table().and_then(|table| table.tag_of(held)) {
+            return Name::of(tag, held);
+        }
+        let mut strays = (self.ledger.strays).range(Name::of(0, held)..=Name::of(u8::MAX, held));
+        let stray = strays.find(|(_, stray)| stray.cell == held.as_ptr());
+        *stray.expect("held entries stay").0
+    }
+
     /// Frees the cell of an entry that the caller has removed and emptied.
     #[inline]
     pub(super) fn remove(&mut self, name: Name) {

@@ -268,6 +268,15 @@ impl<'t, K, V> Table<'t, K, V> {
         unsafe { cells.add(bucket * CELLS + slot).as_ref() }
     }
 
+    /// The tag of a cell, if it lies in this table.
+    #[inline]
+    pub(super) fn tag_of(self, cell: &Cell<K, V>) -> Option<u8> {
+        let front = self.front();
+        let offset = (cell.as_ptr().addr().get()).wrapping_sub(front.cells.addr().get());
+        let nth = offset / size_of::<Cell<K, V>>();
+        (nth < front.cell_count as usize).then(|| self.control(nth / CELLS).tag(nth % CELLS))
+    }
+
     /// Offers `visit` the cells with the probe's tag, until it answers.
     #[inline(always)]
     pub(super) fn find_map<R>(
