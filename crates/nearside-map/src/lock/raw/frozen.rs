@@ -41,6 +41,7 @@ impl<K, V> Frozen<K, V> {
 
     #[inline]
     pub(crate) fn get(&self, hash: u64, is_key: impl Fn(&K) -> bool) -> Option<(&K, &V)> {
+        self.0.index.domain().check_copy();
         let digest = self.0.index.digest(hash);
         self.table(digest.shard)?.find_map(digest.probe, |_, cell| {
             let is_twin = cell.header().position() == digest.probe.position;

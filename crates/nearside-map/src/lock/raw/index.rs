@@ -142,7 +142,11 @@ impl<K, V> Index<K, V> {
     ) -> Option<Table<'_, K, V>> {
         let current = self.current(shard);
         loop {
-            let table = NonNull::new(current.load(Relaxed))?;
+            let Some(table) = NonNull::new(current.load(Relaxed)) else {
+                // A second copy of the crate hashes differently, so its miss would mean nothing.
+                self.domain().check_copy();
+                return None;
+            };
             hazard.protect_table(table.as_ptr());
             // ORDERING: Acquire pairs with the Release in `Shard::resize`: we see the contents.
             if let Some(again) = NonNull::new(current.load(Acquire))
