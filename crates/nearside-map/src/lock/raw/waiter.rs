@@ -8,8 +8,6 @@ use std::time::Duration;
 use nearside_sync::time::Deadline;
 use nearside_sync::{WaitQueue, spin_loop};
 
-use crate::hash::spread;
-
 /// Each spin is twice as long as the one before. Together they take a few microseconds. The first is
 /// long enough for the holder of a hot key to get some work done before it loses the cache line.
 const SPINS: u32 = if cfg!(loom) { 0 } else { 4 };
@@ -34,22 +32,47 @@ pub(crate) enum Patience {
 /// The patience has run out.
 pub(super) struct Busy;
 
-const QUEUES: usize = if cfg!(loom) { 1 } else { 64 };
+/// Where the waiters of all maps park, each under the address of what it waits for. So a guard
+/// needs no pointer to its map.
+#[cfg(not(loom))]
+pub(super) fn queue(address: usize) -> &'static WaitQueue {
+    use nearside_sync::OnceBox;
 
-nearside_sync::global! {
-    /// Where the waiters of all maps park, each under the address of what it waits for. So a guard
-    /// needs no pointer to its map.
-    static PARKING: [WaitQueue; QUEUES] = {
-        #[cfg(loom)]
-        let queues = [WaitQueue::new()];
-        #[cfg(not(loom))]
-        let queues = [const { WaitQueue::new() }; QUEUES];
-        queues
-    };
+    const QUEUES: usize = 64;
+
+    /// One process's queues. A `fork` may leave their mutexes locked, so a child appends its own.
+    struct Parking {
+        process: u32,
+        queues: [WaitQueue; QUEUES],
+        next: OnceBox<Parking>,
+    }
+
+    static PARKING: OnceBox<Parking> = OnceBox::new();
+
+    // Only Unix forks, and asking for the id traps on wasm32.
+    let process = if cfg!(unix) { std::process::id() } else { 0 };
+    let mut link = &PARKING;
+    loop {
+        let parking = link.get_or_init(|| Parking {
+            process,
+            queues: [const { WaitQueue::new() }; QUEUES],
+            next: OnceBox::new(),
+        });
+        // Only the last can be ours: an ancestor that has ended may have had the same id.
+        if parking.process == process && parking.next.get().is_none() {
+            return &parking.queues[crate::hash::spread(address as u64) as usize & (QUEUES - 1)];
+        }
+        link = &parking.next;
+    }
 }
 
-pub(super) fn queue(address: usize) -> &'static WaitQueue {
-    &PARKING[spread(address as u64) as usize & (QUEUES - 1)]
+/// A model has one process, and one queue.
+#[cfg(loom)]
+pub(super) fn queue(_address: usize) -> &'static WaitQueue {
+    nearside_sync::global! {
+        static PARKING: WaitQueue = WaitQueue::new();
+    }
+    &PARKING
 }
 
 /// Parks until `is_ready` or the deadline. Before it says no, `is_ready` arranges to be woken.
