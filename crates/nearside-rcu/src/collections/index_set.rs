@@ -12,7 +12,12 @@ use super::segments::Segments;
 
 /// Whoever finds an index missing, or inserts it anew, sees all that came before its removal.
 /// Whoever finds it present sees all that came before its insertion.
-pub(crate) struct IndexSet(Segments<AtomicU64, 1>);
+pub(crate) struct IndexSet {
+    words: Segments<AtomicU64, 1>,
+    /// At least the number of members beyond the first word. Once a burst of threads has ended, this
+    /// spares each scan their words.
+    high_members: unmodelled::AtomicUsize,
+}
 
 /// The positions of the bits that are set in `word`, plus `base`.
 #[inline]
@@ -31,25 +36,48 @@ fn bit(index: usize) -> u64 {
 impl IndexSet {
     const_unless_loom! {
         pub(crate) fn new() -> Self {
-            Self(Segments::new([AtomicU64::new(0)]))
+            Self { words: Segments::new([AtomicU64::new(0)]), high_members: unmodelled::AtomicUsize::new(0) }
         }
     }
 
     pub(crate) fn insert(&self, index: usize) {
         // ORDERING: Release pairs with the Acquire in `each_word`.
-        self.0.get_or_grow(index / 64).fetch_or(bit(index), Release);
+        self.add(index, |word| word.fetch_or(bit(index), Release));
+    }
+
+    /// Has `set_bit` add `index` to its word, and tells whether it was new.
+    fn add(&self, index: usize, set_bit: impl FnOnce(&AtomicU64) -> u64) -> bool {
+        let is_high = index >= 64;
+        if is_high {
+            self.high_members.fetch_add(1, Relaxed);
+        }
+        let is_new = set_bit(self.words.get_or_grow(index / 64)) & bit(index) == 0;
+        if is_high && !is_new {
+            self.high_members.fetch_sub(1, Relaxed);
+        }
+        is_new
     }
 
     pub(crate) fn remove(&self, index: usize) {
         // ORDERING: Release pairs with the Acquires in `each_word` and `Indices::try_take`.
-        (self.0.get_or_grow(index / 64)).fetch_and(!bit(index), Release);
+        let before = (self.words.get_or_grow(index / 64)).fetch_and(!bit(index), Release);
+        if index >= 64 && before & bit(index) != 0 {
+            // ORDERING: Release pairs with the Acquire of this count in `each_word`.
+            // UNMODELLED: a model has fewer than 64 threads.
+            self.high_members.fetch_sub(1, Release);
+        }
     }
 
     /// Calls `visit` with each word of the bitmap that is not empty, and the index of its first bit.
     #[inline]
     pub(crate) fn each_word(&self, mut visit: impl FnMut(usize, u64)) {
         let mut base = 0;
-        for words in self.0.slices() {
+        for words in self.words.slices() {
+            // ORDERING: Acquire pairs with the Release of this count in `remove`.
+            // UNMODELLED: a model has fewer than 64 threads.
+            if base == 64 && self.high_members.load(Acquire) == 0 {
+                return;
+            }
             for word in words {
                 // ORDERING: Acquire pairs with the Releases in `insert` and `remove`.
                 let word = word.load(Acquire);
@@ -99,7 +127,7 @@ impl Indices {
 
     pub(crate) fn try_take(&self, index: usize) -> bool {
         // ORDERING: Acquire pairs with the Release in `IndexSet::remove`, for `give_back`.
-        (self.taken.0.get_or_grow(index / 64)).fetch_or(bit(index), Acquire) & bit(index) == 0
+        (self.taken).add(index, |word| word.fetch_or(bit(index), Acquire))
     }
 
     pub(crate) fn give_back(&self, index: usize) {
@@ -110,7 +138,7 @@ impl Indices {
     /// Which of the 64 numbers from `base` are taken, as a hint.
     #[inline]
     pub(crate) fn word(&self, base: usize) -> u64 {
-        (self.taken.0.get(base / 64)).map_or(0, |word| word.load(Relaxed))
+        (self.taken.words.get(base / 64)).map_or(0, |word| word.load(Relaxed))
     }
 
     pub(crate) fn taken(&self) -> &IndexSet {
@@ -135,5 +163,8 @@ mod tests {
         let mut left = Vec::new();
         indices.taken().for_each(|index| left.push(index));
         assert_eq!(left, [0, 1000]);
+        assert!(!indices.try_take(1000));
+        indices.give_back(1000);
+        assert_eq!(indices.taken.high_members.load(Relaxed), 0);
     }
 }
