@@ -1,22 +1,4 @@
-//! Lock-free, NUMA-aware shared state for database engines and servers.
-//!
-//! This crate only re-exports the others, and passes on their features. Each of them can be used alone.
-//!
-//! ```
-//! use nearside::cache::Cache;
-//! use nearside::map::HashMap;
-//! use nearside::rcu::Rcu;
-//!
-//! let settings = Rcu::new(String::from("read-write"));
-//! let sessions = HashMap::new();
-//! let catalog = Cache::<u32, String>::builder().max_entries(1000).build()?;
-//!
-//! sessions.insert(7, settings.load_owned());
-//! catalog.insert(1259, String::from("pg_class"));
-//! assert_eq!(sessions.get(&7).unwrap().as_str(), "read-write");
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 pub use {
