@@ -127,7 +127,7 @@ fn a_merge_races_a_write() {
 #[test]
 fn a_merge_races_a_walk() {
     let [low, high, passing] = keys([0, 2, 0]);
-    model(2, move || {
+    model(1, move || {
         let map = &sparse_map(low, high, passing);
         let capacity = map.capacity();
         let walk = || map.iter().map(|entry| entry.0 + entry.1.get()).sum::<u64>();

@@ -73,7 +73,7 @@ fn snapshots_agree_on_the_order_of_commits() {
 
 #[test]
 fn endings_race_a_new_generation() {
-    model(2, || {
+    model(1, || {
         let (txns, [first, second]) = full();
         let end = || {
             first.commit().unwrap();

@@ -241,9 +241,9 @@ mod tests {
 
         budget.note_lost_race();
         assert_eq!(free_one(&budget), (1, 0));
-        let mut spare = 3;
+        let mut spare = 5;
         budget.take_back_surplus(&mut spare);
-        assert_eq!((spare, budget.take(3)), (1, 2));
+        assert_eq!((spare, budget.take(5)), (2, 3));
 
         budget.give(1024);
         run_dry();
