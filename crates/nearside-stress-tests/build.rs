@@ -24,11 +24,11 @@ fn main() -> io::Result<()> {
                     .to_string()
                     .replace(|c: char| !c.is_alphanumeric(), "_");
                 let module = module.to_lowercase();
-                writeln!(
-                    modules,
-                    "#[cfg(doctest)] #[doc = include_str!({page:?})] mod {module} {{}}"
-                )
-                .unwrap();
+                // A crate's README is its front page, so that crate runs its examples.
+                if !page.starts_with(root.join("crates")) {
+                    let doc = format!("#[doc = include_str!({page:?})]");
+                    writeln!(modules, "#[cfg(doctest)] {doc} mod {module} {{}}").unwrap();
+                }
                 write!(list, "{page:?},").unwrap();
                 println!("cargo::rerun-if-changed={}", page.display());
             }
