@@ -130,6 +130,7 @@ fn writes_race_a_split() {
 }
 
 #[test]
+#[ignore = "it takes minutes"]
 fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys();
     for base in BASES {

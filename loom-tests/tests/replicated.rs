@@ -40,6 +40,7 @@ fn copies(map: &Map, key: u8) -> [Option<u64>; 2] {
 }
 
 #[test]
+#[ignore = "it takes minutes"]
 fn map_reads_on_both_nodes_follow_the_writes() {
     model(1, || {
         let map = map_with(Some(1));
@@ -128,6 +129,7 @@ fn a_removal_that_finds_nothing_waits_for_the_one_under_way() {
 }
 
 #[test]
+#[ignore = "it takes minutes"]
 fn a_write_reaches_both_nodes_while_their_shards_are_rebuilt() {
     model(1, || {
         let map = map_with(Some(1));

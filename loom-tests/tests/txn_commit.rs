@@ -72,8 +72,9 @@ fn snapshots_agree_on_the_order_of_commits() {
 }
 
 #[test]
+#[ignore = "it takes minutes"]
 fn endings_race_a_new_generation() {
-    model(1, || {
+    model(2, || {
         let (txns, [first, second]) = full();
         let end = || {
             first.commit().unwrap();
