@@ -57,6 +57,10 @@ fn stopped_threads_hold_back_few_of_an_rcus_values() {
 }
 
 #[test]
+#[cfg_attr(
+    nearside_seize,
+    ignore = "a reader may reclaim, and seize takes a lock for that"
+)]
 fn replicated_rcu_readers_wait_for_nobody() {
     let _alone = alone();
     trial::<ReplicatedRcu<Value>>(Machine::SEVERAL, |cell, rng| _ = black_box(cell.read(rng)));

@@ -274,7 +274,8 @@ impl<'t, K, V> Table<'t, K, V> {
         let front = self.front();
         let offset = (cell.as_ptr().addr().get()).wrapping_sub(front.cells.addr().get());
         let nth = offset / size_of::<Cell<K, V>>();
-        (nth < front.cell_count as usize).then(|| self.control(nth / CELLS).tag(nth % CELLS))
+        let group = nth / CELLS;
+        (nth < front.cell_count as usize).then(|| self.control(group).tag(nth - group * CELLS))
     }
 
     /// Offers `visit` the cells with the probe's tag, until it answers.
