@@ -67,9 +67,10 @@ impl Descriptor for File {
 
     fn close(self) -> io::Result<()> {
         let is_unsynced = self.0.written > self.0.durable;
-        is_unsynced
-            .then(|| fail_once(&self.0.close_fails_once))
-            .unwrap_or(Ok(()))
+        match is_unsynced {
+            true => fail_once(&self.0.close_fails_once),
+            false => Ok(()),
+        }
     }
 }
 
