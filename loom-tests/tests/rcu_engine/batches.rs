@@ -4,9 +4,9 @@
 use nearside_loom_tests::{
     Payload, Witness, both, fenced_and_biased, model, one_value, settle_threads_first, three,
 };
-use nearside_rcu::Reclaimer;
 use nearside_rcu::raw::Domain;
 use nearside_rcu::raw::model::{batch, start_biased};
+use nearside_rcu::{Reclaimer, Ref};
 use nearside_testkit::Cells;
 
 /// Stores a value, and returns the witness of that new one.
@@ -15,6 +15,12 @@ fn write(cells: &Cells<Payload>) -> Witness {
     let witness = value.witness();
     cells.set(0, Some(value));
     witness
+}
+
+/// A clone has a slot in its thread's bag.
+fn overflow_ref(cells: &Cells<Payload>) -> Option<Ref<'_, Payload>> {
+    let original = cells.get(0)?;
+    Some(Ref::clone(&original))
 }
 
 fn read_twice(cells: &Cells<Payload>) {
@@ -92,12 +98,9 @@ fn a_sweep_leaves_a_backlog_for_the_garbage_that_it_misses() {
 fn a_sweep_takes_out_the_bag_of_a_thread_that_has_ended() {
     model(2, || {
         let (cells, _) = one_value();
-        let clone = || drop(cells.get(0).map(|value| value.clone()));
+        let clone = || drop(overflow_ref(&cells));
         both(clone, clone);
-        let (held, ()) = both(
-            || cells.get(0).map(|value| value.clone()),
-            || cells.domain.collect(),
-        );
+        let (held, ()) = both(|| overflow_ref(&cells), || cells.domain.collect());
         cells.set(0, None);
         assert_eq!(held.unwrap().get(), 0);
     });
