@@ -345,10 +345,13 @@ impl<K, V, S> Builder<K, V, S> {
                 needs: "clock",
             });
         }
-        let copier = settings
-            .copier
-            .filter(|_| Homes::for_replicas().nodes().len() > 1);
-        let homes = Homes::resolve(settings.placement)?;
+        let (mut homes, worth_copying) =
+            (Homes::resolve(settings.placement)?, Homes::for_replicas());
+        let copier = settings.copier.filter(|_| worth_copying.nodes().len() > 1);
+        if settings.copier.is_some() && copier.is_none() && homes.nodes().len() > 1 {
+            // Its one copy has one home, as a replicated map's has.
+            homes = worth_copying;
+        }
 
         let mut rules = settings.rules;
         rules.units = [unit, negative_unit];
