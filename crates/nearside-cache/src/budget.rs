@@ -130,6 +130,12 @@ impl Budget {
         self.dry.load(Relaxed)
     }
 
+    /// Whether it is dry, with nothing in the pool and nothing owed to it.
+    #[inline]
+    pub(crate) fn is_just_full(&self) -> bool {
+        self.is_dry() && self.free.load(Relaxed) == 0
+    }
+
     /// Ends spare leases. The caller goes on to recall those that are out.
     pub(crate) fn declare_dry(&self) {
         if !self.is_dry() {

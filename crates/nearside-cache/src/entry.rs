@@ -127,6 +127,12 @@ impl Header {
         !self.has(ABSENT | TIMED)
     }
 
+    /// Whether it has a value, no tags, and the weight 1, as all values of its cache then have.
+    #[inline]
+    pub(crate) fn is_unweighted_value(&self) -> bool {
+        !self.has(ABSENT | TAGS | Word::Weight as u8)
+    }
+
     #[inline]
     pub(crate) fn is_timed(&self) -> bool {
         self.has(TIMED)

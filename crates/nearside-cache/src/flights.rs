@@ -171,7 +171,7 @@ impl Flights {
     }
 
     /// Records a flight for a key that has none that is wanted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(&mut self, node: Node, is_wanted: bool, found_an_entry: bool) {
         self.started += 1;
         let (number, hash) = (self.started, node.hash);
@@ -185,11 +185,14 @@ impl Flights {
         };
         match &mut self.first {
             first @ None => *first = Some(flight),
-            Some(_) => {
-                let rest = &mut self.crowd.get_or_insert_default().flights;
-                rest.insert_unique(widen(hash), flight, |it| widen(it.hash));
-            }
+            Some(_) => self.crowd_in(flight),
         }
+    }
+
+    #[cold]
+    fn crowd_in(&mut self, flight: Flight) {
+        let rest = &mut self.crowd.get_or_insert_default().flights;
+        rest.insert_unique(widen(flight.hash), flight, |it| widen(it.hash));
     }
 
     /// The flight of `node`, which has not ended.
@@ -199,12 +202,26 @@ impl Flights {
             .expect("a flight ends once")
     }
 
-    /// Forgets the flight of `node`, and returns its waiters.
+    /// Whether the flight of `node` is wanted, is for a key without an entry, and has no waiter. It may
+    /// deny that if the shard has other flights.
     #[inline]
+    pub(crate) fn is_unnoticed(&self, node: Node) -> bool {
+        (self.first.as_ref()).is_some_and(|it| {
+            it.node == node && it.is_wanted && !it.found_an_entry && it.waiters.is_none()
+        })
+    }
+
+    /// Forgets the flight of `node`, and returns its waiters.
+    #[inline(always)]
     pub(crate) fn end(&mut self, node: Node) -> Option<Arc<Waiters>> {
-        if let Some(flight) = self.first.take_if(|it| it.node == node) {
-            return flight.waiters;
+        match self.first.take_if(|it| it.node == node) {
+            Some(flight) => flight.waiters,
+            None => self.end_in_crowd(node),
         }
+    }
+
+    #[cold]
+    fn end_in_crowd(&mut self, node: Node) -> Option<Arc<Waiters>> {
         let rest = &mut self.crowd.as_mut()?.flights;
         let (flight, _) = rest
             .find_entry(widen(node.hash), |it| it.node == node)

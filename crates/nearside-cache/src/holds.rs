@@ -62,6 +62,11 @@ pub(crate) struct Holds {
 
 impl Holds {
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.keys.0.len() | self.tags.0.len() | self.watches.len() == 0
+    }
+
+    #[inline]
     pub(crate) fn withholds_a_tag_of(&self, node: Node) -> bool {
         node.tags().iter().any(|&tag| self.tags.contains(tag))
     }

@@ -11,7 +11,7 @@ use nearside_sync::atomic::Ordering::SeqCst;
 use nearside_sync::atomic::fence;
 
 use crate::cache::Cache;
-use crate::entry::{Held, Pending, Word};
+use crate::entry::{Held, Node, Pending, Word};
 use crate::listener::RemovalCause;
 use crate::lookup::Lookup;
 use crate::policy::Policy;
@@ -96,11 +96,26 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let mut entry = self.pending(hash, key, shape);
         entry.set_answer(answer);
         let terms = self.rules.apply(&mut entry, options, &store.expiry);
+        let (shard, node) = (&store.shards[index], entry.node());
         // One that is refused is dropped last, with no lock held.
         let mut entry = Some(entry);
-        Deferred::new(store).write(index, terms.now, |writer| {
+        let mut deferred = Deferred::new(store);
+        let mut state = shard.state.lock();
+        store.prefetch_for(&state, index, node.hash);
+        let has_hash = |other: Node| other.hash == node.hash;
+        if state.flights.is_empty()
+            && state.table.find(node.hash, has_hash).is_none()
+            && let Some(victim) = store.exchange(&mut state, node, terms)
+        {
+            entry.map(Pending::into_node);
+            shard.summary.update(&state);
+            drop(state);
+            // SAFETY: it has just been unlinked, which happens once.
+            unsafe { store.retire(victim) };
+            return Admission::Kept;
+        }
+        deferred.write_locked(index, state, terms.now, |writer| {
             let new = entry.as_ref().expect("it is stored once");
-            store.prefetch_for(&writer.state, index, hash as u32);
             let old = writer.claim(hash as u32, Self::has_key(new.key()));
             let admission = writer.insert(hash, new.node(), old, terms.is_pinned)?;
             entry

@@ -10,9 +10,11 @@
 //    joins one. It unlocks, and runs the loader.
 // 3. `load/leader` fills the entry in, locks the shard again, and checks that the flight is still
 //    wanted.
-// 4. `write` is the locked type. Its `insert` has `write/room` find room, by `evict` if the `budget`
-//    has none, and links the entry. The `policy` chooses the victim.
-// 5. After the unlock, `write/deferred` tells the `listener` and retires the victim.
+// 4. `write/exchange` puts the entry in the place of a victim, which is retired after the unlock.
+// 5. The `policy` chooses that victim.
+//
+// Every other change goes through `write`, the locked type. Its `insert` has `write/room` find room, by
+// `evict` if the `budget` has none. After the unlock, `write/deferred` tells the `listener`.
 //
 // `Cache` has the types, the hasher and the user's functions. Its `store` has all else, and works on
 // untyped entries. `insert`, `sweep`, `withhold` and `upkeep` are the other users of `write`.

@@ -14,6 +14,7 @@ use nearside_rcu::Ref;
 use nearside_rcu::raw::Hazard;
 use nearside_sync::atomic::Ordering::Acquire;
 use nearside_sync::atomic::fence;
+use nearside_sync::cold;
 
 use crate::cache::Cache;
 use crate::entry::{Held, Kind};
@@ -97,7 +98,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     ) -> Glance<'_, V> {
         let root = self.store.front.of_hash(hash);
         let Some(mut hazard) = self.store.domain.try_hazard() else {
-            return unlikely(Glance::Unsure);
+            cold();
+            return Glance::Unsure;
         };
         let probe = root.probe_once(hash as u32, &mut hazard, Self::has_key(key));
         self.conclude(probe, hazard, rejects)
@@ -130,10 +132,13 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let node = match probe {
             Probe::Found(node) => node,
             Probe::Missing if !store.expiry.is_upkeep_due() => return Glance::Missing,
-            Probe::Missing | Probe::Unsure => return unlikely(Glance::Unsure),
+            Probe::Missing | Probe::Unsure => {
+                cold();
+                return Glance::Unsure;
+            }
         };
         if !node.is_plain() {
-            unlikely(());
+            cold();
             if node.is_timed() && !store.expiry.try_use(node) {
                 return Glance::Unsure;
             }
@@ -239,16 +244,6 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             writer.add_to_replica(replica, copy.take().map_or(node, |copy| copy.into_node()));
         }
     }
-}
-
-/// Tells the compiler to keep its registers for the other branch.
-#[inline(always)]
-fn unlikely<T>(value: T) -> T {
-    #[cold]
-    #[inline]
-    fn cold() {}
-    cold();
-    value
 }
 
 /// Takes a `Ref` that a call has returned into registers. Otherwise a hit at the same call site would

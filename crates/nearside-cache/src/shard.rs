@@ -12,6 +12,7 @@ use nearside_sync::unmodelled::{AtomicU32, AtomicU64};
 use crate::clock::{NEVER, Time};
 use crate::deadlines::Deadlines;
 use crate::entry::{Kind, Node};
+use crate::expiry::Expiry;
 use crate::flights::Flights;
 use crate::holds::Holds;
 use crate::policy::{Eviction, Policy};
@@ -65,7 +66,7 @@ pub(crate) struct Part {
     pub(crate) len: u32,
     /// Whether the last comparison found a shard with clearly more entries.
     pub(crate) is_short: bool,
-    /// The number of the next shard to compare with.
+    /// The number of the next shard to compare with. It stays on one that is richer.
     pub(crate) turn: u16,
     pub(crate) policy: Policy,
 }
@@ -166,6 +167,15 @@ impl Summary {
 }
 
 impl State {
+    /// Notes the deadline of an entry that has just been put in `bucket`, if it has one.
+    #[inline(always)]
+    pub(crate) fn add_deadline(&mut self, expiry: &Expiry, node: Node, bucket: usize) {
+        if node.is_timed() {
+            let buckets = self.table.bucket_count();
+            self.deadlines.add(bucket, buckets, expiry.deadline(node));
+        }
+    }
+
     pub(crate) fn add_to(&self, stats: &mut Stats) {
         let ([found, absent], events) = (&self.parts, &self.events);
         stats.loads += self.flights.started();

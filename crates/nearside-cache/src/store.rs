@@ -126,8 +126,6 @@ pub(crate) struct Store {
     /// The tables, unless there are replicas. Then it stays empty, so that a hit need not ask.
     pub(crate) front: Directory,
     pub(crate) replicas: Option<Box<Replicas>>,
-    /// Each thread's count of each `Outcome`.
-    lookups: PerThread<[AtomicU64; 3]>,
     pub(crate) expiry: Expiry,
     pub(crate) shards: Box<[CachePadded<Shard>]>,
     pub(crate) homes: Homes,
@@ -138,6 +136,8 @@ pub(crate) struct Store {
     turnstile: Mutex<()>,
     /// The most entries that have been seen since pages were last returned.
     high_water: AtomicUsize,
+    /// Each thread's count of each `Outcome`.
+    lookups: PerThread<[AtomicU64; 3], 64>,
 }
 
 impl Store {
@@ -238,7 +238,7 @@ impl Store {
     }
 
     /// Starts to fetch what storing a value for `hash` in a shard will touch.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch_for(&self, state: &State, index: usize, hash: u32) {
         let root = self.originals().of_shard(index);
         root.prefetch(hash);
@@ -278,7 +278,7 @@ impl Store {
     ///
     /// # Safety
     /// No table and no flight lists it, and it is retired once.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn retire(&self, Removed { node, heft }: Removed) {
         let destructor = self.destructors[usize::from(node.shape().is_plain())];
         // SAFETY: the caller's promise. All our entries have the destructor's types.

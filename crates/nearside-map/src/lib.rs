@@ -13,7 +13,6 @@ mod error;
 mod guard;
 pub mod guarded;
 mod hash;
-mod hint;
 mod lock;
 pub mod map;
 #[cfg(feature = "rayon")]

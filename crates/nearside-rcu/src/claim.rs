@@ -11,10 +11,10 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::{self, NonNull};
 
 use crate::domain::Domain;
-use crate::fence;
+use crate::fence::{self, Bias};
 use crate::garbage::{Collector, Destructor};
 use crate::lasting::is_failed_model;
-use crate::slot::{self, Slot};
+use crate::slot::{self, CLAIMED, Slot};
 use crate::threads::{current, first_slot, this_copy};
 
 // Tags on the pointer to the slot. Each sends the release down the slow path.
@@ -22,7 +22,9 @@ use crate::threads::{current, first_slot, this_copy};
 const SLOW: usize = 1;
 /// The holder has unlinked the value, and retires it on release. The table word has its destructor.
 const RETIRES: usize = 2;
-const TAGS: usize = SLOW | RETIRES;
+/// The holder runs a full fence after each store, and has told the domain that it reads.
+const FENCES: usize = 4;
+const TAGS: usize = SLOW | RETIRES | FENCES;
 
 /// A slot with its tags, in one word so that slow paths can return it in a register.
 #[derive(Clone, Copy)]
@@ -31,10 +33,7 @@ pub(crate) struct Tagged<'d>(NonNull<Slot>, PhantomData<&'d Slot>);
 impl<'d> Tagged<'d> {
     #[inline(always)]
     fn new(slot: &'d Slot) -> Self {
-        let slot = NonNull::from(slot);
-        // SAFETY: a reference is aligned. Knowing that spares the usual release its test of the tags.
-        unsafe { std::hint::assert_unchecked(slot.addr().get() & TAGS == 0) };
-        Self(slot, PhantomData)
+        Self(NonNull::from(slot), PhantomData)
     }
 
     #[inline(always)]
@@ -89,6 +88,46 @@ impl<'d> Claim<'d> {
         Some(Self::of(slot, domain))
     }
 
+    /// Claims a slot with both its words, and announces them.
+    #[inline(always)]
+    pub(crate) fn showing(domain: &'d Domain, table: u64, value: u64) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn elsewhere(domain: &Domain, table: u64, value: u64) -> Tagged<'_> {
+            let slot = claim_another(domain, CLAIMED);
+            slot.get().set_table(table);
+            slot.get().set_value(value);
+            let mut claim = Claim::of(slot, domain);
+            claim.announce(true);
+            claim.suspend()
+        }
+        let Some(slot) = first_slot() else {
+            return Self::of(elsewhere(domain, table, value), domain);
+        };
+        slot.set_table(table);
+        let mut claim = Self::of(fill(slot, value), domain);
+        claim.announce(true);
+        claim
+    }
+
+    /// Claims the thread's first slot, if it is empty and may rely on the bias. It is [`prepared`].
+    ///
+    /// [`prepared`]: Self::prepared
+    #[inline(always)]
+    pub(crate) fn favoured(domain: &'d Domain, value: u64) -> Option<Self> {
+        let slot = first_slot().filter(|slot| domain.bias.favours(slot))?;
+        Some(Self::of(fill(slot, value), domain))
+    }
+
+    /// Settles which fence [`announce_again`](Self::announce_again) runs.
+    #[inline(always)]
+    pub(crate) fn prepared(mut self) -> Self {
+        if !self.domain().bias.favours(self.slot()) {
+            self.slot = announce_slowly(self.domain(), self.slot, false);
+        }
+        self
+    }
+
     #[inline(always)]
     pub(crate) fn domain(&self) -> &'d Domain {
         // SAFETY: it was borrowed for as long as the slot.
@@ -111,8 +150,27 @@ impl<'d> Claim<'d> {
     #[inline(always)]
     pub(crate) fn announce(&mut self, validates: bool) {
         if !self.announce_lightly() {
-            announce_slowly(self.domain(), self.slot(), validates);
-            self.slot = self.slot.with(SLOW);
+            self.slot = announce_slowly(self.domain(), self.slot, validates);
+        }
+    }
+
+    /// The reader's fence after a store to a prepared slot, if a light one is enough.
+    #[inline(always)]
+    pub(crate) fn announce_again_lightly(&self) -> bool {
+        fence::light();
+        self.slot.tags() & FENCES == 0 && self.slot().is_undisturbed()
+    }
+
+    /// The reader's fence after a store to a prepared slot.
+    #[inline(always)]
+    pub(crate) fn announce_again(&mut self) {
+        if self.slot.tags() & FENCES != 0 {
+            Bias::fence();
+            if self.slot().is_marked() {
+                left_garbage_behind(self.domain());
+            }
+        } else if !self.announce_again_lightly() {
+            self.slot = announce_slowly(self.domain(), self.slot, true);
         }
     }
 
@@ -165,12 +223,13 @@ fn claim_another(domain: &Domain, value: u64) -> Tagged<'_> {
 
 #[cold]
 #[inline(never)]
-fn announce_slowly(domain: &Domain, slot: &Slot, validates: bool) {
+fn announce_slowly<'d>(domain: &Domain, slot: Tagged<'d>, validates: bool) -> Tagged<'d> {
     domain.check_copy();
-    domain.bias.announce_slowly(slot, validates);
-    if slot.is_marked() {
+    let fences = domain.bias.announce_slowly(slot.get(), validates);
+    if slot.get().is_marked() {
         left_garbage_behind(domain);
     }
+    slot.with(if fences { SLOW | FENCES } else { SLOW })
 }
 
 /// The holder has moved on from something that may be waiting for it, and may run no destructor here.
@@ -211,7 +270,7 @@ impl Drop for Claim<'_> {
             let slot = unsafe { self.slot.0.as_ref() };
             slot.empty();
             fence::light();
-            if slot.flags() as u32 != 0 {
+            if !slot.is_undisturbed() {
                 after_release(self.domain(), slot);
             }
         } else {

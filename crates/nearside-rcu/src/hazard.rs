@@ -32,14 +32,15 @@ impl Domain {
     #[inline(always)]
     pub fn hazard(&self) -> Hazard<'_> {
         Hazard {
-            claim: Claim::new(self, CLAIMED),
+            claim: Claim::new(self, CLAIMED).prepared(),
         }
     }
 
-    /// Like [`hazard`](Self::hazard), unless the thread's first slot is in use.
+    /// Like [`hazard`](Self::hazard), where that needs no call: the thread's first slot is free, and the
+    /// domain is biased.
     #[inline(always)]
     pub fn try_hazard(&self) -> Option<Hazard<'_>> {
-        let claim = Claim::first(self, || CLAIMED)?;
+        let claim = Claim::favoured(self, CLAIMED)?;
         Some(Hazard { claim })
     }
 
@@ -155,7 +156,7 @@ impl<'d> Hazard<'d> {
     #[inline(always)]
     pub fn protect_table<T>(&mut self, table: *const T) {
         self.claim.slot().set_table(table.addr() as u64);
-        self.claim.announce(true);
+        self.claim.announce_again();
     }
 
     /// Protects a value in place of the last one, provided that the caller then validates it.
@@ -164,7 +165,7 @@ impl<'d> Hazard<'d> {
         self.claim
             .slot()
             .set_value(key(self.claim.domain().address(), value.addr()));
-        self.claim.announce(true);
+        self.claim.announce_again();
     }
 
     /// Like [`protect_table`](Self::protect_table) where that needs no call. Otherwise it returns
@@ -173,7 +174,7 @@ impl<'d> Hazard<'d> {
     #[must_use]
     pub fn try_protect_table<T>(&mut self, table: *const T) -> bool {
         self.claim.slot().set_table(table.addr() as u64);
-        self.claim.announce_lightly()
+        self.claim.announce_again_lightly()
     }
 
     /// Like [`protect`](Self::protect) where that needs no call. Otherwise it returns false, and no
@@ -183,7 +184,7 @@ impl<'d> Hazard<'d> {
     pub fn try_protect<T>(&mut self, value: *const T) -> bool {
         let shown = key(self.claim.domain().address(), value.addr());
         self.claim.slot().set_value(shown);
-        self.claim.announce_lightly()
+        self.claim.announce_again_lightly()
     }
 
     /// Lets the table go.

@@ -157,6 +157,12 @@ impl Slot {
         self.flags.load(Relaxed)
     }
 
+    /// Whether the slot has been neither revoked nor marked.
+    #[inline(always)]
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        self.flags() as u32 == 0
+    }
+
     /// The token, with whatever makes it invalid.
     #[inline]
     pub(crate) fn token(&self) -> u64 {

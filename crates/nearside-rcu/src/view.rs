@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use crate::claim::Claim;
 use crate::domain::Domain;
 use crate::garbage::{Store, each_slot};
-use crate::slot::{CLAIMED, Kind};
+use crate::slot::Kind;
 
 /// While it lives, nothing is freed that was reachable in its domain when it opened, or since.
 ///
@@ -29,11 +29,7 @@ impl Domain {
     fn show(&self, kind: Kind, number: impl FnOnce(&Store) -> u64) -> Claim<'_> {
         // Announcing checks the copy.
         let store = self.existing_store().unwrap_or_else(|| self.make_store());
-        let mut claim = Claim::new(self, CLAIMED);
-        claim.slot().set_table(store.id);
-        claim.slot().set_value(kind.show(number(store)));
-        claim.announce(true);
-        claim
+        Claim::showing(self, store.id, kind.show(number(store)))
     }
 
     /// Opens a [`View`].

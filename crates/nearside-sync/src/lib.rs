@@ -7,6 +7,7 @@ compile_error!("`--cfg loom` and `--cfg nearside_lines` each replace the primiti
 mod backoff;
 pub mod cell;
 mod contain;
+mod hint;
 #[cfg(nearside_lines)]
 pub mod lines;
 mod lock;
@@ -21,6 +22,7 @@ mod wait;
 pub use backoff::Backoff;
 pub use contain::contain;
 pub use crossbeam_utils::CachePadded;
+pub use hint::cold;
 pub use lock::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use once::OnceBox;
 pub use switch::Switch;

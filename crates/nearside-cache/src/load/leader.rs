@@ -9,8 +9,8 @@
 
 use std::mem::ManuallyDrop;
 
-use nearside_sync::Arc;
 use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::{Arc, MutexGuard};
 
 use crate::cache::Cache;
 use crate::entry::{Held, Node, Pending};
@@ -18,6 +18,8 @@ use crate::flights::{Verdict, Waiters};
 use crate::listener::Removed;
 use crate::nesting::{self, Scope};
 use crate::rules::{Options, Terms};
+use crate::shard::State;
+use crate::store::Store;
 use crate::write::{Blocked, Deferred, Writer};
 
 pub(super) fn scope_of(flight: Node) -> Scope {
@@ -39,7 +41,7 @@ impl<'c, K, V, S> Leader<'c, K, V, S> {
     }
 
     /// Ends the flight with the loader's answer, which is stored if it is still wanted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(mut self, answer: Option<V>, is_pinned: bool) -> Held<'c, K, V>
     where
         K: Eq,
@@ -60,16 +62,32 @@ impl<'c, K, V, S> Leader<'c, K, V, S> {
         // SAFETY: it has its answer, and nobody else may retire it before it is stored.
         let held = unsafe { cache.hold(node) };
 
-        let mut deferred = Deferred::new(&cache.store);
-        let index = cache.store.shard_of(hash);
-        let (waiters, is_stale) = land(
-            &mut deferred,
-            index,
-            hash,
-            node,
-            terms,
-            &mut Cache::<K, V, S>::has_key(held.key()),
-        );
+        let (store, index) = (&cache.store, cache.store.shard_of(hash));
+        match land_unnoticed(store, index, node, terms) {
+            Ok(victim) => {
+                std::mem::forget(self);
+                // SAFETY: it has just been unlinked, which happens once.
+                unsafe { store.retire(victim) };
+            }
+            Err(state) => self.land(state, terms, &held),
+        }
+        held
+    }
+
+    /// Stores the entry or has it retired, and answers the waiters. `state` is that of its shard.
+    #[inline(never)]
+    fn land(self, state: MutexGuard<'c, State>, terms: Terms, held: &Held<'c, K, V>)
+    where
+        K: Eq,
+    {
+        let (store, hash, node) = (&self.cache.store, self.hash, held.node());
+        let mut is_it = Cache::<K, V, S>::has_key(held.key());
+        let mut deferred = Deferred::new(store);
+        // A panic in the key's `Eq` unlocks the shard before `self` abandons the flight.
+        let (waiters, is_stale) =
+            deferred.write_locked(store.shard_of(hash), state, terms.now, |writer| {
+                land(writer, hash, node, terms, &mut is_it)
+            });
         std::mem::forget(self);
         if let Some(waiters) = waiters {
             // SAFETY: only callers that borrow this cache have the `Waiters`, now that the shard has
@@ -77,8 +95,6 @@ impl<'c, K, V, S> Leader<'c, K, V, S> {
             let entry = unsafe { held.clone().cast() };
             waiters.announce(Verdict::Answer { entry, is_stale });
         }
-        drop(deferred);
-        held
     }
 
     /// Ends the flight without an answer.
@@ -110,47 +126,56 @@ impl<K, V, S> Drop for Leader<'_, K, V, S> {
     }
 }
 
+/// Locks the shard, and ends the flight of `node` if nobody has noticed it and an exchange will do.
+/// Returns the victim, or else the lock.
+#[inline]
+fn land_unnoticed(
+    store: &Store,
+    index: usize,
+    node: Node,
+    terms: Terms,
+) -> Result<Removed, MutexGuard<'_, State>> {
+    let shard = &store.shards[index];
+    let mut state = shard.state.lock();
+    if state.flights.is_unnoticed(node)
+        && let Some(victim) = store.exchange(&mut state, node, terms)
+    {
+        state.flights.end(node);
+        shard.summary.update(&state);
+        return Ok(victim);
+    }
+    Err(state)
+}
+
 /// Stores `node` or has it retired, and ends its flight. Returns the waiters, and whether one of its
 /// tags has made it stale.
 fn land(
-    deferred: &mut Deferred<'_>,
-    index: usize,
+    writer: &mut Writer<'_, '_>,
     hash: u64,
     node: Node,
     terms: Terms,
     is_it: &mut dyn FnMut(Node) -> bool,
-) -> (Option<Arc<Waiters>>, bool) {
-    deferred.write(
-        index,
-        terms.now,
-        |writer: &mut Writer<'_, '_>| -> Result<_, Blocked> {
-            let is_open = writer.is_open()?;
-            let state = &mut *writer.state;
-            let is_stale = !node.tags().is_empty()
-                && (state.holds.withholds_a_tag_of(node)
-                    || state.flights.has_invalidated_tag(node));
-            let flight = state.flights.of(node);
-            let is_kept = if flight.is_wanted && is_open && !is_stale {
-                let old = flight
-                    .found_an_entry
-                    .then(|| state.table.find(node.hash, &mut *is_it));
-                writer
-                    .insert(hash, node, old.flatten(), terms.is_pinned)?
-                    .is_kept()
-            } else {
-                state.events.superseded_loads += 1;
-                false
-            };
-            if is_kept {
-                writer.note_load(node.hash);
-            } else {
-                let entry = writer.removed(node);
-                // SAFETY: only the flight lists it, which ends next.
-                unsafe { writer.deferred.retire(entry) };
-            }
-            Ok((writer.state.flights.end(node), is_stale))
-        },
-    )
+) -> Result<(Option<Arc<Waiters>>, bool), Blocked> {
+    let is_open = writer.is_open()?;
+    let state = &mut *writer.state;
+    let is_stale = !node.tags().is_empty()
+        && (state.holds.withholds_a_tag_of(node) || state.flights.has_invalidated_tag(node));
+    let flight = state.flights.of(node);
+    let is_kept = if flight.is_wanted && is_open && !is_stale {
+        let old = (flight.found_an_entry).then(|| state.table.find(node.hash, is_it));
+        (writer.insert(hash, node, old.flatten(), terms.is_pinned)?).is_kept()
+    } else {
+        state.events.superseded_loads += 1;
+        false
+    };
+    if is_kept {
+        writer.note_load(node.hash);
+    } else {
+        let entry = writer.removed(node);
+        // SAFETY: only the flight lists it, which ends next.
+        unsafe { writer.deferred.retire(entry) };
+    }
+    Ok((writer.state.flights.end(node), is_stale))
 }
 
 /// Marks an entry as being refreshed while this lives, so that other callers do not lock the shard

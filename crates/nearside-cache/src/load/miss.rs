@@ -19,10 +19,10 @@ use std::task::Poll;
 
 use equivalent::Equivalent;
 use nearside_rcu::Ref;
-use nearside_sync::Arc;
 use nearside_sync::atomic::Ordering::{Relaxed, SeqCst};
 use nearside_sync::atomic::fence;
 use nearside_sync::time::Deadline;
+use nearside_sync::{Arc, MutexGuard};
 
 use super::leader::{Leader, Refreshing, scope_of};
 use crate::cache::Cache;
@@ -33,6 +33,7 @@ use crate::flights::{Verdict, Waiters};
 use crate::listener::{Listener, Ticket};
 use crate::nesting::{self, Nested};
 use crate::policy::Policy;
+use crate::shard::{Shard, State};
 use crate::store::{Outcome, Store};
 use crate::write::Deferred;
 
@@ -73,7 +74,7 @@ pub(super) struct Miss<'c, K, V, S, R> {
 
 impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// Looks `key` up, unless it `is_missing` already, and counts the lookup.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin<Q, R>(
         &self,
         hash: u64,
@@ -132,8 +133,34 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
     }
 
     /// Starts a flight, unless there is a reason not to.
-    #[inline]
+    #[inline(always)]
     fn take_turn(&mut self) -> Option<Detour<'c, K, V>> {
+        let store = &self.cache.store;
+        let entry = self.entry.as_ref().expect("a call leads once");
+        let (index, node) = (store.shard_of(self.hash), entry.node());
+        let shard = &store.shards[index];
+        let mut state = shard.state.lock();
+        store.prefetch_for(&state, index, node.hash);
+        let is_it = Cache::<K, V, S>::has_key(entry.key());
+        let is_quiet = state.flights.is_empty() && state.holds.is_empty();
+        if is_quiet
+            && self.old.is_none()
+            && store.listener.is_none()
+            && state.table.find(node.hash, is_it).is_none()
+        {
+            state.flights.start(node, true, false);
+            publish_flight(shard, state);
+            return None;
+        }
+        self.take_turn_among_others(state)
+    }
+
+    /// `state` is that of the key's shard.
+    #[inline(never)]
+    fn take_turn_among_others(
+        &mut self,
+        mut state: MutexGuard<'c, State>,
+    ) -> Option<Detour<'c, K, V>> {
         let (cache, hash) = (self.cache, self.hash);
         let (store, entry) = (
             &cache.store,
@@ -143,47 +170,41 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
         let is_it = Cache::<K, V, S>::has_key(entry.key());
         let old = self.old.as_ref().map(Held::node);
         let listener = store.listener.as_ref().filter(|_| self.heeds_listener);
-        let mut turnstile = None;
-        loop {
-            let shard = &store.shards[index];
-            let mut state = shard.state.lock();
-            let is_closed = state.holds.is_closed();
-            if is_closed && turnstile.is_none() {
-                drop(state);
-                turnstile = Some(store.turnstile());
-                continue;
-            }
-            store.prefetch_for(&state, index, node.hash);
-            let found = state.table.find(node.hash, is_it);
-            self.is_refresh &= found == old;
-            if let Some(found) = found.filter(|&found| Some(found) != old) {
-                // SAFETY: it is in the table, and we have the lock.
-                return Some(Detour::Found(unsafe { cache.hold(found) }));
-            }
-            // Inside our own sweep, a flight could not end before the sweep has.
-            if !is_closed && let Some(flight) = state.flights.wanted(node.hash, is_it) {
-                return Some(Detour::Flight(flight.node, flight.join()));
-            }
-            if let Some(backlog) = listener.and_then(|it| it.backlog(index, node.hash)) {
-                return Some(Detour::Backlog(backlog));
-            }
-            let is_wanted = !is_closed && !state.holds.keys.contains(hash);
-            // While no flight of the key can be wanted, nothing else would stop a recursive load.
-            let is_ours = |other| nesting::is_within(scope_of(other)) && is_it(other);
-            if !is_wanted && let Some(flight) = state.flights.any(node.hash, is_ours) {
-                return Some(Detour::Flight(flight.node, flight.join()));
-            }
-            state.flights.start(node, is_wanted, found.is_some());
-            if self.is_refresh {
-                state.events.refreshes += 1;
-            }
-            shard.summary.note_flights(&state.flights);
-            drop((state, turnstile));
-            // ORDERING: pairs with the fence in `Cache::is_unknown`: it sees the flight, or the loader sees
-            // what was changed before the invalidation.
-            fence(SeqCst);
-            return None;
+        let shard = &store.shards[index];
+        let mut _turnstile = None;
+        if state.holds.is_closed() {
+            drop(state);
+            _turnstile = store.turnstile();
+            state = shard.state.lock();
         }
+        // It goes before the turnstile does.
+        let mut state = state;
+        let is_closed = state.holds.is_closed();
+        let found = state.table.find(node.hash, is_it);
+        self.is_refresh &= found == old;
+        if let Some(found) = found.filter(|&found| Some(found) != old) {
+            // SAFETY: it is in the table, and we have the lock.
+            return Some(Detour::Found(unsafe { cache.hold(found) }));
+        }
+        // Inside our own sweep, a flight could not end before the sweep has.
+        if !is_closed && let Some(flight) = state.flights.wanted(node.hash, is_it) {
+            return Some(Detour::Flight(flight.node, flight.join()));
+        }
+        if let Some(backlog) = listener.and_then(|it| it.backlog(index, node.hash)) {
+            return Some(Detour::Backlog(backlog));
+        }
+        let is_wanted = !is_closed && !state.holds.keys.contains(hash);
+        // While no flight of the key can be wanted, nothing else would stop a recursive load.
+        let is_ours = |other| nesting::is_within(scope_of(other)) && is_it(other);
+        if !is_wanted && let Some(flight) = state.flights.any(node.hash, is_ours) {
+            return Some(Detour::Flight(flight.node, flight.join()));
+        }
+        state.flights.start(node, is_wanted, found.is_some());
+        if self.is_refresh {
+            state.events.refreshes += 1;
+        }
+        publish_flight(shard, state);
+        None
     }
 
     /// Continues if the caller should take another turn, after the wait if there is one.
@@ -244,7 +265,7 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
     }
 
     /// Becomes the leader of the flight that `take_turn` has started.
-    #[inline]
+    #[inline(always)]
     fn lead(&mut self) -> (Leader<'c, K, V, S>, Option<Refreshing<'c, K, V>>) {
         let entry = ManuallyDrop::new(self.entry.take().expect("a call leads once"));
         let leader = Leader {
@@ -261,7 +282,7 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish<E: Send + Sync + 'static>(
         leader: Leader<'c, K, V, S>,
         refreshing: Option<Refreshing<'c, K, V>>,
@@ -289,7 +310,7 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
         Ok(self.cache.lend(entry))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn load<E: Send + Sync + 'static>(
         mut self,
         deadline: Deadline,
@@ -370,6 +391,16 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
             result => result,
         }
     }
+}
+
+/// Unlocks a shard in which a flight has been started.
+#[inline(always)]
+fn publish_flight(shard: &Shard, state: MutexGuard<'_, State>) {
+    shard.summary.note_flights(&state.flights);
+    drop(state);
+    // ORDERING: pairs with the fence in `Cache::is_unknown`: it sees the flight, or the loader sees
+    // what was changed before the invalidation.
+    fence(SeqCst);
 }
 
 /// The output of `work`, unless `deadline` is ready first.

@@ -129,7 +129,7 @@ impl Policy {
 
     /// Starts to fetch what admitting `hash` and evicting will touch, and returns the hash of the
     /// likely victim.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch(&self, hash: u32) -> Option<u32> {
         self.ghosts.prefetch(hash);
         self.small.prefetch();
@@ -204,7 +204,7 @@ impl Policy {
 
     /// Takes in a new entry. While the cache `has_room`, the small queue's surplus passes on to the
     /// main one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&mut self, node: Node, is_pinned: bool, has_room: bool) {
         self.admissions = self.admissions.wrapping_add(1);
         node.stamp.store(self.admissions, Relaxed);
@@ -257,7 +257,7 @@ impl Policy {
 
     /// Advances to the next entry that should go, and leaves it listed. `was_hit` says whether an
     /// entry has had a hit since it was last asked.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn victim(&mut self, was_hit: impl Fn(Node) -> bool) -> Option<Node> {
         while self.is_small_overdue() || self.is_small_stagnant() {
             let node = self.small.first()?;
@@ -301,7 +301,7 @@ impl Policy {
     }
 
     /// Removes the entry that `victim` has just returned, and keeps its ghost.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn evict(&mut self, node: Node) {
         let entries = self.evictable();
         let from_main = list_of(node) == MAIN;

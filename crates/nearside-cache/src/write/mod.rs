@@ -2,7 +2,8 @@
 //!
 //! # Invariants
 //! - LISTED: an entry is in its shard's table exactly when the policy, the tags' index and the
-//!   accounts have it. Only `link`, `unlink` and `clear` change that, and they run no user's code.
+//!   accounts have it. Only `link`, `unlink`, `clear` and `exchange` change that, and they
+//!   run no user's code.
 //! - ROOM_FIRST: room is found before an entry is published, so the budget is never exceeded.
 //! - COPIES_FIRST: an entry's copies on other nodes are added only while it is in the table, and
 //!   removed before it is. So no node gives an answer older than one that another has given.
@@ -10,6 +11,7 @@
 //! Models: `loom_load_against_insert`, `loom_replicated_write_against_reads_on_two_nodes`.
 
 mod deferred;
+mod exchange;
 mod room;
 
 use nearside_sync::MutexGuard;
@@ -97,17 +99,30 @@ impl<'s> Deferred<'s> {
         &mut self,
         index: usize,
         now: Time,
+        work: impl FnMut(&mut Writer<'_, 's>) -> Result<R, Blocked>,
+    ) -> R {
+        self.write_locked(index, self.store.shards[index].state.lock(), now, work)
+    }
+
+    /// Like [`write`](Self::write), for a caller who has the lock already.
+    #[inline]
+    pub(crate) fn write_locked<R>(
+        &mut self,
+        index: usize,
+        mut state: MutexGuard<'s, State>,
+        now: Time,
         mut work: impl FnMut(&mut Writer<'_, 's>) -> Result<R, Blocked>,
     ) -> R {
         let (store, mut turnstile) = (self.store, None);
         loop {
-            let mut writer = self.lock(index, now);
+            let mut writer = self.writer(index, state, now);
             writer.has_turnstile = turnstile.is_some();
             if let Ok(result) = work(&mut writer) {
                 return result;
             }
             drop(writer);
             turnstile.get_or_insert_with(|| store.turnstile());
+            state = store.shards[index].state.lock();
         }
     }
 }
@@ -209,12 +224,7 @@ impl Writer<'_, '_> {
             self.state.table.insert(new)
         };
         let state = &mut *self.state;
-        if new.is_timed() {
-            let deadline = self.store.expiry.deadline(new);
-            state
-                .deadlines
-                .add(bucket, state.table.bucket_count(), deadline);
-        }
+        state.add_deadline(&self.store.expiry, new, bucket);
         for &tag in new.tags() {
             state.tagged.insert((tag, Some(new)));
         }

@@ -14,12 +14,64 @@ use std::mem;
 use super::{Blocked, Writer};
 use crate::entry::Kind;
 use crate::policy::Policy;
+use crate::shard::Part;
+use crate::store::Store;
 
 /// How many buckets of expired entries, and how many entries over a lowered budget, an insertion
 /// removes beyond its need. More than one, so that both backlogs shrink.
 const CHORES: usize = 2;
 /// A shard compares itself with another once in this many evictions, while it finds none fuller.
 const COMPARE_EVERY: u64 = 16;
+
+/// What a shard stands to lose by evicting.
+#[derive(Clone, Copy)]
+pub(super) struct Standing {
+    entries: usize,
+    /// How long its next victim has been left alone, if that is a value and not long.
+    idleness: Option<u32>,
+}
+
+impl Standing {
+    #[inline]
+    fn has_fewer_than(self, entries: usize) -> bool {
+        entries > self.entries + self.entries / 4 + 2
+    }
+
+    /// Whether a shard with these `entries` has clearly more, or a value that has been idle clearly longer.
+    #[inline]
+    fn is_poorer_than(self, entries: usize, idleness: impl FnOnce() -> u32) -> bool {
+        let is_idler = |ours| idleness() > ours + ours / 2 && entries + entries / 4 > self.entries;
+        self.has_fewer_than(entries) || self.idleness.is_some_and(is_idler)
+    }
+}
+
+/// Compares `part` with the next shard in turn, if that is due, and returns that shard if it is richer.
+#[inline(always)]
+pub(super) fn richer_shard(
+    store: &Store,
+    part: &mut Part,
+    kind: Kind,
+    is_large: bool,
+) -> Option<(usize, Standing)> {
+    let entries = part.policy.evictable();
+    let is_young = |&idleness: &u32| kind == Kind::Found && (idleness as usize) < 2 * entries;
+    let idleness = part.policy.idleness_if_next().filter(is_young);
+    let is_few = entries < 2 * COMPARE_EVERY as usize;
+    let is_due =
+        part.is_short || is_large || is_few || part.evictions.is_multiple_of(COMPARE_EVERY);
+    if !is_due && idleness.is_none() {
+        return None;
+    }
+    let index = usize::from(part.turn) & (store.shards.len() - 1);
+    let (own, other) = (Standing { entries, idleness }, &store.shards[index].summary);
+    let theirs = other.evictable(kind);
+    part.is_short = own.has_fewer_than(theirs);
+    if own.is_poorer_than(theirs, || other.idleness()) {
+        return Some((index, own));
+    }
+    part.turn = part.turn.wrapping_add(1);
+    None
+}
 
 impl Writer<'_, '_> {
     /// Raises the spare lease to `weight - credit`. Returns false if the budget could not hold
@@ -133,35 +185,17 @@ impl Writer<'_, '_> {
         taken > Some(0)
     }
 
-    /// Takes room from the next shard in turn, if that has clearly more entries, or a value that has
-    /// been idle clearly longer than the one that would go here.
+    /// Takes room from the next shard in turn, if that is richer.
     #[inline]
     fn take_from_richer(&mut self, kind: Kind, missing: u64, is_large: bool) -> bool {
-        let shards = &self.store.shards;
-        let part = self.part(kind);
-        let own = part.policy.evictable();
-        let is_young = |&idleness: &u32| kind == Kind::Found && (idleness as usize) < 2 * own;
-        let idleness = part.policy.idleness_if_next().filter(is_young);
-        let is_few = own < 2 * COMPARE_EVERY as usize;
-        let is_due =
-            part.is_short || is_large || is_few || part.evictions.is_multiple_of(COMPARE_EVERY);
-        if !is_due && idleness.is_none() {
+        let (store, part) = (self.store, self.part(kind));
+        let Some((index, own)) = richer_shard(store, part, kind, is_large) else {
             return false;
-        }
-        part.turn = part.turn.wrapping_add(1);
-        let index = usize::from(part.turn) & (shards.len() - 1);
-        let (other, floor) = (&shards[index].summary, own + own / 4 + 2);
-        part.is_short = other.evictable(kind) > floor;
-        if part.is_short {
-            return self.take_from(index, kind, missing, |other| other.evictable() > floor);
-        }
-        let is_richer = |entries: usize, theirs: u32| {
-            idleness.is_some_and(|ours| theirs > ours + ours / 2 && entries + entries / 4 > own)
         };
-        is_richer(other.evictable(kind), other.idleness())
-            && self.take_from(index, kind, missing, |other| {
-                is_richer(other.evictable(), other.idleness())
-            })
+        part.turn = part.turn.wrapping_add(1);
+        self.take_from(index, kind, missing, |other| {
+            own.is_poorer_than(other.evictable(), || other.idleness())
+        })
     }
 
     /// Takes a step towards `missing` for a shard that has nothing to evict.

@@ -131,7 +131,7 @@ impl<K: Hash, V, S: BuildHasher> HashMap<K, V, S> {
         key: &K,
     ) -> Keyed<'a, K, V, P, impl Fn(&(K, V)) -> u64 + Copy + use<'s, 'a, K, V, S, P>> {
         if self.hash_key.load(Relaxed).is_null() {
-            crate::hint::cold();
+            nearside_sync::cold();
             // Another copy of the crate must not leave its function here.
             self.table.domain().check_copy();
             let hash: HashKey<K, S> = hash_with::<S, K>;

@@ -69,7 +69,7 @@ macro_rules! either {
             Kind::One($one) => $if_one,
             Kind::Many($many) => {
                 // Only a matter of layout: a jump is nothing beside what a replica saves.
-                crate::hint::cold();
+                nearside_sync::cold();
                 $if_many
             }
         }

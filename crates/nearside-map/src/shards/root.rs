@@ -8,14 +8,15 @@ use std::iter;
 use std::ptr::{self, NonNull};
 
 use nearside_numa::Homes;
+use nearside_numa::raw::prefetch;
 use nearside_rcu::raw::Domain;
 use nearside_sync::atomic::{AtomicPtr, Ordering};
+use nearside_sync::cold;
 use nearside_sync::unmodelled::AtomicU8;
 
 use super::directory::{Directory, Link, SHALLOWEST};
 use super::shard::{Bucket, Shard};
 use crate::error::TryReserveError;
-use crate::hint::{cold, prefetch};
 use crate::shield::{SURELY, Shield, Viewed};
 
 /// The shards of one table. `D` holds the domain of its garbage, which replicas share.

@@ -14,11 +14,10 @@ use std::ptr::{self, NonNull};
 use std::{iter, mem, slice};
 
 use nearside_numa::Homes;
-use nearside_numa::raw::{self, Home};
+use nearside_numa::raw::{self, Home, prefetch_to_write};
 use nearside_sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, Ordering};
 
 use crate::error::TryReserveError;
-use crate::hint::prefetch_to_write;
 
 /// A pointer to a shard points at its first bucket, which is aligned to 128 bytes. The low five
 /// bits hold the shift that turns a hash into a bucket, so a lookup never touches the header. The

@@ -16,11 +16,10 @@ use std::array;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
-use nearside_numa::raw::Home;
+use nearside_numa::raw::{Home, prefetch};
 use nearside_sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::TryReserveError;
-use crate::hint::prefetch;
 use crate::shards::{Bucket, Claims, Goal, Shard, State, slots_in};
 
 const SLOTS: usize = if cfg!(loom) { 2 } else { 7 };

@@ -3,11 +3,12 @@
 use std::borrow::Borrow;
 use std::ptr::{self, NonNull};
 
+use nearside_numa::raw::prefetch;
 use nearside_rcu::raw::{ATTEMPTS, Domain};
+use nearside_sync::cold;
 
 use super::access::Access;
 use super::bucket::{Pointers, Slot, Tag, Word};
-use crate::hint::{cold, prefetch};
 use crate::shards::{Changed, Claims, Shard, Shards, slots_in};
 use crate::shield::{QUICKLY, SURELY, Shield, Viewed};
 

@@ -5,13 +5,12 @@
 use std::borrow::Borrow;
 use std::ptr::NonNull;
 
-use nearside_numa::raw::NodeBox;
+use nearside_numa::raw::{NodeBox, prefetch_to_write};
 use nearside_rcu::raw::{Domain, Hazard};
 
 use super::access::{Access, by_pointer};
 use super::bucket::{Pointers, Slot, Tag, Word};
 use super::find::protect_unfrozen;
-use crate::hint::prefetch_to_write;
 use crate::shards::{Goal, Shard, slots_in};
 use crate::shield::{SURELY, Shield, Viewed};
 

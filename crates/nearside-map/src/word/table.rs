@@ -7,14 +7,15 @@
 use std::ptr;
 
 use nearside_numa::Homes;
+use nearside_numa::raw::prefetch_to_write;
 use nearside_rcu::raw::{ATTEMPTS, Domain, Hazard};
 use nearside_sync::atomic::Ordering;
+use nearside_sync::cold;
 
 use super::bucket::Words;
 use super::pair::{self, Pair};
 use super::value::{Stored, free_box};
 use crate::error::TryReserveError;
-use crate::hint::{cold, prefetch_to_write};
 use crate::shards::{Changed, Claims, Cursor, Goal, Shard, Shards, slots_in};
 use crate::shield::{QUICKLY, SURELY, Shield, Viewed};
 

@@ -4,7 +4,7 @@
 
 use std::iter;
 
-use nearside_sync::{OnceBox, const_unless_loom};
+use nearside_sync::{OnceBox, cold, const_unless_loom};
 
 const GROWTH: usize = 4;
 
@@ -32,6 +32,7 @@ impl<T, const N: usize> Segments<T, N> {
         let Some(mut index) = index.checked_sub(N) else {
             return Some(&self.first[index]);
         };
+        cold();
         let mut segment = self.rest.get()?;
         while index >= segment.items.len() {
             index -= segment.items.len();

@@ -35,13 +35,14 @@ const CLOSING: u64 = 1;
 const CLOSED: u64 = 3;
 const PHASE: u64 = 3;
 
-/// What a barrier adds to the budget's debt, so that a thousand a second can be kept up.
-const COST: u64 = MS;
+/// What a barrier adds to the budget's debt, so that 1,600 a second can be kept up.
+const COST: u64 = MS * 5 / 8;
 /// Up to this debt a container may run a barrier and keep its bias, or be granted one.
 const AMPLE: u64 = 32 * MS;
 /// Up to this one it may run a barrier to end its own bias.
 const LOW: u64 = 64 * MS;
-/// Slow barriers, as under gVisor, cost this multiple of their time, up to a limit.
+/// Barriers that take longer than this, as under gVisor, cost a multiple of their time, up to a limit.
+const SLOW: u64 = MS / 2;
 const SLOWDOWN: u64 = 200;
 const HIGHEST_COST: u64 = 4000 * MS;
 
@@ -163,7 +164,7 @@ fn run() -> bool {
     // One slow call may only have been preempted.
     let took = began.elapsed().as_nanos() as u64;
     let took = took.min(BARRIERS.last_duration.swap(took, Relaxed));
-    if took > COST / 2 {
+    if took > SLOW {
         let cost = took.saturating_mul(SLOWDOWN).min(HIGHEST_COST);
         BARRIERS.budget.charge_exactly(pace::now(), cost);
     }
@@ -179,8 +180,8 @@ pub(super) fn try_run() -> bool {
 
 /// Makes whoever holds a slot now fence when it lets go.
 fn revoke_slots() {
-    // ORDERING: pairs with the fence that a new thread runs in `Bias::announce_slowly` after it has
-    // had its slot admitted: we find its record, or it finds what we have revoked.
+    // ORDERING: pairs with the fence that a new thread runs in `Bias::admit` before it has
+    // its slot admitted: we find its record, or it finds what we have revoked.
     fence(SeqCst);
     records().each_active(u64::MAX, |record| {
         record.slots.iter().for_each(Slot::revoke)

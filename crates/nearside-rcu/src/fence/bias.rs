@@ -9,7 +9,9 @@
 //! ```
 //!
 //! A reader compares the state with its slot's flags *after* it has stored its announcement. The two
-//! are equal only if both show the token of an open generation and there is nothing else to do.
+//! are equal only if both show the token of an open generation and there is nothing else to do. A
+//! reader that announces several objects compares them once, beforehand. After each store it then checks
+//! only that its slot has not been revoked since.
 //!
 //! # Invariants
 //! - Fenced means visible: in the fenced state, whatever a reader announced without a fence is
@@ -26,7 +28,7 @@ use std::ptr;
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use nearside_sync::atomic::{AtomicU64, among_fences::fence};
-use nearside_sync::{thread_local, unmodelled};
+use nearside_sync::{cold, thread_local, unmodelled};
 
 use super::barrier::{self, Ticket};
 use super::membarrier::light;
@@ -45,8 +47,8 @@ const BACKLOG: u64 = 32;
 const BUSY: u64 = 64;
 const CHORES: u64 = BACKLOG | BUSY;
 
-/// What one barrier adds to a container's demand, so that 500 a second can be kept up.
-const DEMAND: u64 = 2 * MS;
+/// What one barrier adds to a container's demand, so that a thousand a second can be kept up.
+const DEMAND: u64 = MS;
 /// A writer that finds more demand than this revokes the bias.
 const TOLERATED_DEMAND: u64 = 12 * MS;
 /// The demand stops here, which is how long a container stays fenced after a burst.
@@ -114,35 +116,52 @@ impl Bias {
     #[inline(always)]
     pub(crate) fn announce(&self, slot: &Slot) -> bool {
         light();
+        self.favours(slot)
+    }
+
+    /// Whether `slot` may rely on the bias until it is revoked, with no more to attend to.
+    #[inline(always)]
+    pub(crate) fn favours(&self, slot: &Slot) -> bool {
         slot.flags() == self.load()
     }
 
     /// Finishes the reader's fence. With `validates` false, the reader has another reason to know
     /// that its object is not retired yet, so it need only be found.
+    ///
+    /// Returns true if the holder's later stores need a [`fence`](Self::fence) even though the slot is
+    /// not flagged as revoked.
     #[inline]
-    pub(crate) fn announce_slowly(&self, slot: &Slot, validates: bool) {
+    pub(crate) fn announce_slowly(&self, slot: &Slot, validates: bool) -> bool {
         let state = self.load() & !CHORES;
         let Some(lane) = slot.lane() else {
-            // Every scan visits the container's overflow slots.
-            return if validates {
-                self.fence_unless(state)
-            };
+            // Every scan visits the container's overflow slots, whose flag is never cleared.
+            if validates {
+                self.fence_unless(state);
+            }
+            return false;
         };
         if state == slot.token() {
-            return;
+            return false;
         }
         if self.lanes.load(Relaxed) & lane == 0 {
             self.lanes.fetch_or(lane, Relaxed);
         }
-        let is_biased = state & NOT_BIASED == 0;
-        if is_biased {
-            // ORDERING: pairs with the fence in `barrier::revoke_slots`.
-            fence(SeqCst);
-            barrier::admit(slot, state);
-        }
+        let is_admitted = state & NOT_BIASED == 0 && self.admit(slot, state);
         if validates {
-            self.full_fence();
+            Self::fence();
         }
+        self.note_fenced_read();
+        !is_admitted
+    }
+
+    /// Lets `slot` rely on the bias that `token` stands for, unless that has ended.
+    #[cold]
+    fn admit(&self, slot: &Slot, token: u64) -> bool {
+        // ORDERING: pairs with the fence in `barrier::revoke_slots`.
+        fence(SeqCst);
+        barrier::admit(slot, token);
+        // That may have wiped out the flag of a thread that is revoking this container's bias.
+        self.load() & !CHORES == slot.token()
     }
 
     /// The reader's fence after a store that is to no slot, or that empties one.
@@ -155,15 +174,21 @@ impl Bias {
     #[inline]
     fn fence_unless(&self, state: u64) {
         if state != barrier::generation() {
-            self.full_fence();
+            cold();
+            Self::fence();
+            self.note_fenced_read();
         }
     }
 
-    #[cold]
-    #[inline]
-    fn full_fence(&self) {
+    /// The fence of a reader that does not rely on the bias.
+    #[inline(always)]
+    pub(crate) fn fence() {
         // ORDERING: pairs with the fences in `writer_fence`, `ticket` and `for_any_container`.
         fence(SeqCst);
+    }
+
+    #[inline]
+    fn note_fenced_read(&self) {
         if HAS_CLOCK && FENCED_READS.with(|reads| reads.picks(READS_PER_LOOK)) {
             self.grant_if_calm();
         }
@@ -199,7 +224,7 @@ impl Bias {
     /// all that the caller did before.
     #[inline]
     pub(crate) fn writer_fence(&self) {
-        // ORDERING: pairs with the fences in `full_fence` and `grant`.
+        // ORDERING: pairs with the fences in `Bias::fence` and `grant`.
         fence(SeqCst);
         let demand = self.add_demand(DEMAND);
         let state = self.load() & !CHORES;

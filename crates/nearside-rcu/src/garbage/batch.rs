@@ -168,27 +168,31 @@ impl Collector<'_> {
 
     /// Leaves a piece for a later collection.
     pub(crate) fn put_off(&self, piece: Retired) {
-        // SAFETY: the thread owns the record of its bag's index.
-        unsafe { self.store.bag(self.thread).ring.push(piece) };
+        self.push(piece);
         self.leave_backlog();
+    }
+
+    /// Adds a piece to the thread's ring, and returns the bag that has that.
+    #[inline(always)]
+    fn push(&self, piece: Retired) -> &Bag {
+        let bag = self.store.bag(self.thread);
+        // SAFETY: the thread owns the record of its bag's index.
+        unsafe { bag.ring.push(piece) };
+        bag
     }
 
     /// Adds a value with a destructor to a batch.
     #[inline]
     pub(crate) fn push_value(&self, piece: Retired, weight: usize, now: u64) {
-        let (schedule, bag) = (&self.store.schedule, self.store.bag(self.thread));
-        bag.uncharged.set(bag.uncharged.get().saturating_add(1));
+        let schedule = &self.store.schedule;
         if schedule.watcher.load(Relaxed) != 0 {
             schedule.watcher.store(0, Relaxed);
         }
         let pool_limit = schedule.pool_limit.load(Relaxed);
         let is_pooled = pool_limit != 0;
         let is_full = is_pooled && self.store.pooled.fetch_add(1, Relaxed) + 1 >= pool_limit;
-        // SAFETY: the thread owns the record of its bag's index.
-        unsafe {
-            bag.ring
-                .push(if is_pooled { piece.pooled() } else { piece })
-        };
+        let bag = self.push(if is_pooled { piece.pooled() } else { piece });
+        bag.uncharged.set(bag.uncharged.get().saturating_add(1));
         self.bias.inspect(|bias| bias.set_busy());
 
         if self.takes_turn_to_sweep(now, SWEEP_VALUES) {
@@ -210,10 +214,7 @@ impl Collector<'_> {
                 this.collect_one(piece);
             });
         }
-        let bag = self.store.bag(self.thread);
-        // SAFETY: the thread owns the record of its bag's index.
-        unsafe { bag.ring.push(piece) };
-        self.add_weight(bag, weight);
+        self.add_weight(self.push(piece), weight);
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 use nearside_sync::CachePadded;
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use nearside_sync::atomic::{AtomicBool, AtomicU64};
-use nearside_sync::unmodelled;
+use nearside_sync::{cold, unmodelled};
 
 use super::bag::{Bag, Stamp};
 use super::ring::LARGEST_CLAIM;
@@ -201,6 +201,7 @@ impl Store {
     #[inline]
     pub(crate) fn epoch_for_view(&self) -> u64 {
         if !self.is_viewed() {
+            cold();
             self.is_viewed.store(true, Relaxed);
         }
         // ORDERING: Acquire pairs with the Release in `advance_epoch`: we see what was unlinked

@@ -18,17 +18,21 @@ use crate::slot::Slot;
 
 /// What a thread without a record takes for its first slot. It spares every read a test for null.
 #[cfg(not(loom))]
-const NO_SLOT: *const Slot = {
+const NO_SLOT: Option<&Slot> = {
     static UNAVAILABLE: Slot = Slot::unavailable();
-    &raw const UNAVAILABLE
+    Some(&UNAVAILABLE)
 };
 #[cfg(loom)]
-const NO_SLOT: *const Slot = ptr::null();
+const NO_SLOT: Option<&Slot> = None;
+
+/// No table has an item at this index.
+const NO_INDEX: usize = usize::MAX;
 
 thread_local! {
-    /// The thread's record and its first slot, from first use until the exit hook.
+    /// The thread's record, its index and its first slot, from first use until the exit hook.
     static OWNED: Cell<*const Record> = const { Cell::new(ptr::null()) };
-    static FIRST_SLOT: Cell<*const Slot> = const { Cell::new(NO_SLOT) };
+    static INDEX: Cell<usize> = const { Cell::new(NO_INDEX) };
+    static FIRST_SLOT: Cell<Option<&'static Slot>> = const { Cell::new(NO_SLOT) };
     /// The record that the thread has on loan after the hook.
     static BORROWED: Cell<*const Record> = const { Cell::new(ptr::null()) };
     static IS_EXITING: Cell<bool> = const { Cell::new(false) };
@@ -39,11 +43,15 @@ thread_local! {
 #[inline(always)]
 pub(crate) fn first_slot() -> Option<&'static Slot> {
     let slot = FIRST_SLOT.with(Cell::get);
-    if cfg!(loom) && slot.is_null() {
-        return None;
-    }
-    // SAFETY: it is a static or part of a record, and records are never freed.
-    Some(unsafe { &*slot }).filter(|slot| slot.is_empty())
+    // SAFETY: it is `NO_SLOT` or a record's slot, and only loom's `NO_SLOT` is `None`.
+    unsafe { std::hint::assert_unchecked(cfg!(loom) || slot.is_some()) };
+    slot.filter(|slot| slot.is_empty())
+}
+
+/// The index of the record that the thread owns, or else one that no table has.
+#[inline(always)]
+pub(super) fn owned_index() -> usize {
+    INDEX.with(Cell::get)
 }
 
 /// The calling thread's record, which it owns at least until this is dropped.
@@ -55,7 +63,7 @@ pub(crate) struct Current {
 
 /// The thread's record, between its first use and its exit hook.
 #[inline(always)]
-pub(super) fn owned() -> Option<&'static Record> {
+fn owned() -> Option<&'static Record> {
     // SAFETY: it is null or a record, and records are never freed.
     unsafe { OWNED.with(Cell::get).as_ref() }
 }
@@ -140,7 +148,8 @@ fn attach() -> (&'static Record, bool) {
         record.borrowers.set(0);
         record.duties.set(record.duties.get() & !EXITING);
         OWNED.with(|owned| owned.set(record));
-        FIRST_SLOT.with(|slot| slot.set(&record.slots[0]));
+        INDEX.with(|index| index.set(record.index));
+        FIRST_SLOT.with(|slot| slot.set(Some(&record.slots[0])));
     } else {
         IS_EXITING.with(|is_exiting| is_exiting.set(true));
     }
@@ -171,6 +180,7 @@ impl Drop for ExitHook {
             return;
         };
         _ = OWNED.try_with(|owned| owned.set(ptr::null()));
+        _ = INDEX.try_with(|index| index.set(NO_INDEX));
         _ = FIRST_SLOT.try_with(|slot| slot.set(NO_SLOT));
         _ = BORROWED.try_with(|borrowed| borrowed.set(record));
         _ = IS_EXITING.try_with(|is_exiting| is_exiting.set(true));

@@ -4,16 +4,17 @@ use std::fmt;
 
 use nearside_sync::{CachePadded, OnceBox};
 
-use super::current::{Current, current, owned};
+use super::current::{Current, current, owned_index};
 use crate::collections::Segments;
 
 /// A value for each thread that has asked for one, on a cache line of its own.
 ///
 /// A value outlives its thread, and a later thread takes it over and sees all that was written to it.
-/// So a counter in one can be raised with a relaxed load and store.
-pub struct PerThread<T>(Segments<OnceBox<CachePadded<T>>, 8>);
+/// So a counter in one can be raised with a relaxed load and store. The first `INLINE` threads find
+/// theirs soonest.
+pub struct PerThread<T, const INLINE: usize = 8>(Segments<OnceBox<CachePadded<T>>, INLINE>);
 
-impl<T> PerThread<T> {
+impl<T, const INLINE: usize> PerThread<T, INLINE> {
     /// Makes an empty table, without allocating.
     pub fn new() -> Self {
         Self(Segments::default())
@@ -32,7 +33,7 @@ impl<T> PerThread<T> {
     /// Like [`with`](Self::with), if the thread has its value already. It calls nothing else.
     #[inline(always)]
     pub fn try_with<R>(&self, use_it: impl FnOnce(&T) -> R) -> Option<R> {
-        self.get(owned()?.index).map(use_it)
+        self.get(owned_index()).map(use_it)
     }
 
     /// Every thread's value.
@@ -64,13 +65,13 @@ impl<T> PerThread<T> {
     }
 }
 
-impl<T> Default for PerThread<T> {
+impl<T, const INLINE: usize> Default for PerThread<T, INLINE> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T: fmt::Debug> fmt::Debug for PerThread<T> {
+impl<T: fmt::Debug, const INLINE: usize> fmt::Debug for PerThread<T, INLINE> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter()).finish()
     }

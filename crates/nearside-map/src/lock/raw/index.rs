@@ -9,6 +9,7 @@ use nearside_numa::raw::{Home, cpu_count};
 use nearside_rcu::raw::{Domain, Hazard};
 use nearside_sync::atomic::AtomicPtr;
 use nearside_sync::atomic::Ordering::Acquire;
+use nearside_sync::cold;
 use nearside_sync::unmodelled::AtomicU64;
 use nearside_sync::{CachePadded, Mutex};
 
@@ -17,7 +18,6 @@ use super::rwlock::Locks;
 use super::shard::{Ledger, Shard};
 use super::table::{self, Front, Probe, TAKEN_TAG, Table};
 use crate::hash::spread;
-use crate::hint::cold;
 
 /// Enough that writers seldom meet, and that a resize holds up few of them.
 pub(crate) fn default_shards() -> usize {

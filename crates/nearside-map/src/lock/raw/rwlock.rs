@@ -26,6 +26,7 @@ use std::ptr::{self, NonNull};
 
 use nearside_rcu::raw::Domain;
 use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::cold;
 
 use super::header::Header;
 use super::holder::Holder;
@@ -36,7 +37,6 @@ use super::state::{
 };
 use super::threshold::Threshold;
 use super::waiter::{Busy, GRACE, Patience, Waiter};
-use crate::hint::cold;
 
 /// What the locks of one map share.
 pub(super) struct Locks {

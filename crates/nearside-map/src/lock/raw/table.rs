@@ -20,13 +20,12 @@ use std::iter;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use nearside_numa::raw::{Home, Region};
+use nearside_numa::raw::{Home, Region, prefetch, prefetch_to_write};
 use nearside_sync::atomic::AtomicU64;
 use nearside_sync::atomic::Ordering::{Acquire, Release};
 
 use super::cell::Cell;
 use crate::TryReserveError;
-use crate::hint::{prefetch, prefetch_to_write};
 
 const CELLS: usize = if cfg!(loom) { 1 } else { 7 };
 const CACHE_LINE: usize = 64;

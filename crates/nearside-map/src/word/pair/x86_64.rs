@@ -23,7 +23,7 @@ pub(in crate::word) fn detect() {
 pub(in crate::word) fn is_wide() -> bool {
     let is_wide = IS_WIDE.load(Ordering::Relaxed);
     if !is_wide {
-        crate::hint::cold();
+        nearside_sync::cold();
     }
     is_wide
 }
