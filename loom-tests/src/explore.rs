@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use loom::sync::Notify;
 use loom::thread::{self, JoinHandle};
+use nearside_rcu::raw::Domain;
+use nearside_rcu::raw::model::{Step, coarsen, start_biased};
 use nearside_sync::atomic::{Ordering, fence};
 
 use crate::{failure, payload};
@@ -14,6 +16,7 @@ use crate::{failure, payload};
 std::thread_local! {
     static HAS_SIDES: Cell<bool> = const { Cell::new(false) };
     static SETTLES: Cell<bool> = const { Cell::new(false) };
+    static ADMITS: Cell<bool> = const { Cell::new(false) };
     static IS_SWAPPED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -37,6 +40,7 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
             failure::report_crashes();
             payload::forget_all();
             SETTLES.set(false);
+            ADMITS.set(false);
             make_statics();
             body();
         });
@@ -50,9 +54,37 @@ pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
 pub fn fenced_and_biased(preemptions: usize, body: impl Fn() + Clone + Send + Sync + 'static) {
     model(preemptions, body.clone());
     model(preemptions, move || {
-        nearside_rcu::raw::model::start_biased();
+        start_biased();
         body();
     });
+}
+
+/// Checks a structure that stands on the reclamation engine, with each collection as one step.
+///
+/// The engine's own models cover the steps within one. The containers are biased, so that no reader's
+/// fence hides a missing ordering.
+pub fn coarse(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    if std::env::var("GRAIN").is_ok_and(|it| it == "fine") {
+        return;
+    } // TEMP
+    model(preemptions, move || {
+        start_biased();
+        coarsen();
+        ADMITS.set(true);
+        body();
+    });
+}
+
+/// Checks `body` with [`model`] up to `fine` preemptions, and with [`coarse`] up to `deeper`.
+pub fn fine_and_coarse(
+    fine: usize,
+    deeper: usize,
+    body: impl Fn() + Clone + Send + Sync + 'static,
+) {
+    if !std::env::var("GRAIN").is_ok_and(|it| it == "coarse") {
+        model(fine, body.clone());
+    } // TEMP
+    coarse(deeper, body);
 }
 
 /// Loom orders all that a thread has done before it makes a static with every later use of that
@@ -115,15 +147,24 @@ fn race(mut jobs: Vec<Job<'_>>) {
     threads.into_iter().for_each(|it| it.join().unwrap());
 }
 
+/// Takes a record and, in a coarse model, admits its slots to the bias.
+fn settle() {
+    drop(nearside_rcu::pin());
+    if ADMITS.get() {
+        let domain = Domain::for_memory(8);
+        drop([domain.hazard(), domain.hazard()]);
+    }
+}
+
 /// Returns when each thread has its record, and none has begun its job.
 fn spawn_settled(jobs: Vec<Job<'static>>) -> Vec<JoinHandle<()>> {
-    loom::stop_exploring();
-    drop(nearside_rcu::pin());
+    let _step = Step::open();
+    settle();
     let spawn = |job: Job<'static>| {
         let (settled, go) = (Rc::new(Notify::new()), Rc::new(Notify::new()));
         let theirs = (settled.clone(), go.clone());
         let thread = thread::spawn(move || {
-            drop(nearside_rcu::pin());
+            settle();
             theirs.0.notify();
             theirs.1.wait();
             job();
@@ -133,6 +174,5 @@ fn spawn_settled(jobs: Vec<Job<'static>>) -> Vec<JoinHandle<()>> {
     };
     let (threads, gates): (_, Vec<_>) = jobs.into_iter().map(spawn).unzip();
     gates.iter().for_each(|go| go.notify());
-    loom::explore();
     threads
 }

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use nearside_map::raw::spread;
+use nearside_sync::hash::spread;
 
 /// Hashes a `u64` key that [`Placed::key`] made.
 #[derive(Clone, Copy, Debug, Default)]

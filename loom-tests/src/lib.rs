@@ -16,7 +16,9 @@ mod payload;
 
 #[cfg(loom)]
 pub use self::{
-    explore::{both, fenced_and_biased, model, settle_threads_first, three},
+    explore::{
+        both, coarse, fenced_and_biased, fine_and_coarse, model, settle_threads_first, three,
+    },
     hashing::{Placed, PlacedHasher},
     payload::{Payload, Plain, Witness, one_value},
 };

@@ -10,7 +10,7 @@ use std::time::Duration;
 use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_cache::{Builder, LoadError, Lookup, ManualClock, Withheld};
-use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
+use nearside_loom_tests::{Payload, both, fine_and_coarse, model, settle_threads_first, three};
 use nearside_numa::Topology;
 
 type Cache = nearside_cache::Cache<u64, Payload>;
@@ -51,7 +51,7 @@ impl World {
 
 /// One thread loads while another changes the source from `old` to 2, calls `write` and loads.
 fn load_against(preemptions: usize, old: u64, write: fn(&Cache)) {
-    model(preemptions, move || {
+    fine_and_coarse(preemptions, 5, move || {
         let world = entries(4);
         world.source.store(old, Relaxed);
         let change = || {
@@ -84,7 +84,7 @@ fn loom_load_against_invalidate_all() {
 
 #[test]
 fn loom_load_from_another_entry_against_invalidate_all() {
-    model(1, || {
+    fine_and_coarse(1, 3, || {
         let world = entries(4);
         _ = world.cache.insert(1, Payload::new(1));
         let copy = || world.cached(1).found().unwrap_or(2);
@@ -105,7 +105,7 @@ fn loom_load_against_insert() {
 
 #[test]
 fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
-    model(1, || {
+    fine_and_coarse(1, 3, || {
         let (world, returned) = (entries(4), AtomicU64::new(1));
         let late = || {
             let least = returned.load(Acquire);
@@ -122,18 +122,56 @@ fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
 
 #[test]
 fn loom_one_load_for_two_callers() {
-    model(2, || {
+    fine_and_coarse(2, 5, || {
         let world = entries(4);
         assert_eq!(both(|| world.load(0), || world.load(0)), (1, 1));
         assert_eq!(world.cache.stats().loads, 1);
     });
 }
 
+/// A full cache stores what is loaded by a shorter way.
+#[test]
+fn loom_exchange_against_invalidate() {
+    fine_and_coarse(1, 3, || {
+        let world = entries(1);
+        assert_eq!([8, 9].map(|key| world.load(key)), [1; 2]);
+        let change = || {
+            world.source.store(2, Relaxed);
+            world.cache.invalidate(&0);
+        };
+        both(|| world.load(0), change);
+        assert_ne!(world.cached(0), Lookup::Found(1));
+        assert!(world.cache.len() <= 1);
+    });
+}
+
+#[test]
+fn loom_compute_against_invalidate() {
+    fine_and_coarse(1, 3, || {
+        let world = entries(4);
+        let read = |_: Option<&Payload>| Payload::new(world.source.load(Relaxed));
+        let change = || {
+            world.source.store(2, Relaxed);
+            world.cache.invalidate(&0);
+        };
+        both(|| world.cache.upsert(0, read).get(), change);
+        assert_ne!(world.cached(0), Lookup::Found(1));
+    });
+}
+
 /// A reader uses a value while its entry is evicted and its slot is used again.
 #[test]
 fn loom_hit_against_evict() {
-    model(2, || {
+    hit_against_evict(false);
+    hit_against_evict(true);
+}
+
+fn hit_against_evict(has_evicted: bool) {
+    fine_and_coarse(2, 3, move || {
         let world = entries(1);
+        if has_evicted {
+            world.load(9);
+        }
         let first = Payload::new(10);
         let witness = first.witness();
         _ = world.cache.insert(0, first);
@@ -149,7 +187,7 @@ fn loom_hit_against_evict() {
 /// The table is replaced, and then the entry that the old one still points to.
 #[test]
 fn loom_hit_against_growth() {
-    model(2, || {
+    fine_and_coarse(2, 3, || {
         let world = entries(4);
         _ = world.cache.insert(0, Payload::new(1));
         let write =
@@ -175,7 +213,7 @@ fn loom_handed_over_value_against_evict() {
 /// The leader is cancelled while a thread and a task may be waiting for it.
 #[test]
 fn loom_waiter_takes_over() {
-    model(1, || {
+    fine_and_coarse(1, 2, || {
         let world = entries(4);
         let never = pending::<Result<Option<Payload>, ()>>;
         let mut leader = Box::pin(world.cache.get_or_load_async(&0, never));
@@ -196,7 +234,7 @@ fn loom_waiter_takes_over() {
 
 #[test]
 fn loom_an_error_is_shared_or_else_the_load_is_repeated() {
-    model(3, || {
+    fine_and_coarse(3, 5, || {
         let world = entries(4);
         let fail = || match world.cache.get_or_load(&0, || Err(())) {
             Err(LoadError::Failed(error)) => error,
@@ -232,7 +270,7 @@ fn loom_replicated_write_against_reads_on_two_nodes() {
 fn replicated_write(is_copied: bool) {
     let machine = Topology::builder().node(0, [0]).node(1, [1]).build();
     let machine = machine.unwrap();
-    model(1, move || {
+    fine_and_coarse(1, 2, move || {
         settle_threads_first();
         let _entered = machine.enter(0).unwrap();
         let cache = Cache::builder()
@@ -296,7 +334,7 @@ fn loom_load_against_invalidate_tag() {
 /// A writer commits under a guard, and a reader loads. The writer loads too, once it has committed.
 fn across_a_commit(withhold: fn(&Cache) -> Withheld<'_, u64, Payload>) {
     for is_cached in [false, true] {
-        model(1, move || {
+        fine_and_coarse(1, 2, move || {
             let world = tagged();
             if is_cached {
                 world.load(0);
@@ -329,7 +367,7 @@ fn loom_withheld_tag_across_a_commit() {
 
 #[test]
 fn loom_upserts_lose_no_update() {
-    model(1, || {
+    fine_and_coarse(1, 2, || {
         let world = entries(4);
         let add = || {
             world
@@ -354,7 +392,7 @@ fn listening(builder: Builder<u64, Payload>) -> (World, Heard) {
 
 #[test]
 fn loom_listener_hears_each_key_in_order() {
-    model(1, || {
+    fine_and_coarse(1, 2, || {
         let (world, heard) = listening(Cache::builder().max_entries(4));
         _ = world.cache.insert(0, Payload::new(1));
         let advance = || {
@@ -397,7 +435,7 @@ fn loom_expiry_against_reload() {
 
 #[test]
 fn loom_one_of_two_callers_refreshes() {
-    model(1, || {
+    fine_and_coarse(1, 2, || {
         let clock = ManualClock::new();
         let world = world(
             Cache::builder()

@@ -5,8 +5,9 @@
 
 use std::cell::Cell;
 
-use nearside_loom_tests::{Payload, Placed, both, model, settle_threads_first};
+use nearside_loom_tests::{Payload, Placed, both, coarse, fine_and_coarse, settle_threads_first};
 use nearside_map::HashMap;
+use nearside_rcu::raw::model::Step;
 use nearside_rcu::reclaim;
 
 type Map = HashMap<u64, Payload, Placed>;
@@ -42,7 +43,7 @@ fn assert_holds(map: &Map, expected: &[(u64, u64)]) {
 fn writes_race_a_split() {
     let [low, high, new] = keys([0, 2, 0]);
     let elsewhere = Placed::key(2, 1, 9, 0);
-    model(1, move || {
+    fine_and_coarse(1, 2, move || {
         let map = &map_of(&[low, high]);
         let write = || {
             assert_eq!(insert(map, elsewhere, 1), None);
@@ -57,7 +58,7 @@ fn writes_race_a_split() {
 #[test]
 fn two_threads_split_one_shard_for_one_key() {
     let [low, high, new] = keys([0, 2, 0]);
-    model(1, move || {
+    fine_and_coarse(1, 2, move || {
         let map = &map_of(&[low, high]);
         let olds = both(|| insert(map, new, 1), || insert(map, new, 1));
         assert!(matches!(olds, (None, Some(1)) | (Some(1), None)));
@@ -68,7 +69,7 @@ fn two_threads_split_one_shard_for_one_key() {
 #[test]
 fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys([0, 2, 0]);
-    model(1, move || {
+    fine_and_coarse(1, 2, move || {
         let map = &map_of(&[low, high]);
         let read = || {
             assert!(map.pin().get(&high).unwrap().get() <= 1);
@@ -97,7 +98,7 @@ fn hazards_keep_what_is_read_from_a_shard_that_is_split_and_freed() {
         assert_eq!(seen.count(), 1);
     };
     for read in [look, walk] {
-        model(1, move || {
+        fine_and_coarse(1, 2, move || {
             let map = &map_of(&[low, high]);
             both(
                 || read(map, high),
@@ -117,7 +118,7 @@ fn sparse_map(low: u64, high: u64, passing: u64) -> Map {
 #[test]
 fn a_merge_races_a_write() {
     let [low, high, passing] = keys([0, 2, 0]);
-    model(1, move || {
+    coarse(2, move || {
         let map = &sparse_map(low, high, passing);
         both(|| map.shrink_to_fit(), || insert(map, high, 1));
         assert_holds(map, &[(low, 0), (high, 1)]);
@@ -127,7 +128,7 @@ fn a_merge_races_a_write() {
 #[test]
 fn a_merge_races_a_walk() {
     let [low, high, passing] = keys([0, 2, 0]);
-    model(1, move || {
+    coarse(2, move || {
         let map = &sparse_map(low, high, passing);
         let capacity = map.capacity();
         let walk = || map.iter().map(|entry| entry.0 + entry.1.get()).sum::<u64>();
@@ -141,7 +142,7 @@ fn a_merge_races_a_walk() {
 #[test]
 fn no_write_lands_while_the_old_shard_is_reachable() {
     let [low, high, new] = keys([0, 2, 0]);
-    model(1, move || {
+    fine_and_coarse(1, 2, move || {
         let map = &map_of(&[low, high]);
         let remove_and_look = || {
             assert!(map.remove(&low).is_some());
@@ -178,7 +179,7 @@ fn a_successor_is_replaced_before_it_is_fully_installed() {
     // Equal hashes, so the shard doubles in both entries, and then shrinks in both.
     let [first, second, new] = [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin));
     let far = Placed::key(2, 1, 9, 0);
-    model(1, move || {
+    coarse(2, move || {
         let map = &map_of(&[first, second]);
         let shrink = || {
             assert!(map.remove(&first).is_some());
@@ -196,7 +197,7 @@ fn an_install_races_the_deepening_of_the_directory() {
     // Two shards. The lower splits, which takes a deeper directory, while the upper doubles.
     let [a, c, low] = keys([0, 1, 0]);
     let [b, d, high] = [0, 1, 2].map(|twin| Placed::key(2, 0, 1, twin));
-    model(1, move || {
+    coarse(2, move || {
         let map = &map_of(&[a, b, c, d]);
         both(|| insert(map, low, 1), || insert(map, high, 2));
         reclaim();
@@ -210,17 +211,17 @@ fn an_install_races_the_deepening_of_the_directory() {
 fn a_pending_half_is_finished_after_its_sibling_is_freed() {
     let [low, high, new] = keys([0, 2, 0]);
     let crowd = [8, 9].map(|tag| Placed::key(0, 0, tag, 0));
-    model(2, move || {
+    coarse(2, move || {
         let map = &map_of(&[low, high]);
         let is_over = Cell::new(false);
         let write = || {
             // Other models cover writes before and after the install. Here they would take minutes.
             if map.capacity() > 2 && !is_over.get() {
                 // They also cover replacing the lower half, so that is one step here.
-                loom::stop_exploring();
+                let step = Step::open();
                 crowd.iter().for_each(|&key| _ = insert(map, key, 0));
                 reclaim();
-                loom::explore();
+                drop(step);
                 insert(map, high, 1);
             }
         };

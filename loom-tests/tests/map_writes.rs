@@ -3,7 +3,7 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Payload, Placed, both, model, settle_threads_first};
+use nearside_loom_tests::{Payload, Placed, both, fine_and_coarse, model, settle_threads_first};
 use nearside_map::HashMap;
 use nearside_rcu::{flush, reclaim};
 
@@ -38,7 +38,7 @@ fn copies(map: &Map, key: u64) -> usize {
 #[test]
 fn racing_first_inserts_of_one_key_meet() {
     let [key, ..] = twins();
-    model(2, move || {
+    fine_and_coarse(2, 3, move || {
         let map = &map_of(&[]);
         let olds = both(|| insert(map, key, 1), || insert(map, key, 2));
         let outcome = (olds, get(map, key));
@@ -73,7 +73,7 @@ fn racing_inserts_of_different_keys_are_all_kept() {
 #[test]
 fn insert_races_remove() {
     let [key, ..] = twins();
-    model(2, move || {
+    fine_and_coarse(2, 3, move || {
         let map = &map_of(&[key]);
         let olds = both(|| remove(map, key), || insert(map, key, 1));
         let outcome = (olds, get(map, key), map.len());
@@ -87,7 +87,7 @@ fn insert_races_remove() {
 #[test]
 fn a_freed_slot_does_not_admit_a_second_copy() {
     let [resident, key, _] = twins();
-    model(2, move || {
+    fine_and_coarse(2, 3, move || {
         let map = &map_of(&[resident]);
         let (theirs, ours) = both(
             || insert(map, key, 1),
@@ -118,7 +118,7 @@ fn two_claims_for_one_key_end_in_one_slot() {
 #[test]
 fn a_claim_that_overflows_meets_one_that_does_not() {
     let [key, first, second] = twins();
-    model(1, move || {
+    fine_and_coarse(1, 2, move || {
         // The third doubles the shard, so that a full bucket no longer crowds it.
         let map = &map_of(&[]);
         for twin in [first, second, key] {
@@ -170,7 +170,7 @@ fn no_update_is_lost() {
         map.update_or_insert_with(key, |old| Payload::new(old.get() + 1), || Payload::new(1))
             .get()
     };
-    model(1, move || {
+    fine_and_coarse(1, 3, move || {
         let map = &map_of(&[]);
         assert!(matches!(
             both(|| count(map), || count(map)),
@@ -183,7 +183,7 @@ fn no_update_is_lost() {
 #[test]
 fn readers_outlive_replacement_and_removal() {
     let [key, ..] = twins();
-    model(1, move || {
+    fine_and_coarse(1, 3, move || {
         let map = &map_of(&[key]);
         let witness = map.pin().get(&key).unwrap().witness();
         let read = || {
@@ -205,7 +205,7 @@ fn readers_outlive_replacement_and_removal() {
 #[test]
 fn an_insert_follows_a_removal_that_emptied_its_slot_again() {
     let [key, ..] = twins();
-    model(2, move || {
+    fine_and_coarse(2, 2, move || {
         let (map, has_begun) = (&map_of(&[key]), AtomicBool::new(false));
         remove(map, key);
         let come_and_go = || {

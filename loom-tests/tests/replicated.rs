@@ -3,7 +3,9 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, Ordering};
-use nearside_loom_tests::{Payload, both, model, settle_threads_first, three};
+use nearside_loom_tests::{
+    Payload, both, coarse, fine_and_coarse, model, settle_threads_first, three,
+};
 use nearside_map::ReplicatedMap;
 use nearside_numa::Topology;
 use nearside_rcu::{ReplicatedRcu, reclaim};
@@ -40,9 +42,8 @@ fn copies(map: &Map, key: u8) -> [Option<u64>; 2] {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
 fn map_reads_on_both_nodes_follow_the_writes() {
-    model(1, || {
+    coarse(2, || {
         let map = map_with(Some(1));
         let read_twice = || {
             let first = read(&map, 0).unwrap_or(3);
@@ -58,7 +59,7 @@ fn map_reads_on_both_nodes_follow_the_writes() {
 
 #[test]
 fn a_held_copy_outlives_its_removal() {
-    model(1, || {
+    fine_and_coarse(1, 2, || {
         let map = map_with(Some(1));
         let remove = || {
             map.pin().remove(&0);
@@ -71,7 +72,7 @@ fn a_held_copy_outlives_its_removal() {
 
 #[test]
 fn no_node_is_behind_a_map_write_that_has_returned() {
-    model(1, || {
+    fine_and_coarse(1, 3, || {
         let (map, has_returned) = (map_with(Some(1)), AtomicBool::new(false));
         let write = || {
             map.pin().insert(0, Payload::new(2));
@@ -88,7 +89,7 @@ fn no_node_is_behind_a_map_write_that_has_returned() {
 #[test]
 fn racing_inserts_end_in_one_order_on_both_nodes() {
     for before in [None, Some(0)] {
-        model(1, move || {
+        fine_and_coarse(1, 3, move || {
             let map = map_with(before);
             let insert = |value| map.pin().insert(0, Payload::new(value)).map(Payload::get);
             let replaced: [_; 2] = across(|| insert(2), || insert(1)).into();
@@ -101,7 +102,7 @@ fn racing_inserts_end_in_one_order_on_both_nodes() {
 
 #[test]
 fn an_update_and_a_removal_end_alike_on_both_nodes() {
-    model(1, || {
+    fine_and_coarse(1, 3, || {
         let map = map_with(Some(1));
         let bump = |old: &Payload| Payload::new(old.get() + 1);
         let (updated, removed) = across(
@@ -117,7 +118,7 @@ fn an_update_and_a_removal_end_alike_on_both_nodes() {
 fn a_removal_that_finds_nothing_waits_for_the_one_under_way() {
     let removals: [fn(&Map); 2] = [|map| _ = map.pin().remove(&0), Map::clear];
     for remove in removals {
-        model(1, move || {
+        fine_and_coarse(1, 2, move || {
             let map = map_with(Some(1));
             let late = || {
                 remove(&map);
@@ -129,9 +130,8 @@ fn a_removal_that_finds_nothing_waits_for_the_one_under_way() {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
 fn a_write_reaches_both_nodes_while_their_shards_are_rebuilt() {
-    model(1, || {
+    coarse(1, || {
         let map = map_with(Some(1));
         let capacity = on(1, || map.capacity());
         let write = || _ = map.pin().insert(0, Payload::new(2));

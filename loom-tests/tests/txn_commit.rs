@@ -72,7 +72,6 @@ fn snapshots_agree_on_the_order_of_commits() {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
 fn endings_race_a_new_generation() {
     model(2, || {
         let (txns, [first, second]) = full();

@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use nearside_numa::{Homes, Placement};
+use nearside_sync::hash::RandomState;
 
 use crate::budget::{Unit, setting_of};
 use crate::cache::{Cache, Copier};
@@ -12,14 +13,13 @@ use crate::clock::{Clock, Source};
 use crate::entry::{Kind, Node, Pending, Shape, Word};
 use crate::error::BuildError;
 use crate::expiry::Expiry;
-use crate::hash::RandomState;
 use crate::listener::{Callback, RemovalCause};
 use crate::policy::Eviction;
 use crate::rules::{Rules, hashed_bytes};
 use crate::store::{Plan, Store};
 
 const MOST_SHARDS: usize = 4096;
-const SHARDS_PER_CPU: usize = 16;
+const SHARDS_PER_CPU: usize = 32;
 const MOST_DEFAULT_SHARDS: usize = 512;
 
 /// Enough shards for the CPUs, but none so small that its policy would have little to go on.
@@ -300,7 +300,7 @@ impl<K, V, S> Builder<K, V, S> {
 
     /// How many locks the writers share: a power of two. Hits take none.
     ///
-    /// The default is 16 for each CPU, up to 512, but at most one for each 256 entries, 256 KiB or
+    /// The default is 32 for each CPU, up to 512, but at most one for each 256 entries, 256 KiB or
     /// 4,096 of weight. Set it if the budget starts small and will be raised a long way.
     pub fn shards(mut self, shards: usize) -> Self {
         self.settings.shards = Some(shards);

@@ -11,10 +11,10 @@ use equivalent::Equivalent;
 use nearside_numa::Homes;
 use nearside_numa::raw::Home;
 use nearside_rcu::Ref;
+use nearside_sync::hash::{RandomState, hash_with};
 
 use crate::budget::setting_of;
 use crate::entry::{self, Header, Held, Kind, Node, Pending, Shape};
-use crate::hash::{RandomState, spread};
 use crate::rules::Rules;
 use crate::stats::Stats;
 use crate::store::Store;
@@ -50,12 +50,13 @@ pub struct Cache<K, V, S = RandomState> {
 }
 
 impl<K, V, S> Cache<K, V, S> {
+    /// The high half chooses the node and the shard, and the low half the bucket and the fingerprint.
     #[inline(always)]
     pub(crate) fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u64
     where
         S: BuildHasher,
     {
-        spread(self.hasher.hash_one(key))
+        hash_with(&self.hasher, key)
     }
 
     /// A test of whether one of our entries has `key`.

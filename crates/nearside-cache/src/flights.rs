@@ -1,11 +1,12 @@
 //! A shard's record of the loads in progress, or *flights*.
 //!
-//! A flight is known by its pending entry, which has the key.
+//! A flight is known by its pending entry, which has the key. `compute` has flights too, only to hear
+//! of invalidations.
 //!
 //! # Invariants
 //! - ONE_WANTED: a key has at most one flight that is wanted. Only that one is waited for, and only
 //!   that one may store its answer.
-//! - SUPERSEDED: a write or an invalidation of the key makes its flight unwanted for good. The
+//! - SUPERSEDED: a write or an invalidation of the key supersedes its flights for good. A
 //!   flight stays here until its leader ends it, and still answers those who were already waiting.
 //! - TAG_LOG: an answer's tags are known only when its flight ends. So every tag that is invalidated
 //!   during a flight is remembered until then, or else the flight counts as having all tags.
@@ -16,6 +17,8 @@ use std::any::Any;
 use std::collections::BTreeMap;
 
 use hashbrown::HashTable;
+use nearside_sync::atomic::Ordering::SeqCst;
+use nearside_sync::atomic::fence;
 use nearside_sync::time::Deadline;
 use nearside_sync::{Arc, OnceBox, WaitQueue};
 
@@ -62,6 +65,22 @@ impl Waiters {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Wanted,
+    /// It belongs to a `compute`, for which nobody waits.
+    Computing,
+    Superseded,
+}
+
+/// Call it between starting a flight and reading the source, with the shard unlocked.
+#[inline(always)]
+pub(crate) fn order_start() {
+    // ORDERING: pairs with the fence in `Cache::is_unknown`: it sees the flight, or the loader sees
+    // what was changed before the invalidation.
+    fence(SeqCst);
+}
+
 pub(crate) struct Flight {
     pub(crate) node: Node,
     /// How many flights the shard had started, with this one.
@@ -70,7 +89,7 @@ pub(crate) struct Flight {
     waiters: Option<Arc<Waiters>>,
     /// The entry's, whose line belongs to the leader's core.
     hash: u32,
-    pub(crate) is_wanted: bool,
+    pub(crate) standing: Standing,
     /// Whether the key had an entry when the flight began. If not, it has none while this is wanted.
     pub(crate) found_an_entry: bool,
 }
@@ -151,7 +170,9 @@ impl Flights {
         hash: u32,
         mut is_it: impl FnMut(Node) -> bool,
     ) -> Option<&mut Flight> {
-        self.find(hash, |flight| flight.is_wanted && is_it(flight.node))
+        self.find(hash, |flight| {
+            flight.standing == Standing::Wanted && is_it(flight.node)
+        })
     }
 
     /// A flight that `is_it`, wanted or not.
@@ -164,15 +185,17 @@ impl Flights {
     }
 
     #[inline]
-    pub(crate) fn supersede(&mut self, hash: u32, is_it: impl FnMut(Node) -> bool) {
-        if let Some(flight) = self.wanted(hash, is_it) {
-            flight.is_wanted = false;
+    pub(crate) fn supersede(&mut self, hash: u32, mut is_it: impl FnMut(Node) -> bool) {
+        while let Some(flight) = self.find(hash, |it| {
+            it.standing != Standing::Superseded && is_it(it.node)
+        }) {
+            flight.standing = Standing::Superseded;
         }
     }
 
-    /// Records a flight for a key that has none that is wanted.
+    /// Records a flight. It may be wanted only if no other of its key is.
     #[inline(always)]
-    pub(crate) fn start(&mut self, node: Node, is_wanted: bool, found_an_entry: bool) {
+    pub(crate) fn start(&mut self, node: Node, standing: Standing, found_an_entry: bool) {
         self.started += 1;
         let (number, hash) = (self.started, node.hash);
         let flight = Flight {
@@ -180,7 +203,7 @@ impl Flights {
             number,
             waiters: None,
             hash,
-            is_wanted,
+            standing,
             found_an_entry,
         };
         match &mut self.first {
@@ -207,7 +230,10 @@ impl Flights {
     #[inline]
     pub(crate) fn is_unnoticed(&self, node: Node) -> bool {
         (self.first.as_ref()).is_some_and(|it| {
-            it.node == node && it.is_wanted && !it.found_an_entry && it.waiters.is_none()
+            it.node == node
+                && it.standing == Standing::Wanted
+                && !it.found_an_entry
+                && it.waiters.is_none()
         })
     }
 

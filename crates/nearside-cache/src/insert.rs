@@ -1,6 +1,6 @@
-//! Writing one key: insertion, removal, and changes that depend on the old answer.
+//! Writing one key: insertion and removal.
 //!
-//! Models: `loom_load_against_insert`, `loom_upserts_lose_no_update`.
+//! Models: `loom_load_against_insert`, `loom_load_against_invalidate`.
 
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
@@ -11,27 +11,11 @@ use nearside_sync::atomic::Ordering::SeqCst;
 use nearside_sync::atomic::fence;
 
 use crate::cache::Cache;
-use crate::entry::{Held, Node, Pending, Word};
+use crate::entry::{Node, Pending, Word};
 use crate::listener::RemovalCause;
-use crate::lookup::Lookup;
-use crate::policy::Policy;
 use crate::rules::Options;
 use crate::table::Probe;
 use crate::write::{Admission, Deferred};
-
-/// What [`Cache::compute`] is to do with a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Change<V> {
-    /// Leave it as it is.
-    Keep,
-    /// Give it this value.
-    Insert(V),
-    /// Record that it has no value.
-    InsertAbsent,
-    /// Forget it.
-    Invalidate,
-}
 
 /// Writing. Once one of these calls has returned, no load of the key that began before it is stored,
 /// or handed to a caller who begins after it. None of them waits for a loader.
@@ -148,7 +132,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     fn is_unknown<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> bool {
         let store = &self.store;
         store.domain.check_copy();
-        // ORDERING: pairs with the fence in `Miss::take_turn`.
+        // ORDERING: pairs with the fence in `flights::order_start`.
         fence(SeqCst);
         // A replica may still show what the original's table has just lost.
         store.replicas.is_none() && !store.shards[store.shard_of(hash)].summary.is_loading() && {
@@ -184,124 +168,5 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let was_live = writer.remove(old, RemovalCause::Invalidated);
         drop(writer);
         held.into_value().filter(|_| was_live)
-    }
-
-    /// Changes `key` according to its current answer, in one atomic step, and returns the value that
-    /// it has then. A value that is refused is returned all the same.
-    ///
-    /// `decide` runs with no lock held, and again if the key's entry has changed meanwhile. A new value
-    /// starts a new life, as an inserted one does, and is pinned if the old one was.
-    ///
-    /// `decide` must not read the source: while the key has no entry, an invalidation or a guard that
-    /// comes and goes is not noticed. Use [`get_or_load`](Self::get_or_load) for that.
-    ///
-    /// To [`invalidate_if`](Self::invalidate_if) and its like, replacing an answer counts as a load.
-    /// Done from their predicate, it may forget the key instead.
-    ///
-    /// ```
-    /// use nearside_cache::{Cache, Change, Lookup};
-    ///
-    /// let versions = Cache::<&str, u64>::builder().max_entries(100).build()?;
-    /// let advance = |to| move |current: Lookup<&u64>| match current {
-    ///     Lookup::Found(&version) if version >= to => Change::Keep,
-    ///     _ => Change::Insert(to),
-    /// };
-    /// assert_eq!(versions.compute("schema", advance(2)).as_deref(), Some(&2));
-    /// assert_eq!(versions.compute("schema", advance(1)).as_deref(), Some(&2));
-    /// # Ok::<(), nearside_cache::BuildError>(())
-    /// ```
-    pub fn compute(
-        &self,
-        key: K,
-        mut decide: impl FnMut(Lookup<&V>) -> Change<V>,
-    ) -> Option<Ref<'_, V>> {
-        let (store, hash) = (&self.store, self.hash(&key));
-        let mut entry = Some(self.pending(hash, key, self.rules.shape));
-        loop {
-            let new = entry.as_mut().expect("it is stored once");
-            let seen = self.find(store.originals(), hash, new.key());
-            let expected = seen.as_ref().map(Held::node);
-            let live = seen
-                .as_ref()
-                .filter(|seen| store.expiry.use_entry(seen.node()).is_live());
-            let current = live.map_or(Lookup::Unknown, |it| {
-                it.value().map_or(Lookup::Absent, Lookup::Found)
-            });
-            let (answer, is_stored) = match decide(current) {
-                Change::Keep if live.is_some() => return seen?.into_value(),
-                Change::Keep => return None,
-                Change::Insert(value) => (Some(value), true),
-                Change::InsertAbsent => (None, true),
-                Change::Invalidate => (None, false),
-            };
-            let is_derived = is_stored && live.is_some();
-            let is_pinned = answer.is_some() && live.is_some_and(|it| Policy::is_pinned(it.node()));
-            new.set_answer(answer);
-            let options = Options {
-                time_to_live: None,
-                is_pinned,
-            };
-            let terms = is_stored.then(|| self.rules.apply(new, options, &store.expiry));
-            let now = terms.map_or_else(|| store.expiry.now(), |terms| terms.now);
-
-            let mut deferred = Deferred::new(store);
-            let mut stored = None;
-            let is_done = deferred.write(store.shard_of(hash), now, |writer| {
-                let new = entry.as_ref().expect("it is stored once");
-                // We hold the entry that we saw, so no other has its address.
-                if writer
-                    .state
-                    .table
-                    .find(hash as u32, Self::has_key(new.key()))
-                    != expected
-                {
-                    return Ok(false);
-                }
-                // A sweep may be about to remove the old answer, so what is made of it counts as
-                // loaded (WATCHED, CLOSED).
-                let is_refused = is_derived && !writer.is_open()?;
-                writer
-                    .state
-                    .flights
-                    .supersede(hash as u32, Self::has_key(new.key()));
-                let Some(terms) = terms.filter(|_| !is_refused) else {
-                    expected.map(|old| writer.remove(old, RemovalCause::Invalidated));
-                    return Ok(true);
-                };
-                if writer
-                    .insert(hash, new.node(), expected, terms.is_pinned)?
-                    .is_kept()
-                {
-                    if is_derived {
-                        writer.note_load(hash as u32);
-                    }
-                    // SAFETY: it has just been stored, and we have the lock.
-                    stored = entry
-                        .take()
-                        .map(|new| unsafe { self.hold(new.into_node()) });
-                }
-                Ok(true)
-            });
-            drop(seen);
-            drop(deferred);
-            if is_done {
-                let refused = || Some(self.lend(entry.filter(|it| it.value().is_some())?));
-                return stored.or_else(refused)?.into_value();
-            }
-        }
-    }
-
-    /// Gives `key` the value that `make` makes of its current one, in one atomic step, and returns
-    /// it. See [`compute`](Self::compute).
-    ///
-    /// ```
-    /// let requests = nearside_cache::Cache::<&str, u32>::builder().max_entries(100).build()?;
-    /// let count = |client| *requests.upsert(client, |count| count.map_or(1, |count| count + 1));
-    /// assert_eq!([count("a"), count("a"), count("b")], [1, 2, 1]);
-    /// # Ok::<(), nearside_cache::BuildError>(())
-    /// ```
-    pub fn upsert(&self, key: K, mut make: impl FnMut(Option<&V>) -> V) -> Ref<'_, V> {
-        let value = self.compute(key, |current| Change::Insert(make(current.found())));
-        value.expect("it was given a value")
     }
 }

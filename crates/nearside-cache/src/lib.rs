@@ -17,7 +17,7 @@
 // `evict` if the `budget` has none. After the unlock, `write/deferred` tells the `listener`.
 //
 // `Cache` has the types, the hasher and the user's functions. Its `store` has all else, and works on
-// untyped entries. `insert`, `sweep`, `withhold` and `upkeep` are the other users of `write`.
+// untyped entries. `insert`, `compute`, `sweep`, `withhold` and `upkeep` are the other users of `write`.
 
 mod budget;
 mod builder;
@@ -30,7 +30,6 @@ mod entry;
 mod error;
 mod expiry;
 mod flights;
-mod hash;
 mod holds;
 mod key;
 mod listener;
@@ -53,6 +52,8 @@ mod load;
 
 mod insert;
 
+mod compute;
+
 mod withhold;
 
 mod sweep;
@@ -63,10 +64,9 @@ mod upkeep;
 pub use builder::Builder;
 pub use cache::Cache;
 pub use clock::{Clock, ManualClock};
+pub use compute::Change;
 pub use equivalent::Equivalent;
 pub use error::{BudgetError, BuildError, LoadError};
-pub use hash::{DefaultHasher, RandomState};
-pub use insert::Change;
 pub use iter::{EntryRef, Iter};
 pub use key::{Part, Parts};
 pub use listener::RemovalCause;
@@ -74,6 +74,8 @@ pub use load::Request;
 pub use lookup::Lookup;
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use nearside_rcu::{FlushError, Ref, flush};
+#[doc(inline)]
+pub use nearside_sync::hash::{DefaultHasher, RandomState};
 pub use policy::Eviction;
 pub use stats::Stats;
 pub use withhold::Withheld;

@@ -53,6 +53,8 @@ pub(crate) struct State {
     pub(crate) tagged: BTreeSet<(u64, Option<Node>)>,
     /// The rarer events. The other counts are zero.
     pub(crate) events: Stats,
+    /// How many of the flights were not loads.
+    pub(crate) computations: u64,
 }
 
 /// A shard's entries of one kind.
@@ -92,6 +94,7 @@ impl Shard {
             home,
             tagged: BTreeSet::new(),
             events: Stats::default(),
+            computations: 0,
         });
         let summary = Summary {
             earliest_deadline: AtomicU64::new(NEVER),
@@ -178,7 +181,7 @@ impl State {
 
     pub(crate) fn add_to(&self, stats: &mut Stats) {
         let ([found, absent], events) = (&self.parts, &self.events);
-        stats.loads += self.flights.started();
+        stats.loads += self.flights.started() - self.computations;
         stats.refreshes += events.refreshes;
         stats.failed_loads += events.failed_loads;
         stats.superseded_loads += events.superseded_loads;

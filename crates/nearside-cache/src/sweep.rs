@@ -18,6 +18,7 @@ use nearside_rcu::Ref;
 use crate::cache::Cache;
 use crate::clock::Time;
 use crate::entry::{Header, Node};
+use crate::flights::Standing;
 use crate::holds::Watch;
 use crate::listener::RemovalCause;
 use crate::nesting;
@@ -162,7 +163,7 @@ impl<'s> Sweep<'s> {
                 state
                     .flights
                     .iter()
-                    .filter(|it| it.is_wanted)
+                    .filter(|it| it.standing != Standing::Superseded)
                     .map(|it| hold(it.node)),
             );
         }

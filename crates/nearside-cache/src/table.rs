@@ -22,6 +22,7 @@ use nearside_rcu::Ref;
 use nearside_rcu::raw::{ATTEMPTS, Domain, Hazard};
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicPtr, AtomicU64};
+use nearside_sync::cold;
 
 use crate::entry::{Header, Node};
 
@@ -167,6 +168,7 @@ impl Array {
             if control >> OVERFLOW_SHIFT == 0 {
                 return None;
             }
+            cold();
             index = self.next(index, hash);
             if index == self.index_of(hash) {
                 return None;
@@ -178,7 +180,7 @@ impl Array {
     ///
     /// # Safety
     /// The caller is the array's writer. It has a free slot.
-    #[inline]
+    #[inline(always)]
     unsafe fn insert(self, node: Node) -> usize {
         // SAFETY: only the writer frees the array.
         let (buckets, hash) = (unsafe { self.buckets() }, node.hash);
@@ -192,6 +194,7 @@ impl Array {
                 (bucket.control).store(control | u64::from(hash as u8) << (8 * slot), Relaxed);
                 return index;
             }
+            cold();
             bucket.count_overflow(1);
             index = self.next(index, hash);
         }
@@ -478,7 +481,7 @@ impl Table {
     }
 
     /// The entry for which `is_it` is true, with its bucket and its slot.
-    #[inline]
+    #[inline(always)]
     fn locate(
         &self,
         hash: u32,
@@ -502,7 +505,7 @@ impl Table {
         self.find(node.hash, |other| other == node).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn place_of(&self, node: Node) -> (usize, usize) {
         let place = self.locate(node.hash, |other| other == node);
         let (_, bucket, slot) = place.expect("the entry is in the table");
@@ -521,7 +524,7 @@ impl Table {
     }
 
     /// Adds an entry to a table that is not full, and returns its bucket.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, node: Node) -> usize {
         let array = self.array.filter(|_| !self.is_full());
         self.len += 1;
@@ -538,7 +541,7 @@ impl Table {
         bucket
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, node: Node) {
         let ((index, slot), buckets) = (self.place_of(node), self.buckets());
         buckets[index].slots[slot].store(ptr::null_mut(), Relaxed);

@@ -17,8 +17,9 @@ use std::hash::{BuildHasher, Hash};
 
 use equivalent::Equivalent;
 
+use nearside_sync::hash::RandomState;
+
 use crate::cache::Cache;
-use crate::hash::RandomState;
 use crate::listener::RemovalCause;
 use crate::store::Store;
 use crate::write::Deferred;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use nearside_numa::{Homes, Placement};
+use nearside_sync::hash::RandomState;
 
 use crate::error::{BuildError, TryReserveError};
-use crate::hash::RandomState;
 
 /// Configures a map of the kind `M`, with the hasher `S`.
 ///

@@ -20,9 +20,9 @@
 use std::hash::{BuildHasher, Hash};
 
 use nearside_numa::Homes;
+use nearside_sync::hash::RandomState;
 
 use crate::error::TryReserveError;
-use crate::hash::RandomState;
 use crate::shell;
 
 pub use crate::guard::{Guard, LocalGuard, OwnedGuard};

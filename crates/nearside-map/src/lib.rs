@@ -12,7 +12,6 @@ mod compile_fail;
 mod error;
 mod guard;
 pub mod guarded;
-mod hash;
 mod lock;
 pub mod map;
 #[cfg(feature = "rayon")]
@@ -32,17 +31,12 @@ pub use builder::Builder;
 pub use equivalent::Equivalent;
 pub use error::{BuildError, TryReserveError};
 pub use guard::{Guard, LocalGuard, OwnedGuard};
-pub use hash::{DefaultHasher, RandomState};
 pub use lock::*;
 pub use map::{Compute, Computed, HashMap, HashMapRef, OccupiedError, Operation, TryInsertError};
 pub use nearside_numa::{Binding, Homes, Placement, PlacementError};
 pub use nearside_rcu::{FlushError, Ref, flush};
+#[doc(inline)]
+pub use nearside_sync::hash::{DefaultHasher, RandomState};
 pub use replicated::{ReplicatedMap, ReplicatedMapRef};
 pub use set::{HashSet, HashSetRef};
 pub use word::{Word, WordMap};
-
-/// What the other nearside crates build on. It is not part of the stable API.
-#[doc(hidden)]
-pub mod raw {
-    pub use crate::hash::spread;
-}

@@ -6,8 +6,8 @@ use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 
 use common::{CONSTANT, HashWith, IDENTITY, sorted};
-use nearside_map::raw::spread;
 use nearside_map::{HashMap, WordMap};
+use nearside_sync::hash::spread;
 
 #[test]
 fn small_maps_are_small() {

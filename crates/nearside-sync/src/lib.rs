@@ -7,6 +7,7 @@ compile_error!("`--cfg loom` and `--cfg nearside_lines` each replace the primiti
 mod backoff;
 pub mod cell;
 mod contain;
+pub mod hash;
 mod hint;
 #[cfg(nearside_lines)]
 pub mod lines;

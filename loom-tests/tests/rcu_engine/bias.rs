@@ -42,6 +42,22 @@ fn a_biased_reader_races_two_writes() {
     });
 }
 
+/// Admitting the slot can wipe out the flag that the revocation has just set.
+#[test]
+fn a_hazard_that_is_admitted_during_a_revocation_fences() {
+    model(2, || {
+        start_biased();
+        set_budget(Budget::Low);
+        settle_threads_first();
+        let (cells, _) = one_value();
+        let write = || {
+            cells.domain.writer_fence();
+            cells.set(0, None);
+        };
+        both(|| read(&cells), write);
+    });
+}
+
 #[test]
 fn a_new_thread_races_a_revocation() {
     with_each_budget(1, || {

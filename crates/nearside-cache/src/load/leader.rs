@@ -14,7 +14,7 @@ use nearside_sync::{Arc, MutexGuard};
 
 use crate::cache::Cache;
 use crate::entry::{Held, Node, Pending};
-use crate::flights::{Verdict, Waiters};
+use crate::flights::{Standing, Verdict, Waiters};
 use crate::listener::Removed;
 use crate::nesting::{self, Scope};
 use crate::rules::{Options, Terms};
@@ -161,7 +161,7 @@ fn land(
     let is_stale = !node.tags().is_empty()
         && (state.holds.withholds_a_tag_of(node) || state.flights.has_invalidated_tag(node));
     let flight = state.flights.of(node);
-    let is_kept = if flight.is_wanted && is_open && !is_stale {
+    let is_kept = if flight.standing == Standing::Wanted && is_open && !is_stale {
         let old = (flight.found_an_entry).then(|| state.table.find(node.hash, is_it));
         (writer.insert(hash, node, old.flatten(), terms.is_pinned)?).is_kept()
     } else {

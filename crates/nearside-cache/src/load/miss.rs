@@ -19,8 +19,7 @@ use std::task::Poll;
 
 use equivalent::Equivalent;
 use nearside_rcu::Ref;
-use nearside_sync::atomic::Ordering::{Relaxed, SeqCst};
-use nearside_sync::atomic::fence;
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::time::Deadline;
 use nearside_sync::{Arc, MutexGuard};
 
@@ -29,7 +28,7 @@ use crate::cache::Cache;
 use crate::entry::{Held, Node, Pending};
 use crate::error::LoadError;
 use crate::expiry::Age;
-use crate::flights::{Verdict, Waiters};
+use crate::flights::{Standing, Verdict, Waiters, order_start};
 use crate::listener::{Listener, Ticket};
 use crate::nesting::{self, Nested};
 use crate::policy::Policy;
@@ -148,7 +147,7 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
             && store.listener.is_none()
             && state.table.find(node.hash, is_it).is_none()
         {
-            state.flights.start(node, true, false);
+            state.flights.start(node, Standing::Wanted, false);
             publish_flight(shard, state);
             return None;
         }
@@ -199,7 +198,12 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
         if !is_wanted && let Some(flight) = state.flights.any(node.hash, is_ours) {
             return Some(Detour::Flight(flight.node, flight.join()));
         }
-        state.flights.start(node, is_wanted, found.is_some());
+        let standing = if is_wanted {
+            Standing::Wanted
+        } else {
+            Standing::Superseded
+        };
+        state.flights.start(node, standing, found.is_some());
         if self.is_refresh {
             state.events.refreshes += 1;
         }
@@ -398,9 +402,7 @@ impl<'c, K: Eq, V, S, R: FnMut(Option<&V>) -> bool> Miss<'c, K, V, S, R> {
 fn publish_flight(shard: &Shard, state: MutexGuard<'_, State>) {
     shard.summary.note_flights(&state.flights);
     drop(state);
-    // ORDERING: pairs with the fence in `Cache::is_unknown`: it sees the flight, or the loader sees
-    // what was changed before the invalidation.
-    fence(SeqCst);
+    order_start();
 }
 
 /// The output of `work`, unless `deadline` is ready first.

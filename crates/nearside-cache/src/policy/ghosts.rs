@@ -34,7 +34,7 @@ impl Ghosts {
     pub(super) const BYTES_PER_ENTRY: usize = SLOTS_PER_ENTRY * size_of::<u32>() * 3 / 2;
 
     /// Forgets everything if the shard has far fewer entries than the table was made for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shrink_to(&mut self, entries: usize) {
         if self.sized_for as usize > entries + entries / 2 + WAYS {
             *self = Self::default();
@@ -66,7 +66,7 @@ impl Ghosts {
     }
 
     /// Remembers `hash`, which a shard of `entries` has evicted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, hash: u32, from_main: bool, stamp: u32, entries: usize) {
         if entries as u32 > self.sized_for + self.sized_for / 2 {
             self.resize(entries);
@@ -79,7 +79,7 @@ impl Ghosts {
     }
 
     /// Removes the ghost of `hash`, and dates it by the two counters that stamps come from.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         hash: u32,

@@ -140,7 +140,7 @@ impl Policy {
     }
 
     /// How long the main queue's next victim has been left alone, if it is that queue's turn.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn idleness_if_next(&self) -> Option<u32> {
         (self.main.first().filter(|_| !self.is_small_overdue())).map(|node| self.age(node))
     }

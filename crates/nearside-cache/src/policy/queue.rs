@@ -52,10 +52,10 @@ impl Queue {
     /// Starts to fetch the slots at both ends.
     #[inline]
     pub(super) fn prefetch(&self) {
-        if let Some((front, back)) = self.slots.front().zip(self.slots.back()) {
-            prefetch(front);
-            prefetch_to_write(std::ptr::from_ref(back).wrapping_add(1));
-        }
+        let (front, back) = self.slots.as_slices();
+        prefetch(front.as_ptr());
+        let last = if back.is_empty() { front } else { back };
+        prefetch_to_write(last.as_ptr_range().end);
     }
 
     #[inline]
@@ -63,7 +63,7 @@ impl Queue {
         self.slots.front()?.node
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, node: Node) {
         let index = self.slots.len();
         if index == self.slots.capacity() {
@@ -85,7 +85,7 @@ impl Queue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Node> {
         let slot = self.slots.pop_front()?;
         self.first = self.first.wrapping_add(1);
@@ -113,7 +113,7 @@ impl Queue {
         self.note_removal();
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_removal(&mut self) {
         self.len -= 1;
         let len = self.len();

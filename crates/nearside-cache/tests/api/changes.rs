@@ -122,6 +122,47 @@ fn compute_starts_again_after_a_write_and_overtakes_a_load() {
 }
 
 #[test]
+fn compute_on_a_missing_key_starts_again_after_any_invalidation() {
+    let invalidations: [fn(&Cache<u64, u64>); 6] = [
+        |cache| _ = cache.invalidate(&1),
+        |cache| _ = cache.invalidate_tag(7),
+        |cache| _ = cache.invalidate_if(|&key| key == 1),
+        |cache| cache.invalidate_all(),
+        |cache| drop(cache.withhold(&1)),
+        |cache| drop(cache.withhold_tag(7)),
+    ];
+    for invalidate in invalidations {
+        let builder = Cache::<u64, u64>::builder().max_entries(9);
+        let (cache, mut source) = (builder.tags(|_, _| [7]).build().unwrap(), 1);
+        let value = cache.upsert(1, |_| {
+            let read = std::mem::replace(&mut source, 2);
+            if read == 1 {
+                invalidate(&cache);
+            }
+            read
+        });
+        assert_eq!((*value, seen(&cache, 1)), (2, Found(2)));
+        assert_eq!(cache.stats().loads, 0);
+    }
+}
+
+#[test]
+fn what_was_computed_while_its_key_was_withheld_is_not_stored() {
+    let cache = entries(10, 10);
+    let mut guard = Some(cache.withhold(&1));
+    let value = cache.upsert(1, |_| guard.take().map_or(2, |_| 1));
+    assert_eq!((*value, seen(&cache, 1)), (1, Unknown));
+}
+
+#[test]
+fn a_panic_in_compute_leaves_the_key_usable() {
+    let cache = entries(10, 10);
+    std::panic::catch_unwind(|| _ = cache.upsert(1, |_| panic!("planted"))).unwrap_err();
+    assert!(!cache.invalidate(&1));
+    assert_eq!(*cache.upsert(1, |_| 5), 5);
+}
+
+#[test]
 fn upserts_lose_no_update_and_keep_a_pin() {
     let cache = entries(2, 0);
     _ = cache.insert_pinned(0, 0);

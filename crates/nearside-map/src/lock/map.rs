@@ -3,12 +3,13 @@
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 
+use nearside_sync::hash::hash_with;
+
 use super::iter::{Iter, IterMut};
 use super::mapref::entry::Entry;
 use super::mapref::one::{Ref, RefMut};
 use super::raw::{Guard, Occupant, Part, Patience, RawMap, Walk, default_shards};
 use super::try_result::TryResult;
-use crate::hash::hash_with;
 use crate::shell::{constructors, resizing, sizes};
 use crate::{Homes, RandomState, TryReserveError};
 

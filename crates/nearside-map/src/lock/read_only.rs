@@ -4,10 +4,11 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
+use nearside_sync::hash::hash_with;
+
 use super::map::LockMap;
 use super::raw::Frozen;
 use crate::RandomState;
-use crate::hash::hash_with;
 
 /// A [`LockMap`] that cannot be written, and so lends plain references and locks no entry.
 ///

@@ -7,10 +7,10 @@ use std::{mem, ptr};
 use nearside_numa::Homes;
 use nearside_rcu::raw::Domain;
 use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::hash::{RandomState, hash_with};
 use nearside_sync::unmodelled::AtomicPtr;
 
 use crate::error::TryReserveError;
-use crate::hash::{RandomState, hash_with};
 use crate::table::{Access, Keyed, Table};
 use crate::{Equivalent, shell};
 

@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 use std::vec;
 
 use nearside_rcu::Ref;
+use nearside_sync::hash::RandomState;
 
 use super::base::HashMap;
-use crate::hash::RandomState;
 use crate::pipeline::{self, Lookup, Pipeline};
 use crate::shield::Viewed;
 use crate::table::{self, Access, Walk};

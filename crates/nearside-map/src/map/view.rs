@@ -5,11 +5,12 @@ use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 use std::{fmt, ptr};
 
+use nearside_sync::hash::RandomState;
+
 use super::base::HashMap as Map;
 use super::iter::{GetMany, Iter, Keys, Lookups, Values};
 use super::outcomes::{Compute, OccupiedError, removed_absent_key};
 use crate::guard::{Guard, LocalGuard};
-use crate::hash::RandomState;
 use crate::pipeline::Pipeline;
 use crate::table::{Change, Operation};
 use crate::{Equivalent, shell};

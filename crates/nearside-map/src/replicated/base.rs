@@ -4,11 +4,11 @@ use std::hash::{BuildHasher, Hash};
 
 use nearside_numa::Homes;
 use nearside_rcu::Ref;
+use nearside_sync::hash::RandomState;
 
 use super::lock::Copied;
 use super::replicas::{Replica, Replicas};
 use crate::error::TryReserveError;
-use crate::hash::RandomState;
 use crate::map::{HashMap, TryInsertError};
 use crate::{Equivalent, shell};
 

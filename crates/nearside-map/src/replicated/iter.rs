@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use nearside_rcu::Ref;
 use nearside_rcu::raw::Domain;
+use nearside_sync::hash::RandomState;
 
 use super::base::{Kind, ReplicatedMap, either, entry_of};
 use super::lock::Copied;
-use crate::hash::RandomState;
 use crate::table::{self, Walk};
 use crate::{map, shell};
 

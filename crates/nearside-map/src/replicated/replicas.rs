@@ -15,11 +15,11 @@ use std::sync::Arc;
 use nearside_numa::raw::{NodeBox, replicate};
 use nearside_numa::{Homes, PerNode};
 use nearside_rcu::raw::{Domain, Hazard};
+use nearside_sync::hash::hash_with;
 
 use super::lock::{Copied, Locks};
 use crate::Equivalent;
 use crate::error::TryReserveError;
-use crate::hash::hash_with;
 use crate::shield::Shield;
 use crate::table::{Access, Change, Table, Walk};
 

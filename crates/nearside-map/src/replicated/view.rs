@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
+use nearside_sync::hash::RandomState;
+
 use super::base::{Kind, ReplicatedMap, either};
 use super::iter::{Iter, Keys, Values, Walker};
 use super::lock::Copied;
 use super::replicas::{Local, Replica, Replicas};
 use crate::Equivalent;
 use crate::guard::LocalGuard;
-use crate::hash::RandomState;
 use crate::map::OccupiedError;
 use crate::shield::Viewed;
 

@@ -4,10 +4,10 @@ use std::hash::{BuildHasher, Hash};
 
 use nearside_numa::Homes;
 use nearside_rcu::Ref;
+use nearside_sync::hash::RandomState;
 
 use super::iter::{IntoIter, Refs, key_of};
 use crate::error::TryReserveError;
-use crate::hash::RandomState;
 use crate::map::HashMap;
 use crate::table::Table;
 use crate::{Equivalent, shell};

@@ -3,8 +3,8 @@
 use std::iter::FusedIterator;
 
 use nearside_rcu::Ref;
+use nearside_sync::hash::RandomState;
 
-use crate::hash::RandomState;
 use crate::{map, shell};
 
 #[inline]

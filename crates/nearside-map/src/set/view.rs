@@ -3,10 +3,11 @@
 use std::hash::{BuildHasher, Hash};
 use std::{fmt, ptr};
 
+use nearside_sync::hash::RandomState;
+
 use super::base::HashSet as Set;
 use super::iter::Iter;
 use crate::guard::{Guard, LocalGuard};
-use crate::hash::RandomState;
 use crate::{Equivalent, shell};
 
 /// A [`HashSet`](crate::HashSet) under an open guard. See [`HashMapRef`](crate::HashMapRef).

@@ -6,6 +6,9 @@
 //! successors are built in private and published with one compare-and-swap. Whoever meets a frozen
 //! shard can do all of that again by itself, so nobody waits, and a reader needs only one shard.
 //!
+//! The bits of a hash from 31 down choose the bucket, and its low byte is the tag. So keys that share a
+//! shard still differ in the rest.
+//!
 //! | File | Job |
 //! |---|---|
 //! | `shard` | One shard's memory, its probe sequence and its overflow counts |

@@ -16,7 +16,7 @@ use crate::shards::Shards;
 use crate::shield::{Shield, Viewed};
 
 /// A concurrent set of `T`s that the caller hashes and compares. Every `hash` has been through
-/// [`spread`](crate::hash::spread).
+/// [`spread`](nearside_sync::hash::spread).
 pub(crate) struct Table<T, D: Borrow<Domain> = Domain> {
     pub(super) shards: Shards<Pointers<T>, D>,
     entries: PhantomData<(T, *mut T)>,

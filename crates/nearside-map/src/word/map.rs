@@ -4,11 +4,11 @@ use std::hash::BuildHasher;
 use std::marker::PhantomData;
 
 use nearside_numa::Homes;
+use nearside_sync::hash::{RandomState, hash_with};
 
 use super::convert::Word;
 use super::table::WordTable;
 use crate::error::TryReserveError;
-use crate::hash::{RandomState, hash_with};
 use crate::shell;
 
 /// A concurrent hash map for keys and values that fit 64 bits.

@@ -98,6 +98,8 @@ impl Record {
     /// Runs `job`, which takes garbage in hand and does not unwind, so that a flush can wait for it.
     #[inline]
     pub(crate) fn at_work<R>(&self, job: impl FnOnce() -> R) -> R {
+        #[cfg(loom)]
+        let _step = crate::model::Step::if_coarse();
         let depth = self.depth.get();
         // ORDERING: Release pairs with the Acquire in `work`: a flush that sees either step sees
         // what the jobs before it dropped or put back.

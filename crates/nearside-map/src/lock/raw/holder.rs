@@ -1,8 +1,8 @@
 //! The number by which a lock knows a thread, in order to tell it that it waits for itself.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
 
 nearside_sync::thread_local! {

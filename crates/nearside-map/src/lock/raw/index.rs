@@ -2,14 +2,15 @@
 
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Relaxed;
 
 use nearside_numa::Homes;
 use nearside_numa::raw::{Home, cpu_count};
 use nearside_rcu::raw::{Domain, Hazard};
 use nearside_sync::atomic::AtomicPtr;
 use nearside_sync::atomic::Ordering::Acquire;
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::cold;
+use nearside_sync::hash::spread;
 use nearside_sync::unmodelled::AtomicU64;
 use nearside_sync::{CachePadded, Mutex};
 
@@ -17,7 +18,6 @@ use super::cell::Cell;
 use super::rwlock::Locks;
 use super::shard::{Ledger, Shard};
 use super::table::{self, Front, Probe, TAKEN_TAG, Table};
-use crate::hash::spread;
 
 /// Enough that writers seldom meet, and that a resize holds up few of them.
 pub(crate) fn default_shards() -> usize {

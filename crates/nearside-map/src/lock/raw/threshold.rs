@@ -6,8 +6,8 @@
 //! small part of what those reads do.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 
+use nearside_sync::atomic::Ordering::Relaxed;
 use nearside_sync::unmodelled::AtomicU32;
 
 use super::state::LONGEST_STREAK;

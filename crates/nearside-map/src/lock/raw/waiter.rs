@@ -60,7 +60,8 @@ pub(super) fn queue(address: usize) -> &'static WaitQueue {
         });
         // Only the last can be ours: an ancestor that has ended may have had the same id.
         if parking.process == process && parking.next.get().is_none() {
-            return &parking.queues[crate::hash::spread(address as u64) as usize & (QUEUES - 1)];
+            return &parking.queues
+                [nearside_sync::hash::spread(address as u64) as usize & (QUEUES - 1)];
         }
         link = &parking.next;
     }

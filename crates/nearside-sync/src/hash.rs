@@ -1,7 +1,4 @@
-//! The default hasher, and how a hash is divided up.
-//!
-//! The top bits of a spread hash choose the node and the shard, the bits from 31 down choose the
-//! bucket, and the low byte is the tag. So keys that share a shard still differ in the rest.
+//! The hash function of the maps and the cache. Under loom its seed is fixed.
 
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -15,7 +12,7 @@ pub fn spread(hash: u64) -> u64 {
 
 /// The hash of `key` that the tables use.
 #[inline(always)]
-pub(crate) fn hash_with<S: BuildHasher, Q: Hash + ?Sized>(hasher: &S, key: &Q) -> u64 {
+pub fn hash_with<S: BuildHasher, Q: Hash + ?Sized>(hasher: &S, key: &Q) -> u64 {
     spread(hasher.hash_one(key))
 }
 
@@ -25,7 +22,7 @@ type Seed = foldhash::fast::FixedState;
 #[cfg(not(loom))]
 type Seed = foldhash::fast::RandomState;
 
-/// The default hash function, randomly seeded for each map. It is currently foldhash.
+/// The default hash function, randomly seeded for each map or cache. It is currently foldhash.
 ///
 /// It is fast, and no fixed set of keys collides for every seed. It does not resist an attacker
 /// who can time requests and adapt: for that, use [`std::hash::RandomState`].
