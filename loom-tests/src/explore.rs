@@ -7,8 +7,9 @@ use std::sync::Arc;
 use loom::sync::Notify;
 use loom::thread::{self, JoinHandle};
 use nearside_rcu::raw::Domain;
-use nearside_rcu::raw::model::{Step, coarsen, start_biased};
+use nearside_rcu::raw::model::start_biased;
 use nearside_sync::atomic::{Ordering, fence};
+use nearside_sync::modelled::{Step, set_coarse};
 
 use crate::{failure, payload};
 
@@ -59,20 +60,24 @@ pub fn fenced_and_biased(preemptions: usize, body: impl Fn() + Clone + Send + Sy
     });
 }
 
-/// Checks a structure that stands on the reclamation engine, with each collection as one step.
+/// Checks a structure that stands on the reclamation engine, with each collection as one step. The
+/// engine's own models cover the steps within one.
 ///
-/// The engine's own models cover the steps within one. The containers are biased, so that no reader's
-/// fence hides a missing ordering.
-pub fn coarse(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
-    if std::env::var("GRAIN").is_ok_and(|it| it == "fine") {
-        return;
-    } // TEMP
-    model(preemptions, move || {
-        start_biased();
-        coarsen();
-        ADMITS.set(true);
+/// It runs with readers that fence. Those fences can hide a missing ordering, so it runs again with
+/// biased containers, and one preemption.
+pub fn coarse(preemptions: usize, body: impl Fn() + Clone + Send + Sync + 'static) {
+    set_coarse(true);
+    model(preemptions, body.clone());
+    model(1, move || {
+        settle_threads_biased();
         body();
     });
+    set_coarse(false);
+}
+
+/// The bound of a model that takes minutes at `full` preemptions: that if `LOOM_LONG` is set, or else `quick`.
+pub fn long(quick: usize, full: usize) -> usize {
+    std::env::var_os("LOOM_LONG").map_or(quick, |_| full)
 }
 
 /// Checks `body` with [`model`] up to `fine` preemptions, and with [`coarse`] up to `deeper`.
@@ -81,9 +86,7 @@ pub fn fine_and_coarse(
     deeper: usize,
     body: impl Fn() + Clone + Send + Sync + 'static,
 ) {
-    if !std::env::var("GRAIN").is_ok_and(|it| it == "coarse") {
-        model(fine, body.clone());
-    } // TEMP
+    model(fine, body.clone());
     coarse(deeper, body);
 }
 
@@ -100,6 +103,13 @@ fn make_statics() {
 /// model's executions, and `a_record_passes_from_thread_to_thread` covers it.
 pub fn settle_threads_first() {
     SETTLES.set(true);
+}
+
+/// Like [`settle_threads_first`], with containers that are biased and slots that rely on that already.
+pub fn settle_threads_biased() {
+    start_biased();
+    SETTLES.set(true);
+    ADMITS.set(true);
 }
 
 /// Runs `a` and `b` on two threads, one of which is this, and returns their results.
@@ -147,7 +157,7 @@ fn race(mut jobs: Vec<Job<'_>>) {
     threads.into_iter().for_each(|it| it.join().unwrap());
 }
 
-/// Takes a record and, in a coarse model, admits its slots to the bias.
+/// Takes a record and, if asked, admits its slots to the bias.
 fn settle() {
     drop(nearside_rcu::pin());
     if ADMITS.get() {

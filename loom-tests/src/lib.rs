@@ -17,7 +17,8 @@ mod payload;
 #[cfg(loom)]
 pub use self::{
     explore::{
-        both, coarse, fenced_and_biased, fine_and_coarse, model, settle_threads_first, three,
+        both, coarse, fenced_and_biased, fine_and_coarse, long, model, settle_threads_biased,
+        settle_threads_first, three,
     },
     hashing::{Placed, PlacedHasher},
     payload::{Payload, Plain, Witness, one_value},

@@ -10,7 +10,9 @@ use std::time::Duration;
 use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_cache::{Builder, LoadError, Lookup, ManualClock, Withheld};
-use nearside_loom_tests::{Payload, both, fine_and_coarse, model, settle_threads_first, three};
+use nearside_loom_tests::{
+    Payload, both, fine_and_coarse, long, model, settle_threads_first, three,
+};
 use nearside_numa::Topology;
 
 type Cache = nearside_cache::Cache<u64, Payload>;
@@ -51,7 +53,7 @@ impl World {
 
 /// One thread loads while another changes the source from `old` to 2, calls `write` and loads.
 fn load_against(preemptions: usize, old: u64, write: fn(&Cache)) {
-    fine_and_coarse(preemptions, 5, move || {
+    fine_and_coarse(preemptions, long(3, 5), move || {
         let world = entries(4);
         world.source.store(old, Relaxed);
         let change = || {
@@ -105,7 +107,7 @@ fn loom_load_against_insert() {
 
 #[test]
 fn loom_a_third_caller_who_saw_the_invalidation_return_gets_no_old_answer() {
-    fine_and_coarse(1, 3, || {
+    fine_and_coarse(1, long(2, 3), || {
         let (world, returned) = (entries(4), AtomicU64::new(1));
         let late = || {
             let least = returned.load(Acquire);

@@ -5,10 +5,12 @@
 
 use std::cell::Cell;
 
-use nearside_loom_tests::{Payload, Placed, both, coarse, fine_and_coarse, settle_threads_first};
+use nearside_loom_tests::{
+    Payload, Placed, both, coarse, fine_and_coarse, long, settle_threads_first,
+};
 use nearside_map::HashMap;
-use nearside_rcu::raw::model::Step;
 use nearside_rcu::reclaim;
+use nearside_sync::modelled::Step;
 
 type Map = HashMap<u64, Payload, Placed>;
 
@@ -43,7 +45,7 @@ fn assert_holds(map: &Map, expected: &[(u64, u64)]) {
 fn writes_race_a_split() {
     let [low, high, new] = keys([0, 2, 0]);
     let elsewhere = Placed::key(2, 1, 9, 0);
-    fine_and_coarse(1, 2, move || {
+    fine_and_coarse(1, long(1, 2), move || {
         let map = &map_of(&[low, high]);
         let write = || {
             assert_eq!(insert(map, elsewhere, 1), None);
@@ -118,7 +120,7 @@ fn sparse_map(low: u64, high: u64, passing: u64) -> Map {
 #[test]
 fn a_merge_races_a_write() {
     let [low, high, passing] = keys([0, 2, 0]);
-    coarse(2, move || {
+    coarse(long(1, 2), move || {
         let map = &sparse_map(low, high, passing);
         both(|| map.shrink_to_fit(), || insert(map, high, 1));
         assert_holds(map, &[(low, 0), (high, 1)]);
@@ -142,7 +144,7 @@ fn a_merge_races_a_walk() {
 #[test]
 fn no_write_lands_while_the_old_shard_is_reachable() {
     let [low, high, new] = keys([0, 2, 0]);
-    fine_and_coarse(1, 2, move || {
+    fine_and_coarse(1, long(1, 2), move || {
         let map = &map_of(&[low, high]);
         let remove_and_look = || {
             assert!(map.remove(&low).is_some());
@@ -179,7 +181,7 @@ fn a_successor_is_replaced_before_it_is_fully_installed() {
     // Equal hashes, so the shard doubles in both entries, and then shrinks in both.
     let [first, second, new] = [0, 1, 2].map(|twin| Placed::key(0, 0, 1, twin));
     let far = Placed::key(2, 1, 9, 0);
-    coarse(2, move || {
+    coarse(long(1, 2), move || {
         let map = &map_of(&[first, second]);
         let shrink = || {
             assert!(map.remove(&first).is_some());
@@ -197,7 +199,7 @@ fn an_install_races_the_deepening_of_the_directory() {
     // Two shards. The lower splits, which takes a deeper directory, while the upper doubles.
     let [a, c, low] = keys([0, 1, 0]);
     let [b, d, high] = [0, 1, 2].map(|twin| Placed::key(2, 0, 1, twin));
-    coarse(2, move || {
+    coarse(long(1, 2), move || {
         let map = &map_of(&[a, b, c, d]);
         both(|| insert(map, low, 1), || insert(map, high, 2));
         reclaim();

@@ -3,7 +3,9 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Placed, both, coarse, fine_and_coarse, model, settle_threads_first};
+use nearside_loom_tests::{
+    Placed, both, coarse, fine_and_coarse, long, model, settle_threads_first,
+};
 use nearside_map::WordMap;
 use nearside_map::word::use_wide_atomics;
 use nearside_rcu::reclaim;
@@ -42,7 +44,7 @@ fn map_of(keys: &[u64], value: u64) -> Map {
 fn racing_inserts_meet_at_one_slot() {
     let [key, other, _] = keys();
     each_width(|| {
-        coarse(3, move || {
+        coarse(long(2, 3), move || {
             let map = &map_of(&[], 0);
             let olds = both(
                 || map.insert(key, 1),
@@ -123,7 +125,7 @@ fn writes_race_a_split() {
     let elsewhere = Placed::key(2, 1, 1, 0);
     for base in BASES {
         each_width(|| {
-            coarse(2, move || {
+            coarse(long(1, 2), move || {
                 let map = &map_of(&[low, high], base);
                 let write = || {
                     assert_eq!(map.insert(elsewhere, 1), None);
@@ -144,7 +146,7 @@ fn reads_and_iteration_race_a_split_and_its_reclaiming() {
     let [low, high, new] = keys();
     for base in BASES {
         each_width(|| {
-            coarse(2, move || {
+            coarse(long(1, 2), move || {
                 let map = &map_of(&[low, high], base);
                 let read = || {
                     assert!(

@@ -3,7 +3,9 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Payload, Placed, both, fine_and_coarse, model, settle_threads_first};
+use nearside_loom_tests::{
+    Payload, Placed, both, fine_and_coarse, long, model, settle_threads_first,
+};
 use nearside_map::HashMap;
 use nearside_rcu::{flush, reclaim};
 
@@ -87,7 +89,7 @@ fn insert_races_remove() {
 #[test]
 fn a_freed_slot_does_not_admit_a_second_copy() {
     let [resident, key, _] = twins();
-    fine_and_coarse(2, 3, move || {
+    fine_and_coarse(2, long(2, 3), move || {
         let map = &map_of(&[resident]);
         let (theirs, ours) = both(
             || insert(map, key, 1),

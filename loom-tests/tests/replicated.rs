@@ -148,7 +148,7 @@ fn keys_with_one_hash_stay_apart() {
     impl std::hash::Hash for Colliding {
         fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
     }
-    model(3, || {
+    fine_and_coarse(1, 3, || {
         let map = on(0, || ReplicatedMap::with_capacity(1));
         let insert = |key, value| _ = map.pin().insert(Colliding(key), value);
         across(|| insert(2, 20), || insert(1, 10));
@@ -171,7 +171,7 @@ fn both_copies(rcu: &ReplicatedRcu<Payload>) -> [u64; 2] {
 #[test]
 fn loads_on_either_node_outlive_replacement() {
     for node in [0, 1] {
-        model(3, move || {
+        fine_and_coarse(2, 3, move || {
             let rcu = rcu_with(0);
             let read = || {
                 let first = rcu.get(&nearside_rcu::pin()).get();
@@ -201,7 +201,7 @@ fn a_store_and_an_update_end_in_one_order_on_both_nodes() {
 
 #[test]
 fn no_node_is_behind_a_value_that_an_update_refused() {
-    model(2, || {
+    fine_and_coarse(1, 2, || {
         let rcu = rcu_with(0);
         let refuse = || {
             let refused = rcu.try_update(|old| Err(old.get())).unwrap_err();

@@ -3,7 +3,7 @@
 #![cfg(loom)]
 
 use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use nearside_loom_tests::{both, model, settle_threads_first};
+use nearside_loom_tests::{both, coarse, fine_and_coarse, model, settle_threads_first};
 use nearside_txn::{Snapshot, Status, Transactions, Txn};
 
 fn sees<const N: usize>(snapshot: &Snapshot, ids: [u64; N]) -> [bool; N] {
@@ -73,7 +73,7 @@ fn snapshots_agree_on_the_order_of_commits() {
 
 #[test]
 fn endings_race_a_new_generation() {
-    model(2, || {
+    coarse(2, || {
         let (txns, [first, second]) = full();
         let end = || {
             first.commit().unwrap();
@@ -117,7 +117,7 @@ fn a_savepoint_ends_with_its_root_across_generations() {
 #[test]
 fn a_waiter_is_always_woken() {
     for renew in [false, true] {
-        model(2, move || {
+        fine_and_coarse(1, 2, move || {
             let (txns, [txn, _second]) = full();
             let write = || {
                 let _third = renew.then(|| txns.begin().unwrap());

@@ -2,7 +2,7 @@
 
 #![cfg(loom)]
 
-use nearside_loom_tests::{Payload, Witness, both, three};
+use nearside_loom_tests::{Payload, Witness, both, fine_and_coarse, three};
 use nearside_txn::Transactions;
 
 /// Runs `body` with holders that fence for themselves, and with those that rely on `membarrier`.
@@ -81,7 +81,7 @@ fn watched() -> (Transactions, Witness) {
 
 #[test]
 fn the_last_handle_closes_the_log() {
-    model(2, || {
+    fine_and_coarse(1, 2, || {
         let (txns, log) = watched();
         let [a, b] = [(); 2].map(|()| {
             let snapshot = txns.snapshot();

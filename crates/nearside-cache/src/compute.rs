@@ -1,7 +1,7 @@
 //! Changes to one key that depend on its answer.
 //!
 //! The new answer is made with no lock held, and stored only if the key still has the entry that it was
-//! made from. A key without one gets a flight meanwhile, which an invalidation supersedes.
+//! made from. It has a flight meanwhile, so that it hears of invalidations as a load does.
 //!
 //! Models: `loom_upserts_lose_no_update`, `loom_compute_against_invalidate`.
 
@@ -35,6 +35,9 @@ pub enum Change<V> {
     Invalidate,
 }
 
+/// How often an answer is made again for invalidations alone, before it is returned and not stored.
+const RERUNS: usize = 3;
+
 /// The entry that a computation fills in, until it is stored or lent.
 struct Draft<'s, K, V> {
     store: &'s Store,
@@ -53,6 +56,12 @@ impl<K, V> Drop for Draft<'_, K, V> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refusal {
+    Withheld,
+    InSweep,
+}
+
 /// The flight of a computation. Dropping it ends that, so it must go before its draft does.
 struct Computing<'s> {
     store: &'s Store,
@@ -62,18 +71,20 @@ struct Computing<'s> {
 
 impl<'s> Computing<'s> {
     /// Starts the flight, unless what is computed now must not be stored.
-    fn start(store: &'s Store, hash: u64, node: Node) -> Option<Self> {
+    fn start(store: &'s Store, hash: u64, node: Node) -> Result<Self, Refusal> {
         let index = store.shard_of(hash);
-        let has_started = Deferred::hurried(store).write(index, 0, |writer| {
-            let may_store = writer.is_open()? && !writer.state.holds.keys.contains(hash);
-            if may_store {
-                writer.state.flights.start(node, Standing::Computing, false);
-                writer.state.computations += 1;
+        let started = Deferred::hurried(store).write(index, 0, |writer| {
+            if writer.state.holds.keys.contains(hash) {
+                return Ok(Err(Refusal::Withheld));
+            } else if !writer.is_open()? {
+                return Ok(Err(Refusal::InSweep));
             }
-            Ok(may_store)
+            writer.state.flights.start(node, Standing::Computing, false);
+            writer.state.computations += 1;
+            Ok(Ok(()))
         });
         order_start();
-        has_started.then(|| Self { store, index, node })
+        started.map(|()| Self { store, index, node })
     }
 
     /// Whether the key, or one of the entry's tags, has been written or invalidated.
@@ -106,8 +117,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     /// `decide` runs with no lock held, and again if the key has been written or invalidated meanwhile. A
     /// new value starts a new life, as an inserted one does, and is pinned if the old one was.
     ///
-    /// To [`invalidate_if`](Self::invalidate_if) and its like, storing an answer counts as a load.
-    /// Done from their predicate, it may forget the key instead.
+    /// To [`invalidate_if`](Self::invalidate_if) and its like, a change counts as a load. One that
+    /// invalidations overtake several times, or that is made from their predicate, forgets the key instead.
     ///
     /// ```
     /// use nearside_cache::{Cache, Change, Lookup};
@@ -132,7 +143,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             entry: Some(self.pending(hash, key, self.rules.shape)),
             was_listed: false,
         };
-        let entry = &mut draft.entry;
+        let (entry, mut reruns) = (&mut draft.entry, 0);
         loop {
             let new = entry.as_mut().expect("it is stored once");
             let seen = self.find(store.originals(), hash, new.key());
@@ -143,12 +154,10 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
             let current = live.map_or(Lookup::Unknown, |it| {
                 it.value().map_or(Lookup::Absent, Lookup::Found)
             });
-            let mut computing = live
-                .is_none()
-                .then(|| Computing::start(store, hash, new.node()))
-                .flatten();
+            let started = Computing::start(store, hash, new.node());
+            let refusal = started.as_ref().err().copied();
+            let mut computing = started.ok();
             draft.was_listed |= computing.is_some();
-            let may_store = live.is_some() || computing.is_some();
             let (answer, is_stored) = match decide(current) {
                 Change::Keep if live.is_some() => return seen?.into_value(),
                 Change::Keep => return None,
@@ -171,14 +180,20 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
                 let new = entry.as_ref().expect("it is stored once");
                 // We hold the entry that we saw, so no other has its address.
                 let state = &mut *writer.state;
-                if state.table.find(hash as u32, Self::has_key(new.key())) != expected
-                    || computing.as_ref().is_some_and(|it| it.is_overtaken(state))
-                {
+                if state.table.find(hash as u32, Self::has_key(new.key())) != expected {
+                    return Ok(false);
+                }
+                let is_overtaken = computing.as_ref().is_some_and(|it| it.is_overtaken(state));
+                if is_overtaken && reruns < RERUNS {
+                    reruns += 1;
                     return Ok(false);
                 }
                 // A sweep may be about to remove what the answer was made of, so it counts as loaded
                 // (WATCHED, CLOSED).
-                let is_refused = is_stored && !(may_store && writer.is_open()?);
+                let is_refused = is_overtaken || refusal.is_some() || !writer.is_open()?;
+                if is_stored && refusal == Some(Refusal::Withheld) {
+                    writer.state.events.refused_withheld += 1;
+                }
                 let is_other = |node| node != new.node() && Self::has_key(new.key())(node);
                 writer.state.flights.supersede(hash as u32, is_other);
                 let Some(terms) = terms.filter(|_| !is_refused) else {

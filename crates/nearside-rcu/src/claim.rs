@@ -18,7 +18,7 @@ use crate::slot::{self, CLAIMED, Slot};
 use crate::threads::{current, first_slot, this_copy};
 
 // Tags on the pointer to the slot. Each sends the release down the slow path.
-/// The slot was not announced under a bias, or is an overflow slot, or the domain had a backlog.
+/// The slot was not announced under a bias, or is an overflow slot, or is to help with a backlog.
 const SLOW: usize = 1;
 /// The holder has unlinked the value, and retires it on release. The table word has its destructor.
 const RETIRES: usize = 2;
@@ -149,7 +149,8 @@ impl<'d> Claim<'d> {
     /// means that the object is not retired yet.
     #[inline(always)]
     pub(crate) fn announce(&mut self, validates: bool) {
-        if !self.announce_lightly() {
+        fence::light();
+        if !self.domain().bias.favours(self.slot()) {
             self.slot = announce_slowly(self.domain(), self.slot, validates);
         }
     }
@@ -326,7 +327,7 @@ fn attend(domain: &Domain, slot: &Slot) {
     if slot.is_marked() {
         revisit(domain, slot);
     }
-    if domain.bias.has_backlog() && Collector::is_turn_to_help() {
+    if domain.bias.needs_help() {
         help(domain);
     }
 }

@@ -11,7 +11,7 @@ use std::ptr::{self, NonNull};
 
 use nearside_sync::atomic::AtomicPtr;
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use nearside_sync::const_unless_loom;
+use nearside_sync::{const_unless_loom, one_step};
 
 use crate::delegation::is_delegated;
 use crate::fence::Bias;
@@ -90,7 +90,7 @@ impl Domain {
     #[inline]
     pub(crate) fn store(&self) -> &Store {
         self.check_copy();
-        self.existing_store().unwrap_or_else(|| self.make_store())
+        one_step(|| self.existing_store().unwrap_or_else(|| self.make_store()))
     }
 
     #[cold]
@@ -219,7 +219,7 @@ impl Domain {
         reason = "the entries are the container's"
     )]
     pub fn len(&self) -> usize {
-        self.existing_store().map_or(0, Store::len)
+        one_step(|| self.existing_store().map_or(0, Store::len))
     }
 
     /// How many objects have been retired here and not dropped.

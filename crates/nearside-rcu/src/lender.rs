@@ -12,7 +12,7 @@ use nearside_sync::const_unless_loom;
 
 use crate::claim::help;
 use crate::domain::{Domain, wrong_copy};
-use crate::garbage::{Collector, Contents};
+use crate::garbage::Contents;
 use crate::guard::{Guard, note_lender};
 
 #[repr(C)]
@@ -42,7 +42,7 @@ impl Lender {
             wrong_copy();
         }
         note_lender(guard.record(), self.id());
-        if self.domain.bias.has_backlog() && Collector::is_turn_to_help() {
+        if self.domain.bias.needs_help() {
             help(&self.domain);
         }
     }

@@ -80,7 +80,7 @@ pub mod raw {
     #[cfg(loom)]
     pub mod model {
         pub use crate::grace::seize;
-        pub use crate::model::{Budget, Step, batch, coarsen, set_budget, start_biased};
+        pub use crate::model::{Budget, batch, set_budget, start_biased};
 
         /// Makes the engine's statics. Loom orders all that a thread has done before it makes one with
         /// every later use of it, so one that is made during a race would hide a missing Release.

@@ -19,9 +19,6 @@ struct Settings {
     starts_biased: AtomicBool,
     batches: AtomicBool,
     budget: AtomicU8,
-    is_coarse: AtomicBool,
-    /// How many `Step`s are open.
-    steps: AtomicU8,
 }
 
 nearside_sync::global! { static SETTINGS: Settings = Settings::default(); }
@@ -39,37 +36,6 @@ pub fn batch() {
 /// Sets what writers find in the budget. It starts ample.
 pub fn set_budget(budget: Budget) {
     SETTINGS.budget.store(budget as u8, Relaxed);
-}
-
-/// Each collection is one [`Step`]. It still races with every step of the other threads.
-pub fn coarsen() {
-    SETTINGS.is_coarse.store(true, Relaxed);
-}
-
-/// While one lives, loom tries no preemption, and one value for each load.
-#[derive(Debug)]
-pub struct Step(());
-
-impl Step {
-    /// Opens a step. They may nest.
-    pub fn open() -> Self {
-        if SETTINGS.steps.fetch_add(1, Relaxed) == 0 {
-            nearside_sync::imp::stop_exploring();
-        }
-        Self(())
-    }
-
-    pub(crate) fn if_coarse() -> Option<Self> {
-        SETTINGS.is_coarse.load(Relaxed).then(Self::open)
-    }
-}
-
-impl Drop for Step {
-    fn drop(&mut self) {
-        if !std::thread::panicking() && SETTINGS.steps.fetch_sub(1, Relaxed) == 1 {
-            nearside_sync::imp::explore();
-        }
-    }
 }
 
 pub(crate) fn starts_biased() -> bool {

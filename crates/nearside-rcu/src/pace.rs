@@ -85,12 +85,17 @@ impl Sampler {
         }
     }
 
+    /// Passes over this call, unless it is the one to pick. That is left to [`picks`](Self::picks).
+    #[inline(always)]
+    pub(crate) fn skips(&self) -> bool {
+        let left = self.left.get().checked_sub(1);
+        left.inspect(|&left| self.left.set(left)).is_some()
+    }
+
     /// True for about one call in `mean`, and at least once in any `mean * 3 / 2`.
     #[inline]
     pub(crate) fn picks(&self, mean: u32) -> bool {
-        let left = self.left.get();
-        if left != 0 {
-            self.left.set(left - 1);
+        if self.skips() {
             return false;
         }
         let random = self.random.get().wrapping_mul(0x2C92_77B5).wrapping_add(1);

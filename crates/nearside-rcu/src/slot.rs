@@ -18,7 +18,7 @@
 
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicU32, AtomicU64};
-use nearside_sync::const_unless_loom;
+use nearside_sync::{const_unless_loom, one_step};
 
 const EMPTY: u64 = 0;
 pub(crate) const CLAIMED: u64 = 4;
@@ -154,7 +154,7 @@ impl Slot {
 
     #[inline(always)]
     pub(crate) fn flags(&self) -> u64 {
-        self.flags.load(Relaxed)
+        one_step(|| self.flags.load(Relaxed))
     }
 
     /// Whether the slot has been neither revoked nor marked.

@@ -8,6 +8,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use nearside_sync::one_step;
+
 use crate::claim::Claim;
 use crate::domain::Domain;
 use crate::garbage::{Store, each_slot};
@@ -57,21 +59,23 @@ impl Domain {
     pub fn announcements(&self, mut visit: impl FnMut(u64)) {
         self.check_copy();
         if let Some(store) = self.existing_store() {
-            each_slot(
-                Some(&self.bias),
-                || Some(store),
-                |_, slot, mut value| {
-                    while let Some((_, number)) = Kind::of(value)
-                        && slot.table() == store.id
-                    {
-                        // If it has changed, the number may have been that of the previous holder.
-                        match slot.value() {
-                            again if again == value => return visit(number),
-                            again => value = again,
+            one_step(|| {
+                each_slot(
+                    Some(&self.bias),
+                    || Some(store),
+                    |_, slot, mut value| {
+                        while let Some((_, number)) = Kind::of(value)
+                            && slot.table() == store.id
+                        {
+                            // If it has changed, the number may have been that of the previous holder.
+                            match slot.value() {
+                                again if again == value => return visit(number),
+                                again => value = again,
+                            }
                         }
-                    }
-                },
-            );
+                    },
+                )
+            });
         }
     }
 }

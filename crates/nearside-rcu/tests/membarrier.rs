@@ -178,7 +178,8 @@ mod counted {
             count_calls();
             let began = Instant::now();
             write_biased_containers(&census, all, 4);
-            let allowed = 100 + began.elapsed().as_millis() as u64;
+            // A burst, and then 1,600 a second.
+            let allowed = 120 + began.elapsed().as_millis() as u64 * 8 / 5;
             assert!(CALLS.load(Relaxed) <= allowed, "{CALLS:?} calls");
             assert_eq!(CALLS.load(Relaxed) != 0, uses_membarrier());
         });

@@ -23,7 +23,7 @@ mod wait;
 pub use backoff::Backoff;
 pub use contain::contain;
 pub use crossbeam_utils::CachePadded;
-pub use hint::cold;
+pub use hint::{cold, one_step};
 pub use lock::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use once::OnceBox;
 pub use switch::Switch;

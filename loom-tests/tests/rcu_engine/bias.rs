@@ -2,7 +2,9 @@
 //! and for all at once.
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Payload, both, model, one_value, settle_threads_first, three};
+use nearside_loom_tests::{
+    Payload, both, model, one_value, settle_threads_biased, settle_threads_first, three,
+};
 use nearside_rcu::raw::Domain;
 use nearside_rcu::raw::model::{Budget, set_budget, start_biased};
 use nearside_rcu::reclaim;
@@ -151,12 +153,11 @@ fn a_late_grant_does_not_replace_a_newer_bias() {
 fn a_writer_relies_on_another_threads_revocation() {
     for budget in [Budget::Low, Budget::Spent] {
         model(1, move || {
-            start_biased();
             set_budget(budget);
-            settle_threads_first();
+            settle_threads_biased();
             let (cells, _) = one_value();
             three(
-                || read_twice(&cells),
+                || read(&cells),
                 || cells.domain.writer_fence(),
                 || cells.set(0, None),
             );
@@ -182,12 +183,11 @@ fn closing_a_generation_ends_the_bias_of_other_containers() {
 #[test]
 fn a_writer_relies_on_a_generation_that_another_thread_closed() {
     model(1, || {
-        start_biased();
         set_budget(Budget::Spent);
-        settle_threads_first();
+        settle_threads_biased();
         let ((cells, _), other) = (one_value(), Domain::for_memory(8));
         three(
-            || read_twice(&cells),
+            || read(&cells),
             || other.writer_fence(),
             || cells.set(0, None),
         );

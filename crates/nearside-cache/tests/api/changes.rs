@@ -147,6 +147,28 @@ fn compute_on_a_missing_key_starts_again_after_any_invalidation() {
 }
 
 #[test]
+fn compute_hears_of_a_tag_that_only_its_new_answer_has() {
+    let builder = Cache::<u64, u64>::builder().max_entries(9);
+    let (cache, mut source) = (builder.tags(|_, row| row.map(|_| 7)).build().unwrap(), 1);
+    _ = cache.insert_absent(1);
+    cache.upsert(1, |_| {
+        let read = std::mem::replace(&mut source, 2);
+        if read == 1 {
+            cache.invalidate_tag(7);
+        }
+        read
+    });
+    assert_eq!(seen(&cache, 1), Found(2));
+}
+
+#[test]
+fn a_computation_that_is_always_overtaken_ends_without_storing() {
+    let cache = entries(10, 10);
+    let value = cache.upsert(1, |_| u64::from(cache.invalidate(&1)) + 5);
+    assert_eq!((*value, seen(&cache, 1)), (5, Unknown));
+}
+
+#[test]
 fn what_was_computed_while_its_key_was_withheld_is_not_stored() {
     let cache = entries(10, 10);
     let mut guard = Some(cache.withhold(&1));

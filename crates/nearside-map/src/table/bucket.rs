@@ -18,6 +18,7 @@ use std::ptr::{self, NonNull};
 
 use nearside_numa::raw::{Home, prefetch};
 use nearside_sync::atomic::{AtomicU64, Ordering};
+use nearside_sync::one_step;
 
 use crate::error::TryReserveError;
 use crate::shards::{Bucket, Claims, Goal, Shard, State, slots_in};
@@ -191,7 +192,7 @@ impl<T> Pointers<T> {
     #[inline(always)]
     pub(super) fn vacant(&self) -> u32 {
         let is_vacant = |slot: &Slot| (slot.0.load(Ordering::Relaxed) & VACANT) as u32;
-        (self.slots.iter().rev()).fold(0, |bits, slot| 2 * bits + is_vacant(slot))
+        one_step(|| (self.slots.iter().rev()).fold(0, |bits, slot| 2 * bits + is_vacant(slot)))
     }
 
     /// One bit for each slot that is live.

@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 
 use nearside_numa::raw::{self, Home};
 use nearside_sync::atomic::{AtomicU64, Ordering, fence};
+use nearside_sync::one_step;
 
 use super::pair::{Pair, is_wide};
 use super::value::Stored;
@@ -46,7 +47,7 @@ impl Words {
 
     #[inline(always)]
     pub(super) fn live(&self) -> u32 {
-        self.slots_where(|pair| Stored(pair.value()).is_live())
+        one_step(|| self.slots_where(|pair| Stored(pair.value()).is_live()))
     }
 
     /// One attempt to claim a slot whose value was `seen`.

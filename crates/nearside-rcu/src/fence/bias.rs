@@ -28,7 +28,7 @@ use std::ptr;
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use nearside_sync::atomic::{AtomicU64, among_fences::fence};
-use nearside_sync::{cold, thread_local, unmodelled};
+use nearside_sync::{cold, one_step, thread_local, unmodelled};
 
 use super::barrier::{self, Ticket};
 use super::membarrier::light;
@@ -55,8 +55,11 @@ const TOLERATED_DEMAND: u64 = 12 * MS;
 const HIGHEST_DEMAND: u64 = 24 * MS;
 /// About one fenced read in this many looks whether the container has calmed down.
 const READS_PER_LOOK: u32 = 128;
+/// About one call in this many on a container with a backlog helps with that.
+const CALLS_PER_HELP: u32 = 12;
 
 thread_local! {
+    static CALLS: Sampler = const { Sampler::new() };
     static FENCED_READS: Sampler = const { Sampler::new() };
 }
 
@@ -101,7 +104,7 @@ impl Bias {
     fn load(&self) -> u64 {
         // ORDERING: Acquire pairs with the Release in `replace`: we follow the fence of a grant, or
         // the barrier of a revocation.
-        self.state.load(Acquire)
+        one_step(|| self.state.load(Acquire))
     }
 
     /// Changes the state, whatever the backlog's bits do meanwhile.
@@ -116,13 +119,17 @@ impl Bias {
     #[inline(always)]
     pub(crate) fn announce(&self, slot: &Slot) -> bool {
         light();
-        self.favours(slot)
+        slot.flags() == self.load()
     }
 
-    /// Whether `slot` may rely on the bias until it is revoked, with no more to attend to.
+    /// Whether `slot` may rely on the bias until it is revoked, and it is not this call's turn to help.
     #[inline(always)]
     pub(crate) fn favours(&self, slot: &Slot) -> bool {
-        slot.flags() == self.load()
+        let (flags, state) = (slot.flags(), self.load());
+        flags == state || {
+            cold();
+            flags == state & !CHORES && (!HAS_CLOCK || CALLS.with(Sampler::skips))
+        }
     }
 
     /// Finishes the reader's fence. With `validates` false, the reader has another reason to know
@@ -143,9 +150,11 @@ impl Bias {
         if state == slot.token() {
             return false;
         }
-        if self.lanes.load(Relaxed) & lane == 0 {
-            self.lanes.fetch_or(lane, Relaxed);
-        }
+        one_step(|| {
+            if self.lanes.load(Relaxed) & lane == 0 {
+                self.lanes.fetch_or(lane, Relaxed);
+            }
+        });
         let is_admitted = state & NOT_BIASED == 0 && self.admit(slot, state);
         if validates {
             Self::fence();
@@ -305,15 +314,21 @@ impl Bias {
 
     #[inline]
     pub(crate) fn has_backlog(&self) -> bool {
-        self.state.load(Relaxed) & BACKLOG != 0
+        one_step(|| self.state.load(Relaxed)) & BACKLOG != 0
+    }
+
+    /// Whether there is a backlog, and this call should help with it.
+    #[inline]
+    pub(crate) fn needs_help(&self) -> bool {
+        self.has_backlog() && HAS_CLOCK && CALLS.with(|calls| calls.picks(CALLS_PER_HELP))
     }
 
     #[inline]
     pub(crate) fn is_busy(&self) -> bool {
-        self.state.load(Relaxed) & BUSY != 0
+        one_step(|| self.state.load(Relaxed)) & BUSY != 0
     }
 
-    /// Sends readers down the slow path, where they help. Call it after storing the garbage.
+    /// Has readers help now and then. Call it after storing the garbage.
     #[inline]
     pub(crate) fn set_backlog(&self) {
         self.set(BACKLOG);

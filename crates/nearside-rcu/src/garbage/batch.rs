@@ -36,8 +36,7 @@ const BUSY_AHEAD: u64 = 12 * MS;
 /// The time between sweeps, for values with a destructor and for plain memory.
 const SWEEP_VALUES: u64 = 6 * MS;
 const SWEEP_MEMORY: u64 = 64 * MS;
-/// About one call in this many reads the clock, and one in this many of those checks for quiet.
-const CALLS_PER_LOOK: u32 = 12;
+/// About one helper in this many checks for quiet.
 const LOOKS_PER_WATCH: u32 = 16;
 
 /// Plain memory may always come to this much, so that small maps can stay biased.
@@ -57,7 +56,6 @@ const LONGEST_PAUSE: u64 = 1000 * MS;
 pub(crate) const DEEPEST: usize = 8;
 
 thread_local! {
-    static CALLS: Sampler = const { Sampler::new() };
     static LOOKS: Sampler = const { Sampler::new() };
 }
 
@@ -367,12 +365,6 @@ impl Collector<'_> {
         let awaited = schedule.awaited_period.load(Relaxed);
         schedule.skipped_revisits.fetch_add(more, Relaxed) + more >= enough
             || awaited != u64::MAX && periods::ended() >= awaited
-    }
-
-    /// Whether this call on a container with a backlog should [`help`](Self::help).
-    #[inline]
-    pub(crate) fn is_turn_to_help() -> bool {
-        HAS_CLOCK && CALLS.with(|calls| calls.picks(CALLS_PER_LOOK))
     }
 
     /// Sweeps if that is due, or if the container has lost nothing for some hundred calls.

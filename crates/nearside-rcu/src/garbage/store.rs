@@ -7,7 +7,7 @@
 use nearside_sync::CachePadded;
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use nearside_sync::atomic::{AtomicBool, AtomicU64};
-use nearside_sync::{cold, unmodelled};
+use nearside_sync::{cold, one_step, unmodelled};
 
 use super::bag::{Bag, Stamp};
 use super::ring::LARGEST_CLAIM;
@@ -131,14 +131,14 @@ impl Store {
 
     #[cold]
     fn activate(&self, bag: &Bag, index: usize) {
-        self.active.insert(index);
+        one_step(|| self.active.insert(index));
         bag.is_active.set(true);
     }
 
     #[inline]
     pub(super) fn each_active_bag<'s>(&'s self, mut visit: impl FnMut(usize, &'s Bag)) {
         let bag = |index| self.bags.get(index).expect("an active bag exists");
-        self.active.for_each(|index| visit(index, bag(index)));
+        one_step(|| self.active.for_each(|index| visit(index, bag(index))));
     }
 
     /// Takes the bag at `index` out of the active set, if its thread has ended and it is unused.
@@ -206,12 +206,12 @@ impl Store {
         }
         // ORDERING: Acquire pairs with the Release in `advance_epoch`: we see what was unlinked
         // before it.
-        self.epoch.load(Acquire)
+        one_step(|| self.epoch.load(Acquire))
     }
 
     #[inline]
     pub(crate) fn is_viewed(&self) -> bool {
-        self.is_viewed.load(Relaxed)
+        one_step(|| self.is_viewed.load(Relaxed))
     }
 
     /// Returns the latest epoch that a view which is open now can show.

@@ -16,7 +16,7 @@ use nearside_sync::atomic::{AtomicBool, AtomicUsize};
 use nearside_sync::cell::Cell;
 // The active set and the indices order the table's items, so loom need not see those.
 use nearside_sync::unmodelled::OnceBox;
-use nearside_sync::{const_unless_loom, global, unmodelled};
+use nearside_sync::{const_unless_loom, global, one_step, unmodelled};
 
 use crate::collections::{IndexSet, Indices, Segments, bits};
 use crate::grace::Reader;
@@ -98,8 +98,6 @@ impl Record {
     /// Runs `job`, which takes garbage in hand and does not unwind, so that a flush can wait for it.
     #[inline]
     pub(crate) fn at_work<R>(&self, job: impl FnOnce() -> R) -> R {
-        #[cfg(loom)]
-        let _step = crate::model::Step::if_coarse();
         let depth = self.depth.get();
         // ORDERING: Release pairs with the Acquire in `work`: a flush that sees either step sees
         // what the jobs before it dropped or put back.
@@ -108,7 +106,7 @@ impl Record {
             step();
         }
         self.depth.set(depth + 1);
-        let result = job();
+        let result = one_step(job);
         self.depth.set(depth);
         if depth == 0 {
             step();

@@ -6,6 +6,8 @@
 
 mod asymmetric;
 mod seq_cst;
+mod step;
 
 pub use asymmetric::AsymmetricFence;
 pub use seq_cst::{AtomicU64, AtomicUsize, allow_stale_seq_cst_loads, fence};
+pub use step::{Step, set_coarse};
