@@ -60,19 +60,22 @@ pub fn fenced_and_biased(preemptions: usize, body: impl Fn() + Clone + Send + Sy
     });
 }
 
-/// Checks a structure that stands on the reclamation engine, with each collection as one step. The
-/// engine's own models cover the steps within one.
-///
-/// It runs with readers that fence. Those fences can hide a missing ordering, so it runs again with
-/// biased containers, and one preemption.
-pub fn coarse(preemptions: usize, body: impl Fn() + Clone + Send + Sync + 'static) {
+/// Like [`model`], for a structure that stands on the reclamation engine: each collection is one step,
+/// as is each hint that is checked afterwards. The engine's own models cover the steps within.
+pub fn coarse_once(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     set_coarse(true);
-    model(preemptions, body.clone());
-    model(1, move || {
+    model(preemptions, body);
+    set_coarse(false);
+}
+
+/// Checks `body` with [`coarse_once`]. Its readers' fences can hide a missing ordering, so it runs again
+/// with biased containers, and one preemption.
+pub fn coarse(preemptions: usize, body: impl Fn() + Clone + Send + Sync + 'static) {
+    coarse_once(preemptions, body.clone());
+    coarse_once(1, move || {
         settle_threads_biased();
         body();
     });
-    set_coarse(false);
 }
 
 /// The bound of a model that takes minutes at `full` preemptions: that if `LOOM_LONG` is set, or else `quick`.

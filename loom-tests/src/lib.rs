@@ -10,6 +10,8 @@ mod explore;
 #[cfg(loom)]
 mod failure;
 #[cfg(loom)]
+mod handover;
+#[cfg(loom)]
 mod hashing;
 #[cfg(loom)]
 mod payload;
@@ -17,9 +19,10 @@ mod payload;
 #[cfg(loom)]
 pub use self::{
     explore::{
-        both, coarse, fenced_and_biased, fine_and_coarse, long, model, settle_threads_biased,
-        settle_threads_first, three,
+        both, coarse, coarse_once, fenced_and_biased, fine_and_coarse, long, model,
+        settle_threads_biased, settle_threads_first, three,
     },
+    handover::{hands_over, orders},
     hashing::{Placed, PlacedHasher},
     payload::{Payload, Plain, Witness, one_value},
 };

@@ -11,9 +11,11 @@ use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_cache::{Builder, LoadError, Lookup, ManualClock, Withheld};
 use nearside_loom_tests::{
-    Payload, both, fine_and_coarse, long, model, settle_threads_first, three,
+    Payload, both, coarse, fine_and_coarse, long, model, settle_threads_biased,
+    settle_threads_first, three,
 };
 use nearside_numa::Topology;
+use nearside_rcu::Reclaimer;
 
 type Cache = nearside_cache::Cache<u64, Payload>;
 
@@ -307,6 +309,53 @@ fn replicated_write(is_copied: bool) {
         };
         both(read, write);
         assert_eq!([0, 1].map(read_on), [2; 2]);
+    });
+}
+
+#[test]
+fn loom_whoever_misses_an_original_misses_its_copies() {
+    let removals: [fn(&Cache); 2] = [|cache| _ = cache.invalidate(&0), Cache::invalidate_all];
+    for remove in removals {
+        let machine = Topology::builder()
+            .node(0, [0])
+            .node(1, [1])
+            .build()
+            .unwrap();
+        coarse(1, move || {
+            settle_threads_first();
+            let _entered = machine.enter(0).unwrap();
+            let cache = Cache::builder()
+                .max_entries(8)
+                .replicated()
+                .build()
+                .unwrap();
+            let is_on = |node| {
+                let _entered = machine.enter(node).unwrap();
+                cache.get(&0).is_found()
+            };
+            _ = cache.insert(0, Payload::new(1));
+            assert_eq!([0, 1].map(is_on), [true; 2]);
+            both(
+                || assert!(cache.contains_key(&0) || !is_on(1)),
+                || remove(&cache),
+            );
+        });
+    }
+}
+
+/// A lookup whose entry is replaced under it goes on under a view, and meets a third entry.
+#[test]
+fn loom_a_lookup_that_falls_back_on_a_view_sees_its_entry_whole() {
+    model(2, || {
+        settle_threads_biased();
+        let world = entries(4);
+        _ = world.cache.insert(0, Payload::new(1));
+        // That keeps the writer's barriers out of the race.
+        let write = || {
+            let _delegated = Reclaimer::new();
+            (2..=3).for_each(|value| _ = world.cache.insert(0, Payload::new(value)));
+        };
+        both(|| world.cache.peek(&0).found().unwrap().get(), write);
     });
 }
 

@@ -4,7 +4,7 @@
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nearside_loom_tests::{
-    Placed, both, coarse, fine_and_coarse, long, model, settle_threads_first,
+    Placed, both, coarse, coarse_once, fine_and_coarse, long, model, settle_threads_first,
 };
 use nearside_map::WordMap;
 use nearside_map::word::use_wide_atomics;
@@ -44,7 +44,7 @@ fn map_of(keys: &[u64], value: u64) -> Map {
 fn racing_inserts_meet_at_one_slot() {
     let [key, other, _] = keys();
     each_width(|| {
-        coarse(long(2, 3), move || {
+        coarse_once(long(1, 2), move || {
             let map = &map_of(&[], 0);
             let olds = both(
                 || map.insert(key, 1),

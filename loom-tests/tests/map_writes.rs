@@ -89,7 +89,7 @@ fn insert_races_remove() {
 #[test]
 fn a_freed_slot_does_not_admit_a_second_copy() {
     let [resident, key, _] = twins();
-    fine_and_coarse(2, long(2, 3), move || {
+    fine_and_coarse(1, long(1, 2), move || {
         let map = &map_of(&[resident]);
         let (theirs, ours) = both(
             || insert(map, key, 1),

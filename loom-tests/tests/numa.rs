@@ -2,6 +2,8 @@
 
 #![cfg(loom)]
 
+use std::cell::Cell;
+
 use loom::thread;
 use nearside_loom_tests::{Payload, Plain, both, model, three};
 use nearside_numa::raw::{Bitmap, Depots, List, Listing};
@@ -220,5 +222,20 @@ fn a_models_threads_can_be_on_different_nodes() {
         both(|| count_on(5, 10), || count_on(0, 1));
         let seen = counts.iter().map(|(node, n)| (node, n.load(Relaxed)));
         assert!(seen.eq([(0, 1), (5, 10)]));
+    });
+}
+
+#[test]
+fn a_depot_is_stacked_again_only_after_the_last_theft_has_left_it() {
+    model(2, || {
+        let (depots, link, has_stolen) = (Depots::default(), Plain::default(), Cell::new(false));
+        let mut keeper = depots.keep();
+        keeper.park(0, Box::new(Payload::new(1)));
+        let thief = || {
+            link.read();
+            has_stolen.set(steal(&depots) == 1);
+        };
+        let park = || (keeper.park(0, Box::new(Payload::new(1))), link.write());
+        both(thief, || has_stolen.get().then(park));
     });
 }

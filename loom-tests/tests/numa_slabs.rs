@@ -103,6 +103,29 @@ fn two_purges_of_a_huge_page_take_turns() {
     });
 }
 
+#[test]
+fn two_joins_take_turns() {
+    model_of_used_segment(|segment, pages| {
+        both(|| pages.join(segment), || pages.join(segment));
+        assert!(segment.is_huge.get());
+    });
+}
+
+#[test]
+fn a_purge_that_is_left_to_another_thread_covers_what_its_caller_freed() {
+    model_of_used_segment(|segment, pages| {
+        let page = segment.bitmap().take(0, 1).ilog2() as usize;
+        let free = || {
+            (
+                segment.bitmap().give_range(page..page + 1),
+                pages.purge(segment),
+            )
+        };
+        both(free, || pages.purge(segment));
+        assert_eq!(segment.discards[page].get(), 1);
+    });
+}
+
 /// Writes what stands for a segment's header and chunk.
 fn set_up(memory: &Plain) -> NonNull<u8> {
     memory.write();

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use nearside_loom_tests::{both, model};
-use nearside_slru::models::{Descriptor, FileId, Limit, OpenFiles};
+use nearside_loom_tests::{both, hands_over, model};
+use nearside_slru::models::{Descriptor, FileId, Limit, OpenFiles, Queue};
 use nearside_sync::Mutex;
 
 /// What the kernel keeps for a file.
@@ -86,7 +86,9 @@ struct Store {
     files: OpenFiles<File>,
     segments: [Rc<Inode>; 2],
     turn: Mutex<()>,
-    directory_syncs: Cell<u32>,
+    /// How many files have been opened, and so perhaps made. A sync may miss one, as it may a write.
+    names: AtomicU64,
+    durable_names: Cell<u64>,
 }
 
 impl Store {
@@ -99,12 +101,14 @@ impl Store {
             files: OpenFiles::new(Limit::Own(1)),
             segments: [inode(), inode()].map(Rc::new),
             turn: Mutex::new(()),
-            directory_syncs: Cell::new(0),
+            names: AtomicU64::new(0),
+            durable_names: Cell::new(0),
         }
     }
 
     fn open(&self, id: FileId) -> io::Result<(File, PathBuf)> {
         let inode = &self.segments[usize::from(id == FileId::Data(1))];
+        self.names.fetch_add(1, Relaxed);
         Ok((File::of(inode), "file".into()))
     }
 
@@ -121,7 +125,8 @@ impl Store {
         let _turn = self.turn.lock();
         self.files.sync_files(|id| self.open(id)).unwrap();
         self.files.sync_names("directory".as_ref(), || {
-            self.directory_syncs.update(|count| count + 1);
+            let names = self.names.load(Relaxed);
+            self.durable_names.update(|durable| durable.max(names));
             Ok(())
         })
     }
@@ -130,7 +135,7 @@ impl Store {
         let number = self.write(segment);
         self.sync().unwrap();
         assert!(self.segments[segment].durable.get() >= number);
-        assert!(self.directory_syncs.get() > 0);
+        assert!(self.durable_names.get() > 0);
     }
 }
 
@@ -176,4 +181,61 @@ fn a_write_that_fails_when_its_file_is_closed_reaches_the_next_sync() {
         assert_eq!(synced.is_ok(), store.segments[0].close_fails_once.take());
         _ = store.sync();
     });
+}
+
+#[test]
+fn a_sync_of_the_directory_follows_the_removal_that_called_for_it() {
+    let is_synced = |store: &Store| {
+        let mut is_synced = false;
+        let sync = || {
+            is_synced = true;
+            Ok(())
+        };
+        store.files.sync_names("directory".as_ref(), sync).unwrap();
+        is_synced
+    };
+    let synced = move || {
+        let store = Store::new(true);
+        is_synced(&store);
+        store
+    };
+    hands_over(
+        synced,
+        |store| store.files.forget(FileId::Data(0)),
+        is_synced,
+    );
+}
+
+/// The second writer finds the name covered, so it must follow the first one's mark.
+#[test]
+fn a_writer_that_skips_marking_the_name_follows_the_one_that_did() {
+    model(3, || {
+        let (store, id) = (Store::new(true), FileId::Data(0));
+        let handle = store.files.get(id, || store.open(id)).unwrap();
+        let is_synced = Cell::new(false);
+        let mark_and_sync = || {
+            store.files.mark_written(&handle);
+            let sync = || {
+                is_synced.set(true);
+                Ok(())
+            };
+            store.files.sync_names("directory".as_ref(), sync).unwrap();
+            assert!(is_synced.get());
+        };
+        both(|| store.files.mark_written(&handle), mark_and_sync);
+    });
+}
+
+#[test]
+fn a_read_that_finds_no_queued_page_follows_its_write() {
+    let queue = || {
+        let queue = Queue::new(8);
+        queue.push(0, &[0; 8]);
+        queue
+    };
+    hands_over(
+        queue,
+        |it| it.remove(it.pages(0..=0)),
+        |it| it.get(0).is_none(),
+    );
 }

@@ -2,7 +2,11 @@
 
 #![cfg(loom)]
 
-use nearside_loom_tests::{Payload, Witness, both, fine_and_coarse, three};
+use std::cell::Cell;
+
+use nearside_loom_tests::{
+    Payload, Plain, Witness, both, fine_and_coarse, orders, settle_threads_biased, three,
+};
 use nearside_txn::Transactions;
 
 /// Runs `body` with holders that fence for themselves, and with those that rely on `membarrier`.
@@ -101,5 +105,33 @@ fn a_snapshot_taken_while_the_owner_goes() {
         assert!(!log.is_dropped());
         drop(snapshot);
         assert!(log.is_dropped());
+    });
+}
+
+#[test]
+fn the_last_of_two_clones_follows_the_other() {
+    let clones = || {
+        settle_threads_biased();
+        let txns = Transactions::in_memory();
+        let snapshot = txns.snapshot();
+        (
+            [snapshot.clone(), snapshot].map(|it| Cell::new(Some(it))),
+            txns,
+        )
+    };
+    orders(clones, |it| drop(it.0[0].take()), |it| drop(it.0[1].take()));
+}
+
+/// The third thread takes no lock if it finds the horizon at a running id.
+#[test]
+fn whoever_reads_the_horizon_follows_the_snapshots_that_it_has_passed() {
+    nearside_loom_tests::model(1, || {
+        settle_threads_biased();
+        let (txns, row) = (Transactions::in_memory(), Plain::default());
+        let [ended, running] = [(); 2].map(|()| txns.begin().unwrap());
+        let snapshot = txns.snapshot();
+        ended.commit().unwrap();
+        let vacuum = || (txns.horizon() == running.id()).then(|| row.write());
+        three(|| (row.read(), drop(snapshot)), || txns.horizon(), vacuum);
     });
 }

@@ -225,14 +225,16 @@ impl Chunks {
     #[inline]
     fn contains(&self, address: *mut u8) -> bool {
         // ORDERING: Acquire pairs with the Release in `insert`, so that we see how far the chunk
-        // reaches. UNCAUGHT(Acquire): no model sees these bits.
+        // reaches.
+        // UNMODELLED: under loom the heap has no chunks.
         self.bit(address)
             .is_some_and(|(word, bit)| word.load(Acquire) & bit != 0)
     }
 
     /// Fails if the address is too high.
     fn insert(&self, address: *mut u8) -> bool {
-        // ORDERING: Release pairs with the Acquire in `contains`. UNCAUGHT(Release): see there.
+        // ORDERING: Release pairs with the Acquire in `contains`.
+        // UNMODELLED: under loom the heap has no chunks.
         let set = |(word, bit): (&AtomicUsize, usize)| word.fetch_or(bit, Release);
         self.contains(address) || self.bit(address).map(set).is_some()
     }

@@ -1,4 +1,14 @@
 #![doc = include_str!("../README.md")]
+// Models are given private parts.
+#![cfg_attr(
+    loom,
+    allow(
+        missing_docs,
+        missing_debug_implementations,
+        clippy::new_without_default,
+        clippy::len_without_is_empty
+    )
+)]
 
 // # The source, from the bottom up
 //
@@ -79,8 +89,12 @@ pub mod raw {
     /// What loom models need besides.
     #[cfg(loom)]
     pub mod model {
-        pub use crate::grace::seize;
+        pub use crate::collections::IndexSet;
+        pub use crate::fence::{Bias, Ticket, for_any_container, generation};
+        pub use crate::garbage::{Batch, Overflow, Retired, Ring, Store, Waiting};
+        pub use crate::grace::{Periods, Reader, seize};
         pub use crate::model::{Budget, batch, set_budget, start_biased};
+        pub use crate::slot::Slot;
 
         /// Makes the engine's statics. Loom orders all that a thread has done before it makes one with
         /// every later use of it, so one that is made during a race would hide a missing Release.
@@ -90,6 +104,14 @@ pub mod raw {
             crate::garbage::make_statics();
             crate::periods::make_statics();
             crate::defer::make_statics();
+        }
+
+        pub fn bias_of(domain: &super::Domain) -> &Bias {
+            &domain.bias
+        }
+
+        pub fn store_of(domain: &super::Domain) -> &Store {
+            domain.store()
         }
 
         /// Makes the process-wide guards rely on the stand-in for `membarrier`.

@@ -183,7 +183,8 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     fn exchange(&self, new: Arc<T>) -> *mut T {
         self.domain.check_copy();
         // ORDERING: Release pairs with readers' Acquire: they see the new value whole. Acquire
-        // pairs with the write that published the old one, which we go on to drop.
+        // pairs with the write that published the old one, whose count we may raise.
+        // UNCAUGHT(Acquire): loom does not see that count being made, and a fence comes before the drop.
         self.current
             .swap(Arc::into_raw(new).cast_mut(), Ordering::AcqRel)
     }
@@ -193,10 +194,10 @@ impl<T: Send + Sync + 'static> Rcu<T> {
         self.domain.check_copy();
         let current = ptr::from_ref(current).cast_mut();
         let new = Arc::into_raw(new).cast_mut();
-        // ORDERING: as in `exchange`.
+        // ORDERING: Release as in `exchange`. The caller has acquired the old value by loading it.
         let result =
             self.current
-                .compare_exchange(current, new, Ordering::AcqRel, Ordering::Relaxed);
+                .compare_exchange(current, new, Ordering::Release, Ordering::Relaxed);
         // SAFETY: that count was made above, and has not been published.
         result.map_err(|_| unsafe { Arc::from_raw(new) })
     }

@@ -73,7 +73,7 @@ impl Kind {
 }
 
 #[repr(C)]
-pub(crate) struct Slot {
+pub struct Slot {
     value: AtomicU64,
     table: AtomicU64,
     flags: AtomicU64,
@@ -96,7 +96,7 @@ impl Slot {
         }
     }
 
-    pub(crate) fn in_record(index: usize) -> Self {
+    pub fn in_record(index: usize) -> Self {
         Self::new(EMPTY, (index % 64) as u8)
     }
 
@@ -148,7 +148,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(crate) fn empty(&self) {
+    pub fn empty(&self) {
         self.set_value(EMPTY);
     }
 
@@ -170,14 +170,14 @@ impl Slot {
     }
 
     /// Replaces the token, and forgets a revocation. The caller holds the slot.
-    pub(crate) fn set_token(&self, token: u64) {
+    pub fn set_token(&self, token: u64) {
         // ORDERING: Acquire pairs with the Release in `revoke`: we see what was revoked. Release
         // pairs with the Acquire in `mark`: if the last holder skips its fence because of this,
         // a later marker sees that it has left.
         _ = (self.flags).fetch_update(AcqRel, Relaxed, |flags| Some(flags & MARKS | token));
     }
 
-    pub(crate) fn revoke(&self) {
+    pub fn revoke(&self) {
         // ORDERING: Release pairs with the Acquire in `set_token`.
         self.flags.fetch_or(REVOKED, Release);
     }
@@ -193,7 +193,7 @@ impl Slot {
     }
 
     /// Adds a mark, unless the slot has so many that another would tell nothing.
-    pub(crate) fn mark(&self) -> bool {
+    pub fn mark(&self) -> bool {
         let has_room = self.flags() & MARKS < MARKS / 2;
         if has_room {
             // ORDERING: Acquire pairs with the Release in `set_token`.

@@ -51,6 +51,7 @@ pub use word_pool::WordPool;
 #[doc(hidden)]
 pub mod models {
     pub use crate::store::file::open_files::{Descriptor, FileId, Handle, Limit, OpenFiles};
+    pub use crate::store::file::queue::Queue;
 
     /// The shard of `page`.
     pub fn shard_of<S: crate::PageStore>(pool: &crate::Pool<S>, page: u64) -> usize {

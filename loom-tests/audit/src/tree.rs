@@ -12,8 +12,10 @@ use crate::mutant::Mutant;
 /// The crate that only passes orderings on. Every other depends on it, so it gets the probes.
 const SHIM: &str = "crates/nearside-sync/src";
 
-const NOT_AUDITED: [&str; 3] = [
+const NOT_AUDITED: [&str; 4] = [
     SHIM,
+    // A stand-in for the processor's instructions, which does not ship.
+    "crates/nearside-map/src/word/pair/modelled",
     "crates/nearside-stress-tests",
     "crates/nearside-testkit",
 ];

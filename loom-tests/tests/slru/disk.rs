@@ -25,9 +25,9 @@ pub struct Records {
 /// Its records are behind std's mutex, which loom cannot see, so it orders nothing for the pool.
 #[derive(Default)]
 pub struct Disk {
-    pub records: Mutex<Records>,
-    pub pages: [UnsafeCell<()>; 4],
-    pub calls: AtomicUsize,
+    records: Mutex<Records>,
+    pages: [UnsafeCell<()>; 4],
+    calls: AtomicUsize,
 }
 
 // SAFETY: the cells hold no data.
@@ -44,7 +44,7 @@ impl Disk {
         self.records.lock().unwrap()
     }
 
-    fn touch(&self, page: u64) {
+    pub fn touch(&self, page: u64) {
         if let Some(cell) = self.pages.get(page as usize) {
             cell.with_mut(|_| ());
         }

@@ -1,6 +1,6 @@
 //! Waiting for a latch, upgrades and pins.
 
-use nearside_loom_tests::{both, model};
+use nearside_loom_tests::{both, hands_over, model};
 use nearside_slru::{Error, Pool};
 
 use crate::disk::value;
@@ -118,4 +118,18 @@ fn loom_pin_against_evict() {
         };
         both(cursor, || _ = pool.try_create(1));
     });
+}
+
+#[test]
+fn loom_a_new_version_follows_its_writer() {
+    let read = || {
+        let pool = build!(Pool, 4);
+        let version = pool.read(0).unwrap().version();
+        (pool, version)
+    };
+    hands_over(
+        read,
+        |(pool, _)| set(pool, 0, 5),
+        |(pool, version)| !pool.is_current(*version),
+    );
 }

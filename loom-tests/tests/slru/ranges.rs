@@ -1,7 +1,7 @@
 //! Discarding, flushing and reading ahead.
 
 use nearside_loom_tests::{both, model};
-use nearside_slru::{Pool, WordPool};
+use nearside_slru::{PageStore, Pool, WordPool};
 
 use crate::disk::value;
 use crate::pools::{build, get, set, set_word};

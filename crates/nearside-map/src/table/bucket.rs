@@ -295,7 +295,7 @@ impl<T> Claims for Pointers<T> {
         let mut vacant = self.vacant();
         while vacant != 0 {
             // A key that comes back takes its old slot, or lookups would stop at that one first.
-            let known = vacant & self.named(tag);
+            let known = vacant & one_step(|| self.named(tag));
             let slot = if known != 0 { known } else { vacant }.trailing_zeros() as usize;
             let seen = self.slots[slot].load();
             if seen.is_frozen() {

@@ -31,7 +31,7 @@ impl Words {
     pub(super) fn candidate(&self, key: u64) -> &Pair {
         // Which slot it is cannot be predicted, and a wrong guess costs more than all the looks.
         let choose = |later, pair| select_unpredictable(Pair::key(pair) == key, pair, later);
-        self.pairs[..SLOTS - 1].iter().rfold(self.last(), choose)
+        one_step(|| self.pairs[..SLOTS - 1].iter().rfold(self.last(), choose))
     }
 
     #[inline(always)]
@@ -198,7 +198,7 @@ impl Claims for Words {
         let (claim, mut vacant) = (Stored::claim(nonce), self.live() ^ ((1 << SLOTS) - 1));
         while vacant != 0 {
             // A key that comes back takes its old slot, or lookups would stop at that one first.
-            let known = vacant & self.named(key);
+            let known = vacant & one_step(|| self.named(key));
             let slot = if known != 0 { known } else { vacant }.trailing_zeros() as usize;
             let seen = self.pairs[slot].load();
             let word = Stored(seen[1]);

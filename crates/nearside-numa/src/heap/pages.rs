@@ -16,7 +16,7 @@
 
 use std::ops::Range;
 
-use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::bitmap::{Bitmap, masks};
@@ -119,8 +119,9 @@ impl Pages {
     /// Gives free pages back, or leaves that to the thread that is tending the segment. It returns
     /// `false` if another thread got in the way.
     pub fn purge<M: Memory>(&self, segment: M) -> bool {
-        // ORDERING: Acquire as in `join`. Release pairs with the Acquire in `end_turn`.
-        self.tending.fetch_or(TENDED | PURGE_WANTED, AcqRel) & TENDED == 0 && self.end_turn(segment)
+        // ORDERING: Release pairs with the Acquire in `end_turn`, which also follows the last turn.
+        self.tending.fetch_or(TENDED | PURGE_WANTED, Release) & TENDED == 0
+            && self.end_turn(segment)
     }
 
     /// Purges for as long as that is wanted, and tells whether the last purge was complete.

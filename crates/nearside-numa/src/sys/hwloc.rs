@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use hwlocality::topology::builder::BuildFlags;
-use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::unmodelled::AtomicU64;
 
 type AnyError = Box<dyn Error + Send + Sync>;
@@ -22,7 +22,8 @@ impl Caller {
             _ => (callers >> 32 == process).then_some(callers + 1),
         };
         // ORDERING: Acquire here and the Release in `drop` keep hwloc's locking between the two.
-        let entered = CALLERS.fetch_update(AcqRel, Acquire, add);
+        // UNMODELLED: no model calls hwloc.
+        let entered = CALLERS.fetch_update(Acquire, Relaxed, add);
         entered
             .map(|_| Self)
             .map_err(|_| "the process was forked while hwloc was in use".into())
@@ -31,7 +32,8 @@ impl Caller {
 
 impl Drop for Caller {
     fn drop(&mut self) {
-        // ORDERING: see `enter`.
+        // ORDERING: Release pairs with the Acquire in `enter`.
+        // UNMODELLED: no model calls hwloc.
         CALLERS.fetch_sub(1, Release);
     }
 }

@@ -4,19 +4,19 @@
 
 use std::iter;
 
-use nearside_sync::atomic::AtomicU64;
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use nearside_sync::atomic::{AtomicU64, AtomicUsize};
 use nearside_sync::{const_unless_loom, unmodelled};
 
 use super::segments::Segments;
 
 /// Whoever finds an index missing, or inserts it anew, sees all that came before its removal.
 /// Whoever finds it present sees all that came before its insertion.
-pub(crate) struct IndexSet {
+pub struct IndexSet {
     words: Segments<AtomicU64, 1>,
     /// At least the number of members beyond the first word. Once a burst of threads has ended, this
     /// spares each scan their words.
-    high_members: unmodelled::AtomicUsize,
+    high_members: AtomicUsize,
 }
 
 /// The positions of the bits that are set in `word`, plus `base`.
@@ -35,12 +35,12 @@ fn bit(index: usize) -> u64 {
 
 impl IndexSet {
     const_unless_loom! {
-        pub(crate) fn new() -> Self {
-            Self { words: Segments::new([AtomicU64::new(0)]), high_members: unmodelled::AtomicUsize::new(0) }
+        pub fn new() -> Self {
+            Self { words: Segments::new([AtomicU64::new(0)]), high_members: AtomicUsize::new(0) }
         }
     }
 
-    pub(crate) fn insert(&self, index: usize) {
+    pub fn insert(&self, index: usize) {
         // ORDERING: Release pairs with the Acquire in `each_word`.
         self.add(index, |word| word.fetch_or(bit(index), Release));
     }
@@ -58,12 +58,11 @@ impl IndexSet {
         is_new
     }
 
-    pub(crate) fn remove(&self, index: usize) {
+    pub fn remove(&self, index: usize) {
         // ORDERING: Release pairs with the Acquires in `each_word` and `Indices::try_take`.
         let before = (self.words.get_or_grow(index / 64)).fetch_and(!bit(index), Release);
         if index >= 64 && before & bit(index) != 0 {
             // ORDERING: Release pairs with the Acquire of this count in `each_word`.
-            // UNMODELLED: a model has fewer than 64 threads.
             self.high_members.fetch_sub(1, Release);
         }
     }
@@ -74,7 +73,6 @@ impl IndexSet {
         let mut base = 0;
         for words in self.words.slices() {
             // ORDERING: Acquire pairs with the Release of this count in `remove`.
-            // UNMODELLED: a model has fewer than 64 threads.
             if base == 64 && self.high_members.load(Acquire) == 0 {
                 return;
             }
@@ -89,7 +87,7 @@ impl IndexSet {
         }
     }
 
-    pub(crate) fn for_each(&self, mut visit: impl FnMut(usize)) {
+    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
         self.each_word(|base, word| bits(base, word).for_each(&mut visit));
     }
 }
@@ -103,7 +101,7 @@ pub(crate) struct Indices {
 
 impl Indices {
     const_unless_loom! {
-        pub(crate) fn new() -> Self {
+        pub fn new() -> Self {
             Self { taken: IndexSet::new(), first_with_room: unmodelled::AtomicUsize::new(0) }
         }
     }

@@ -3,5 +3,6 @@
 mod index_set;
 mod segments;
 
-pub(crate) use index_set::{IndexSet, Indices, bits};
+pub use index_set::IndexSet;
+pub(crate) use index_set::{Indices, bits};
 pub(crate) use segments::Segments;

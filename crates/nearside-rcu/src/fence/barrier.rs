@@ -77,7 +77,7 @@ global! { static BARRIERS: Barriers = Barriers::new(); }
 
 /// The token of the open generation, or else a word that no container shows.
 #[inline]
-pub(super) fn generation() -> u64 {
+pub fn generation() -> u64 {
     // ORDERING: Acquire pairs with the Release in `close`, whose barrier we then follow, and with
     // that in `grant`.
     BARRIERS.generation.load(Acquire)
@@ -134,20 +134,20 @@ pub(super) fn admit(slot: &Slot, token: u64) {
 
 /// A place in the order of barriers, so that a writer can use one that another thread runs.
 #[derive(Clone, Copy)]
-pub(crate) struct Ticket(u64);
+pub struct Ticket(u64);
 
 impl Ticket {
     /// For a writer that needs no barrier.
     pub(super) const SERVED: Self = Self(0);
 
-    pub(super) fn take() -> Self {
+    pub fn take() -> Self {
         // ORDERING: Release pairs with the Acquire of a later ticket, whose barrier then follows
         // what we have unlinked.
         Self(BARRIERS.issued.fetch_add(1, AcqRel) + 1)
     }
 
     /// Whether a barrier has run since the ticket was taken.
-    pub(crate) fn is_served(self) -> bool {
+    pub fn is_served(self) -> bool {
         // ORDERING: Acquire pairs with the Release in `run`.
         self.0 == 0 || BARRIERS.served.load(Acquire) >= self.0
     }
@@ -221,7 +221,7 @@ fn close(seen: u64) {
 }
 
 /// The writer's fence for a thread that cannot see its container's bias, as in `flush`.
-pub(crate) fn for_any_container() {
+pub fn for_any_container() {
     // ORDERING: pairs with the readers' fences, and with that in `Bias::grant`.
     fence(SeqCst);
     let seen = generation();

@@ -63,7 +63,7 @@ thread_local! {
     static FENCED_READS: Sampler = const { Sampler::new() };
 }
 
-pub(crate) struct Bias {
+pub struct Bias {
     state: AtomicU64,
     /// Which thread records, by index modulo 64, have read while the container was fenced.
     lanes: AtomicU64,
@@ -271,7 +271,7 @@ impl Bias {
     }
 
     /// Begins a writer's fence that may be finished by another thread's barrier.
-    pub(crate) fn ticket(&self) -> Ticket {
+    pub fn ticket(&self) -> Ticket {
         // ORDERING: as in `writer_fence`.
         fence(SeqCst);
         match self.is_fenced() {
@@ -305,7 +305,7 @@ impl Bias {
 
     /// The thread records that a scan must visit, for `Records::each_active`.
     #[inline]
-    pub(crate) fn lanes(&self) -> u64 {
+    pub fn lanes(&self) -> u64 {
         match self.is_fenced() {
             true => self.lanes.load(Relaxed),
             false => u64::MAX,

@@ -43,6 +43,7 @@ pub(crate) fn light() {
     sys::light();
     // ORDERING: pairs with `run`. Either the writer sees what the reader stored before this point,
     // or the reader sees what was unlinked before the barrier.
+    // UNMODELLED: loom has no compiler to restrain, and runs the stand-in above.
     #[cfg(not(loom))]
     nearside_sync::atomic::compiler_fence(nearside_sync::atomic::Ordering::SeqCst);
 }

@@ -16,9 +16,10 @@ mod bias;
 mod membarrier;
 
 #[cfg(loom)]
+pub use barrier::generation;
+#[cfg(loom)]
 pub(crate) use barrier::make_statics;
-pub(crate) use barrier::{Ticket, for_any_container};
-pub use barrier::{UseFencesError, use_fences};
-pub(crate) use bias::Bias;
+pub use barrier::{Ticket, UseFencesError, for_any_container, use_fences};
+pub use bias::Bias;
 pub(crate) use membarrier::light;
 pub use membarrier::uses_membarrier;

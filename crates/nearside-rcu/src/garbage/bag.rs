@@ -11,6 +11,7 @@ use crate::fence::Ticket;
 
 /// When some garbage was unlinked at the latest, on each of the two clocks that guards show.
 #[derive(Clone, Copy)]
+#[cfg_attr(loom, derive(Default))]
 pub(super) struct Stamp {
     /// Views that show this epoch of the container's, or an earlier one, may have seen it.
     pub(super) epoch: u64,

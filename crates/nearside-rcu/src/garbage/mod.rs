@@ -36,6 +36,9 @@ pub(crate) use collect::{Collector, Revisit, Seal};
 pub(crate) use registry::make_statics;
 pub(crate) use registry::{Registered, each_store, visit};
 pub use retired::Destructor;
-pub(crate) use retired::Retired;
+pub use retired::Retired;
 pub(crate) use scan::{each_slot, is_held};
-pub(crate) use store::{Contents, Store};
+pub(crate) use store::Contents;
+pub use store::Store;
+#[cfg(loom)]
+pub use {overflow::Overflow, ring::Ring, waiting::Batch, waiting::Waiting};

@@ -56,7 +56,7 @@ impl Block {
 type Spare = Vec<(NonNull<Block>, usize)>;
 
 #[derive(Default)]
-pub(super) struct Overflow {
+pub struct Overflow {
     newest: AtomicPtr<Block>,
     spare: UnsafeCell<Spare>,
 }
@@ -70,7 +70,7 @@ impl Overflow {
     /// # Safety
     /// The caller owns the thread record that this belongs to.
     #[inline]
-    pub(super) unsafe fn claim(&self) -> &Slot {
+    pub unsafe fn claim(&self) -> &Slot {
         // SAFETY: only the owner touches `spare`, and these two borrows call nothing.
         let last = || self.spare.with(|spare| unsafe { (*spare).last().copied() });
         // SAFETY: as above.
@@ -151,7 +151,7 @@ impl Overflow {
 
     /// Visits each slot that is not empty, with its value.
     #[inline]
-    pub(super) fn each_in_use<'o>(&'o self, mut visit: impl FnMut(&'o Slot, u64)) {
+    pub fn each_in_use<'o>(&'o self, mut visit: impl FnMut(&'o Slot, u64)) {
         self.blocks()
             .for_each(|block| block.each_in_use(&mut visit));
     }

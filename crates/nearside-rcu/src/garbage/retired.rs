@@ -13,7 +13,7 @@ const TABLE: usize = 1;
 const POOLED: usize = 2;
 
 /// An object that has been unlinked. Whoever has this owns it.
-pub(crate) struct Retired {
+pub struct Retired {
     /// With the two flags in its low bits.
     pub(super) object: *mut (),
     pub(super) destructor: Destructor,
@@ -21,7 +21,7 @@ pub(crate) struct Retired {
 
 impl Retired {
     #[inline]
-    pub(crate) fn value(object: NonNull<()>, destructor: Destructor) -> Self {
+    pub fn value(object: NonNull<()>, destructor: Destructor) -> Self {
         debug_assert_eq!(object.addr().get() % 4, 0);
         let object = object.as_ptr();
         Self { object, destructor }

@@ -10,7 +10,7 @@
 //! - Old buffers wait: a buffer that has been replaced is freed only when no consumer is at work.
 //!
 //! Progress: pushing is wait-free, given the allocator, and claiming is lock-free.
-//! Models: `a_ring_grows_while_it_is_drained`, `two_sweeps_share_a_ring`.
+//! Models: `rcu_parts`, `a_ring_grows_while_it_is_drained`, `two_sweeps_share_a_ring`.
 
 use std::mem::{self, MaybeUninit};
 use std::ptr;
@@ -52,6 +52,16 @@ impl Buffer {
     }
 }
 
+/// Lets loom report a read that is not ordered before the freeing.
+#[cfg(loom)]
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if !crate::lasting::is_failed_model() {
+            (self.cells.iter_mut().flatten()).for_each(|word| word.with_mut(|_| ()));
+        }
+    }
+}
+
 /// # Safety
 /// `buffer` is null or came from `Box::into_raw`, and nobody uses it or those that it replaced.
 unsafe fn free(mut buffer: *mut Buffer) {
@@ -62,7 +72,7 @@ unsafe fn free(mut buffer: *mut Buffer) {
 }
 
 #[derive(Default)]
-pub(super) struct Ring {
+pub struct Ring {
     head: AtomicU64,
     tail: AtomicU64,
     buffer: AtomicPtr<Buffer>,
@@ -72,7 +82,7 @@ pub(super) struct Ring {
 impl Ring {
     /// The position after the newest piece.
     #[inline]
-    pub(super) fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         // ORDERING: Acquire pairs with the Release in `push`: we see the cells, and that their
         // objects are unlinked.
         self.tail.load(Acquire)
@@ -90,14 +100,14 @@ impl Ring {
         end.saturating_sub(self.start()) as usize
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.len_before(self.end())
     }
 
     /// # Safety
     /// The caller is the only producer.
     #[inline]
-    pub(super) unsafe fn push(&self, retired: Retired) {
+    pub unsafe fn push(&self, retired: Retired) {
         loop {
             let tail = self.tail.load(Relaxed);
             // SAFETY: only the producer frees a buffer.
@@ -158,7 +168,7 @@ impl Ring {
     /// Claims the pieces before `end`, which came from [`end`](Self::end), `at_once` at a time, and
     /// hands each to `take`. That may use the ring, and must not unwind.
     #[inline]
-    pub(super) fn drain(&self, end: u64, at_once: usize, mut take: impl FnMut(Retired)) {
+    pub fn drain(&self, end: u64, at_once: usize, mut take: impl FnMut(Retired)) {
         if self.len_before(end) == 0 {
             return;
         }

@@ -5,7 +5,7 @@
 //!   sweeps visit only that set, and a sweep takes out the bags of threads that have ended.
 
 use nearside_sync::CachePadded;
-use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use nearside_sync::atomic::{AtomicBool, AtomicU64};
 use nearside_sync::{cold, one_step, unmodelled};
 
@@ -70,7 +70,7 @@ pub(super) struct Schedule {
 }
 
 #[repr(C)]
-pub(crate) struct Store {
+pub struct Store {
     /// Odd, and the same in no other store. The registry finds the store by it.
     pub(crate) id: u64,
     pub(crate) contents: Contents,
@@ -199,7 +199,7 @@ impl Store {
 
     /// The epoch for a view to show. The reader's fence follows, which also publishes the flag.
     #[inline]
-    pub(crate) fn epoch_for_view(&self) -> u64 {
+    pub fn epoch_for_view(&self) -> u64 {
         if !self.is_viewed() {
             cold();
             self.is_viewed.store(true, Relaxed);
@@ -215,9 +215,9 @@ impl Store {
     }
 
     /// Returns the latest epoch that a view which is open now can show.
-    pub(crate) fn advance_epoch(&self) -> u64 {
+    pub fn advance_epoch(&self) -> u64 {
         // ORDERING: Release pairs with the Acquire in `epoch_for_view`.
-        self.epoch.fetch_add(1, AcqRel)
+        self.epoch.fetch_add(1, Release)
     }
 
     /// Makes garbage wait for process-wide guards. A full fence must follow before anything is lent.

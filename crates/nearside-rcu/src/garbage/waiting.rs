@@ -83,7 +83,8 @@ impl Drop for Mark {
 }
 
 /// Garbage that a writer's fence has followed since it was unlinked.
-pub(super) struct Batch {
+#[cfg_attr(loom, derive(Default))]
+pub struct Batch {
     pub(super) pieces: Vec<Retired>,
     pub(super) stamp: Stamp,
     /// None if it waits for a process-wide guard, or has not been scanned for.
@@ -98,7 +99,7 @@ struct Node {
 }
 
 #[derive(Default)]
-pub(super) struct Waiting {
+pub struct Waiting {
     top: AtomicPtr<Node>,
     /// What is on the list, or has been taken off it and is not dropped yet.
     pieces: AtomicUsize,
@@ -127,7 +128,7 @@ impl Waiting {
         self.batches.fetch_sub(batches, Relaxed);
     }
 
-    pub(super) fn put(&self, batches: Vec<Batch>) {
+    pub fn put(&self, batches: Vec<Batch>) {
         let mut next = self.top.load(Relaxed);
         let node = Box::into_raw(Box::new(Node { batches, next }));
         // ORDERING: Release pairs with the Acquire in `take`.
@@ -138,7 +139,7 @@ impl Waiting {
         }
     }
 
-    pub(super) fn take(&self) -> Vec<Batch> {
+    pub fn take(&self) -> Vec<Batch> {
         let mut all = Vec::new();
         // ORDERING: Acquire pairs with the Release below: a flush that finds the list gone sees that
         // its taker is at work.

@@ -12,12 +12,12 @@ use nearside_sync::{CachePadded, const_unless_loom};
 const OUTSIDE: u64 = 0;
 
 /// What one thread announces.
-pub(crate) struct Reader {
+pub struct Reader {
     epoch: AtomicU64,
 }
 
 impl Reader {
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             epoch: AtomicU64::new(OUTSIDE),
         }
@@ -29,7 +29,7 @@ impl Reader {
     }
 
     #[inline(always)]
-    pub(crate) fn enter(&self, periods: &Periods, _is_exiting: bool) {
+    pub fn enter(&self, periods: &Periods, _is_exiting: bool) {
         // ORDERING: Acquire pairs with `Periods::next`: we see what was unlinked before it.
         let epoch = periods.epoch.load(Ordering::Acquire);
         // ORDERING: Release pairs with the Acquire in `Periods::ended`, which may see this
@@ -59,7 +59,7 @@ impl Reader {
 }
 
 /// The process-wide side.
-pub(crate) struct Periods {
+pub struct Periods {
     epoch: CachePadded<AtomicU64>,
     /// The latest period that a writer's fence has followed.
     fenced: AtomicU64,
@@ -67,18 +67,18 @@ pub(crate) struct Periods {
 
 impl Periods {
     const_unless_loom! {
-        pub(crate) fn new() -> Self {
+        pub fn new() -> Self {
             Self { epoch: CachePadded::new(AtomicU64::new(1)), fenced: AtomicU64::new(0) }
         }
     }
 
-    pub(crate) fn next(&self) -> u64 {
+    pub fn next(&self) -> u64 {
         // ORDERING: Release pairs with the Acquire in `Reader::enter`. Acquire pairs with
         // earlier calls, so that our fence also follows what their callers unlinked.
         self.epoch.fetch_add(1, Ordering::AcqRel)
     }
 
-    pub(crate) fn start(&self, period: u64, fence: impl FnOnce(), _readers: impl Fn() -> usize) {
+    pub fn start(&self, period: u64, fence: impl FnOnce(), _readers: impl Fn() -> usize) {
         if self.fenced.load(Ordering::Relaxed) < period {
             fence();
             // ORDERING: Release pairs with the Acquire in `ended`, whose scan relies on our fence.
@@ -87,7 +87,7 @@ impl Periods {
     }
 
     /// `each_reader` is called after the fence is known, so it finds every thread that matters.
-    pub(crate) fn ended(&self, each_reader: impl FnOnce(&mut dyn FnMut(&Reader))) -> u64 {
+    pub fn ended(&self, each_reader: impl FnOnce(&mut dyn FnMut(&Reader))) -> u64 {
         // ORDERING: Acquire pairs with the Release in `start`.
         let mut ended = self.fenced.load(Ordering::Acquire);
         each_reader(&mut |reader| {

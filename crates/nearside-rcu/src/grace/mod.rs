@@ -20,7 +20,7 @@ pub mod seize;
 mod seize_stand_in;
 
 #[cfg(not(nearside_seize))]
-pub(crate) use self::epoch::{Periods, Reader};
+pub use self::epoch::{Periods, Reader};
 #[cfg(nearside_seize)]
 pub(crate) use self::seize::{Periods, Reader};
 

@@ -120,8 +120,6 @@ impl Periods {
 
     pub fn next(&self) -> u64 {
         // ORDERING: pairs with other calls, so that a later marker follows earlier unlinking.
-        // UNCAUGHT(Acquire): it matters when another thread starts the period, and loom lets that
-        // thread's fence acquire what this call has read.
         self.next.fetch_add(1, Ordering::AcqRel)
     }
 

@@ -157,7 +157,6 @@ impl Frame {
     #[inline]
     pub(crate) fn version(&self) -> u64 {
         // ORDERING: Acquire pairs with `Exclusive::mark_dirty`, so that two checks stay in order.
-        // UNCAUGHT(Acquire): the bytes themselves are ordered by the latch.
         self.version.load(Ordering::Acquire)
     }
 

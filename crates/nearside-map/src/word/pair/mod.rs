@@ -66,6 +66,7 @@ impl Pair {
         }
         // ORDERING: Acquire pairs with the Release of a wide exchange: a lookup that misses because
         // the slot has another key comes after the removal.
+        // UNCAUGHT(Acquire): loom has no wide exchange, and its stand-in does not pass here.
         self.words[0].load(Ordering::Acquire)
     }
 

@@ -22,7 +22,7 @@ mod intents;
 mod layout;
 pub(crate) mod open_files;
 mod options;
-mod queue;
+pub(crate) mod queue;
 mod relation;
 mod segment;
 mod sum_table;

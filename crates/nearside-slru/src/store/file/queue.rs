@@ -6,6 +6,9 @@
 //!
 //! Model: `loom_a_read_against_a_queued_write`.
 
+// Models are given the queue.
+#![cfg_attr(loom, expect(missing_docs, missing_debug_implementations))]
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -21,7 +24,7 @@ const BYTES: usize = 4 << 20;
 const MOST_PAGES: usize = 1024;
 const COUNTERS: usize = if cfg!(loom) { 1 } else { 4096 };
 
-pub(super) struct Queued {
+pub struct Queued {
     pub(super) bytes: Buffer,
     pub(super) sum: u32,
 }
@@ -35,7 +38,7 @@ struct Contents {
     spare: Vec<Buffer>,
 }
 
-pub(super) struct Queue {
+pub struct Queue {
     contents: Mutex<Contents>,
     /// How many queued pages hash to each place, so that most reads take no lock.
     counters: Box<[AtomicU32]>,
@@ -44,7 +47,7 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new(page_size: usize) -> Self {
+    pub fn new(page_size: usize) -> Self {
         Self {
             contents: Mutex::default(),
             counters: (0..COUNTERS).map(|_| AtomicU32::new(0)).collect(),
@@ -62,7 +65,7 @@ impl Queue {
     }
 
     #[inline]
-    pub(super) fn get(&self, page: u64) -> Option<Arc<Queued>> {
+    pub fn get(&self, page: u64) -> Option<Arc<Queued>> {
         // ORDERING: Acquire pairs with the Release in `remove`: if the page has just left, we see
         // its write and its checksum.
         if self.counter(page).load(Ordering::Acquire) == 0 {
@@ -72,7 +75,7 @@ impl Queue {
     }
 
     /// Queues a copy of `page`, in place of any earlier one.
-    pub(super) fn push(&self, page: u64, contents: &[u8]) {
+    pub fn push(&self, page: u64, contents: &[u8]) {
         let spare = self.contents.lock().spare.pop();
         let mut bytes = spare.unwrap_or_else(|| Buffer::new(contents.len()));
         bytes.copy_from_slice(contents);
@@ -85,14 +88,14 @@ impl Queue {
     }
 
     /// The queued pages in `range`, in order.
-    pub(super) fn pages(&self, range: RangeInclusive<u64>) -> Batch {
+    pub fn pages(&self, range: RangeInclusive<u64>) -> Batch {
         let contents = self.contents.lock();
         let pages = contents.pages.range(range);
         pages.map(|(&page, it)| (page, it.clone())).collect()
     }
 
     /// Takes out these copies, but not newer ones of their pages.
-    pub(super) fn remove(&self, batch: Batch) {
+    pub fn remove(&self, batch: Batch) {
         let mut contents = self.contents.lock();
         for (page, copy) in batch {
             if (contents.pages.get(&page)).is_some_and(|queued| Arc::ptr_eq(queued, &copy)) {
