@@ -53,6 +53,11 @@ pub mod models {
     pub use crate::store::file::open_files::{Descriptor, FileId, Handle, Limit, OpenFiles};
     pub use crate::store::file::queue::Queue;
 
+    /// What a checkpoint asks before it syncs.
+    pub fn oldest_dirty_lsn<S: crate::PageStore>(pool: &crate::Pool<S>) -> Option<u64> {
+        pool.engine.oldest_dirty_lsn()
+    }
+
     /// The shard of `page`.
     pub fn shard_of<S: crate::PageStore>(pool: &crate::Pool<S>, page: u64) -> usize {
         pool.engine.shard_index(page)

@@ -134,6 +134,7 @@ impl Engine {
         }
         // ORDERING: pairs with the fence in `checkpoint_with_lsn`. Either that checkpoint finds
         // our status, or we find its redo point.
+        // UNCAUGHT(fence): loom's stand-in for the status's `SeqCst` write orders other words too.
         fence(Ordering::SeqCst);
         match lsn <= self.redo.load(Ordering::Relaxed) {
             true => self.checkpoint(),

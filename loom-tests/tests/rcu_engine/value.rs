@@ -1,7 +1,9 @@
 //! `Rcu<T>`: readers against writers, and writers against each other.
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use nearside_loom_tests::{Payload, both, fenced_and_biased, model, settle_threads_first, three};
+use nearside_loom_tests::{
+    Payload, both, fenced_and_biased, model, settle_threads_biased, settle_threads_first, three,
+};
 use nearside_rcu::{Rcu, Reclaimer, flush, pin};
 
 /// Runs `read` against two stores, each of which drops the old value at once if it can.
@@ -114,5 +116,20 @@ fn a_swap_gets_the_other_writers_value_whole() {
         let (_delegated, rcu) = (Reclaimer::new(), Rcu::new(Payload::new(0)));
         let swap = |value| rcu.swap(Payload::new(value)).get();
         assert!(matches!(both(|| swap(1), || swap(2)), (0, 1) | (2, 0)));
+    });
+}
+
+/// A load whose value is replaced under it goes on under a view, and meets a third value.
+#[test]
+fn a_load_that_falls_back_on_a_view_sees_its_value_whole() {
+    model(2, || {
+        settle_threads_biased();
+        let rcu = Rcu::new(Payload::new(0));
+        // That keeps the writer's barriers out of the race.
+        let _delegated = Reclaimer::new();
+        both(
+            || rcu.load().get(),
+            || (1..=2).for_each(|value| rcu.store(Payload::new(value))),
+        );
     });
 }

@@ -1,6 +1,7 @@
 //! Discarding, flushing and reading ahead.
 
 use nearside_loom_tests::{both, model};
+use nearside_slru::models::oldest_dirty_lsn;
 use nearside_slru::{PageStore, Pool, WordPool};
 
 use crate::disk::value;
@@ -94,6 +95,20 @@ fn loom_the_oldest_position_covers_what_is_not_durable() {
             both(finish, || _ = pool.write_back(1));
         });
     }
+}
+
+#[test]
+fn loom_a_position_stops_being_dirty_only_after_its_write() {
+    model(3, || {
+        let pool = &build!(Pool, 4);
+        set(pool, 0, 5);
+        let sync = || {
+            oldest_dirty_lsn(pool)
+                .is_none()
+                .then(|| pool.store().touch(0))
+        };
+        both(sync, || pool.write_back(1).unwrap());
+    });
 }
 
 #[test]

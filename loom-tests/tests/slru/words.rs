@@ -38,14 +38,17 @@ fn loom_word_update_against_evict() {
 
 #[test]
 fn loom_word_update_against_write_back() {
-    model(3, || {
-        let pool = &build!(WordPool, 4);
-        (2..6).for_each(|value| set_word(pool, 0, value));
-        let checkpoint = || pool.checkpoint().unwrap();
-        both(|| set_word(pool, 0, 7), checkpoint);
-        checkpoint();
-        assert_eq!(pool.store().records().synced[&0], 7);
-    });
+    // A change of 0 has no log position, whose upkeep would order it too.
+    for last in [7, 0] {
+        model(3, move || {
+            let pool = &build!(WordPool, 4);
+            (2..6).for_each(|value| set_word(pool, 0, value));
+            let checkpoint = || pool.checkpoint().unwrap();
+            both(|| set_word(pool, 0, last), checkpoint);
+            checkpoint();
+            assert_eq!(pool.store().records().synced[&0], last);
+        });
+    }
 }
 
 /// The call that made the change may not have returned, but whoever has seen it relies on it.

@@ -205,6 +205,7 @@ impl<T> Pointers<T> {
     fn flip(&self, bits: u64) {
         // ORDERING: Release pairs with the Acquire here of each later insert whose first bucket
         // this is, which so sees our claim; and with the Acquire in `control`.
+        // UNCAUGHT(Acquire): the scan that follows begins by loading this word with Acquire.
         self.control.fetch_xor(bits, Ordering::AcqRel);
     }
 }

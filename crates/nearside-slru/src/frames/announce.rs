@@ -43,7 +43,7 @@ impl Slot {
     /// Keeps the announcement of `id`, as that of no thread.
     pub(super) fn disown(&self, id: FrameId) {
         // ORDERING: Release passes the last holder's `withdraw` on to `Announcements::contains`.
-        // UNCAUGHT(Release): it takes two readers, one of another frame, and a writer.
+        // UNMODELLED: it takes two readers, one of another frame, and a writer.
         self.holder
             .store(Holder::new(Thread::NONE, id).0, Ordering::Release);
     }

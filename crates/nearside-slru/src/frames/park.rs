@@ -158,7 +158,7 @@ impl Frames {
     #[inline]
     pub(super) fn change(&self, (id, frame): Found<'_>, clear: u64, set: u64) {
         // ORDERING: Release pairs with the acquire of every later latch, and of `Frame::state`.
-        // UNCAUGHT(Acquire, Release): Acquire pairs with `park`; see there.
+        // UNCAUGHT(Acquire): it pairs with `park`; see there.
         let (Ok(before) | Err(before)) =
             frame
                 .state

@@ -276,8 +276,11 @@ impl<D: Descriptor> OpenFiles<D> {
     /// just now, by any thread, or by a process that was killed before it could sync the name.
     pub fn mark_written(&self, handle: &Handle<D>) {
         // ORDERING: Acquire pairs with the Release below, so a sync after this write sees the mark.
+        // UNCAUGHT(Acquire): that sync swaps the mark, and under loom a swap always sees the newest value.
         if !handle.name_is_covered.load(Ordering::Acquire) {
             self.mark_names();
+            // ORDERING: Release pairs with the Acquire above.
+            // UNCAUGHT(Release): as there.
             handle.name_is_covered.store(true, Ordering::Release);
         }
         // ORDERING: Release pairs with the swap in `sync`, which then covers the change.
