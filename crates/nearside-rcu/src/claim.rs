@@ -11,7 +11,7 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::{self, NonNull};
 
 use crate::domain::Domain;
-use crate::fence::{self, Bias};
+use crate::fence;
 use crate::garbage::{Collector, Destructor};
 use crate::lasting::is_failed_model;
 use crate::slot::{self, CLAIMED, Slot};
@@ -166,7 +166,7 @@ impl<'d> Claim<'d> {
     #[inline(always)]
     pub(crate) fn announce_again(&mut self) {
         if self.slot.tags() & FENCES != 0 {
-            Bias::fence();
+            self.domain().bias.fence();
             if self.slot().is_marked() {
                 left_garbage_behind(self.domain());
             }

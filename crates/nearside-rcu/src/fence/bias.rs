@@ -157,9 +157,10 @@ impl Bias {
         });
         let is_admitted = state & NOT_BIASED == 0 && self.admit(slot, state);
         if validates {
-            Self::fence();
+            self.fence();
+        } else {
+            self.note_fenced_read();
         }
-        self.note_fenced_read();
         !is_admitted
     }
 
@@ -184,16 +185,16 @@ impl Bias {
     fn fence_unless(&self, state: u64) {
         if state != barrier::generation() {
             cold();
-            Self::fence();
-            self.note_fenced_read();
+            self.fence();
         }
     }
 
     /// The fence of a reader that does not rely on the bias.
     #[inline(always)]
-    pub(crate) fn fence() {
+    pub(crate) fn fence(&self) {
         // ORDERING: pairs with the fences in `writer_fence`, `ticket` and `for_any_container`.
         fence(SeqCst);
+        self.note_fenced_read();
     }
 
     #[inline]
