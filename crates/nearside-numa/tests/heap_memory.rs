@@ -23,6 +23,13 @@ struct Turn {
     home: Home,
 }
 
+impl Drop for Turn {
+    /// The thread would otherwise give its cached objects back as it ends, during the next turn.
+    fn drop(&mut self) {
+        raw::trim();
+    }
+}
+
 impl Turn {
     fn with_size(size: usize) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
