@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use nearside::cache::{Cache, ManualClock};
-use nearside::map::{HashMap, HashSet, ReplicatedMap, WordMap};
+use nearside::map::{HashMap, HashSet, LockMap, ReplicatedMap, WordMap};
 use nearside::numa::{Buffer, PerNode, Placement, Topology, current_node, pin_to_node};
 use nearside::rcu::{Rcu, ReplicatedRcu, flush, flush_timeout};
 
@@ -30,6 +30,7 @@ pub extern "C" fn run() {
     machine();
     values();
     maps();
+    lock_map();
     caches();
     flush().unwrap();
     flush_timeout(Duration::from_secs(1)).unwrap();
@@ -60,6 +61,15 @@ fn values() {
     drop(plain);
     flush().unwrap();
     assert_eq!(Arc::strong_count(&life), 1);
+}
+
+fn lock_map() {
+    let counts = LockMap::new();
+    (0..3 * KEYS).for_each(|call| *counts.entry(call % KEYS).or_insert(0) += 1);
+    // So many reads bias the key's lock, and the removal revokes that.
+    assert!((0..100).all(|_| *counts.get(&7).unwrap() == 3));
+    assert_eq!(counts.remove(&7), Some((7, 3)));
+    assert_eq!(counts.iter().count(), KEYS as usize - 1);
 }
 
 fn maps() {

@@ -57,6 +57,7 @@ fn a_warm_read_writes_no_shared_line() {
         "HashMap",
         "HashSet",
         "WordMap",
+        "LockMap",
         "ReplicatedMap",
         "Cache",
         "Pool",
@@ -69,7 +70,7 @@ fn a_warm_read_writes_no_shared_line() {
 
 #[test]
 fn no_line_takes_more_than_2_percent_of_a_maps_writes() {
-    let structures = ["HashMap", "HashSet", "WordMap", "ReplicatedMap"];
+    let structures = ["HashMap", "HashSet", "WordMap", "LockMap", "ReplicatedMap"];
     check(&structures, Promise::Spreads, spreads);
 }
 

@@ -12,7 +12,7 @@ use std::ops::Deref;
 use std::ptr;
 
 use nearside_cache::{Cache, Lookup};
-use nearside_map::{HashMap, ReplicatedMap, WordMap};
+use nearside_map::{HashMap, LockMap, ReplicatedMap, WordMap};
 use nearside_numa::{Homes, NodeAllocator, Placement, Topology, pin_to_node};
 use nearside_rcu::ReplicatedRcu;
 use nearside_slru::{MemoryStore, Pool, WordPool};
@@ -91,6 +91,18 @@ fn a_word_map_is_where_it_was_asked_for() {
         let map = WordMap::builder().placement(placement).build().unwrap();
         (0..KEYS).for_each(|key| _ = map.insert(key, key));
         growth.assert_on("WordMap memory", map.allocated_bytes(), nodes);
+    }
+}
+
+#[test]
+fn a_lock_map_is_where_it_was_asked_for() {
+    let _turn = begin();
+    for (placement, nodes) in each_placement() {
+        let growth = Growth::start();
+        let builder = LockMap::builder().capacity(KEYS as usize);
+        let map = builder.placement(placement).build().unwrap();
+        (0..KEYS).for_each(|key| _ = map.insert(key, key));
+        growth.assert_on("LockMap memory", map.allocated_bytes(), nodes);
     }
 }
 

@@ -120,5 +120,9 @@ fn every_ordering_and_excuse_of_this_workspace_is_understood() {
     let crates = crates.each_ref().map(String::as_str);
     expect(audit(&root, &["--list"]), 0, &crates);
     expect(audit(&root, &["typo"]), 2, &["has `typo` in its path"]);
-    expect(audit(&root.join("loom-tests/audit"), &[]), 2, &["not nearside's"]);
+    expect(
+        audit(&root.join("loom-tests/audit"), &[]),
+        2,
+        &["not nearside's"],
+    );
 }

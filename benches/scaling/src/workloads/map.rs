@@ -1,7 +1,7 @@
 //! Maps of `u64` built with no hint of their size. Keys are uniform unless they are called skewed.
 
 use foldhash::fast::FixedState;
-use nearside::map::{HashMap, HashSet, ReplicatedMap, WordMap};
+use nearside::map::{HashMap, HashSet, LockMap, ReplicatedMap, WordMap};
 
 use super::Promise::{Reported, Spreads, WritesNothing};
 use super::{Caller, HASHER, Length, Operation, RECLAIMING, Row, SHORT, length, on};
@@ -117,6 +117,29 @@ pub(super) const WORD_MAP: &[Row] = &[
     ("grow", Spreads, GROWING, || {
         on(word_map(0), |map, caller| {
             assert!(map.insert(caller.fresh(), 0).is_none());
+        })
+    }),
+];
+
+fn lock_map() -> LockMap<u64, u64, FixedState> {
+    let map = LockMap::with_hasher(HASHER);
+    (0..KEYS).for_each(|key| _ = map.insert(key, key));
+    map
+}
+
+pub(super) const LOCK_MAP: &[Row] = &[
+    ("get, one key", WritesNothing, SHORT, || {
+        on(lock_map(), |map, _| assert_eq!(*map.get(&7).unwrap(), 7))
+    }),
+    ("increment", Spreads, length(256, 1024), || {
+        on(lock_map(), |map, caller| {
+            *map.get_mut(&caller.below(KEYS)).unwrap() += 1
+        })
+    }),
+    ("insert or remove", Spreads, length(256, 1024), || {
+        on(lock_map(), |map, caller| {
+            let key = caller.below(2 * KEYS);
+            _ = map.remove(&key).is_some() || map.insert(key, 0).is_some();
         })
     }),
 ];

@@ -105,6 +105,7 @@ pub fn workloads() -> impl Iterator<Item = Workload> {
         ("HashMap", map::HASH_MAP),
         ("HashSet", map::HASH_SET),
         ("WordMap", map::WORD_MAP),
+        ("LockMap", map::LOCK_MAP),
         ("ReplicatedMap", map::REPLICATED),
         ("Cache", cache::CACHE),
         ("Pool", pool::BYTES),
