@@ -108,12 +108,16 @@ pub(crate) fn measure_here(workload: Workload, conditions: Conditions) -> Measur
 
     let (warm_up, measured) = workload.length.in_all(threads);
     machine.run(threads, move |cpu| enter(cpu, conditions));
-    machine.run(threads, move |cpu| {
-        for _ in 0..warm_up / threads {
-            between_operations(cpu);
-            operate(cpu);
-        }
-    });
+    // The slowest thread's warm-up may read the lines of those that have finished theirs. So each takes
+    // one more step after all have.
+    for operations in [warm_up / threads, warm_up.min(1)] {
+        machine.run(threads, move |cpu| {
+            for _ in 0..operations {
+                between_operations(cpu);
+                operate(cpu);
+            }
+        });
+    }
 
     // Each thread must have been preempted. A workload without a warm-up fills its structure, and
     // so cannot go on for longer.
