@@ -5,7 +5,7 @@
 use std::borrow::Borrow;
 use std::ptr::NonNull;
 
-use nearside_numa::raw::{NodeBox, prefetch, prefetch_to_write};
+use nearside_numa::raw::{NodeBox, prefetch_to_write};
 use nearside_rcu::raw::{Domain, Hazard};
 
 use super::access::{Access, by_pointer};
@@ -275,19 +275,6 @@ impl<'a, T: Send + Sync, P: Shield<'a>, D: Borrow<Domain>> Spot<'a, T, P, D> {
     }
 }
 
-/// Starts to fetch the entries that `clear` will read in the bucket at `index`, if there is one.
-fn fetch_entries_to_hash<T>(shard: Shard<'_, Pointers<T>>, index: usize) {
-    if let Some(bucket) = shard.buckets().get(index)
-        && shard.may_hold_overflow(index)
-    {
-        let entries = bucket
-            .slots
-            .iter()
-            .filter_map(|slot| slot.load().entry::<T>());
-        entries.for_each(|entry| prefetch(entry.as_ptr()));
-    }
-}
-
 impl<'a, T: Send + Sync, D: Borrow<Domain>> Access<'a, T, Hazard<'a>, D> {
     /// Removes every entry, slot by slot. It reads only those that may be outside their first
     /// bucket, to hash them.
@@ -295,7 +282,6 @@ impl<'a, T: Send + Sync, D: Borrow<Domain>> Access<'a, T, Hazard<'a>, D> {
         let (shards, domain) = (self.shards(), self.table.domain());
         let clear_shard = |shard: Shard<'_, Pointers<T>>| {
             for (index, bucket) in shard.buckets_to_write() {
-                fetch_entries_to_hash(shard, index + 4);
                 for slot in slots_in(bucket.live()) {
                     let mut hazard = self.shield();
                     let entry = loop {
