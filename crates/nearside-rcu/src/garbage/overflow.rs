@@ -46,8 +46,10 @@ impl Block {
             }
         }
         if is_empty {
+            // This is `fetch_max`, which ThreadSanitizer does not see.
+            let raise = |at| (at < claims).then_some(claims);
             // ORDERING: Release pairs with the Acquire above.
-            self.empty_at.fetch_max(claims, Release);
+            _ = self.empty_at.fetch_update(Release, Relaxed, raise);
         }
     }
 }
