@@ -263,6 +263,17 @@ fn loom_budget_holds_across_shards() {
     });
 }
 
+fn two_nodes() -> Topology {
+    let machine = Topology::builder().node(0, [0]).node(1, [1]);
+    machine.build().unwrap()
+}
+
+/// A cache with a replica on each node of the machine that the thread has entered.
+fn replicated() -> Cache {
+    let builder = Cache::builder().max_entries(8).replicated();
+    builder.build().unwrap()
+}
+
 /// A writer replaces a value while a reader goes from node to node. The copy exists already, or else
 /// the reader makes it.
 #[test]
@@ -272,16 +283,11 @@ fn loom_replicated_write_against_reads_on_two_nodes() {
 }
 
 fn replicated_write(is_copied: bool) {
-    let machine = Topology::builder().node(0, [0]).node(1, [1]).build();
-    let machine = machine.unwrap();
+    let machine = two_nodes();
     fine_and_coarse(1, 2, move || {
         settle_threads_first();
         let _entered = machine.enter(0).unwrap();
-        let cache = Cache::builder()
-            .max_entries(8)
-            .replicated()
-            .build()
-            .unwrap();
+        let cache = replicated();
         let read_on = |node| {
             let _entered = machine.enter(node).unwrap();
             cache.get(&0).found().unwrap().get()
@@ -316,19 +322,11 @@ fn replicated_write(is_copied: bool) {
 fn loom_whoever_misses_an_original_misses_its_copies() {
     let removals: [fn(&Cache); 2] = [|cache| _ = cache.invalidate(&0), Cache::invalidate_all];
     for remove in removals {
-        let machine = Topology::builder()
-            .node(0, [0])
-            .node(1, [1])
-            .build()
-            .unwrap();
+        let machine = two_nodes();
         coarse(1, move || {
             settle_threads_first();
             let _entered = machine.enter(0).unwrap();
-            let cache = Cache::builder()
-                .max_entries(8)
-                .replicated()
-                .build()
-                .unwrap();
+            let cache = replicated();
             let is_on = |node| {
                 let _entered = machine.enter(node).unwrap();
                 cache.get(&0).is_found()

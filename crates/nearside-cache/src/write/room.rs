@@ -25,13 +25,13 @@ const COMPARE_EVERY: u64 = 16;
 
 /// What a shard stands to lose by evicting.
 #[derive(Clone, Copy)]
-pub(super) struct Standing {
+pub(super) struct Wealth {
     entries: usize,
     /// How long its next victim has been left alone, if that is a value and not long.
     idleness: Option<u32>,
 }
 
-impl Standing {
+impl Wealth {
     #[inline]
     fn has_fewer_than(self, entries: usize) -> bool {
         entries > self.entries + self.entries / 4 + 2
@@ -52,7 +52,7 @@ pub(super) fn richer_shard(
     part: &mut Part,
     kind: Kind,
     is_large: bool,
-) -> Option<(usize, Standing)> {
+) -> Option<(usize, Wealth)> {
     let entries = part.policy.evictable();
     let is_young = |&idleness: &u32| kind == Kind::Found && (idleness as usize) < 2 * entries;
     let idleness = part.policy.idleness_if_next().filter(is_young);
@@ -63,7 +63,7 @@ pub(super) fn richer_shard(
         return None;
     }
     let index = usize::from(part.turn) & (store.shards.len() - 1);
-    let (own, other) = (Standing { entries, idleness }, &store.shards[index].summary);
+    let (own, other) = (Wealth { entries, idleness }, &store.shards[index].summary);
     let theirs = other.evictable(kind);
     part.is_short = own.has_fewer_than(theirs);
     if own.is_poorer_than(theirs, || other.idleness()) {
