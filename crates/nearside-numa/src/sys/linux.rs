@@ -85,20 +85,27 @@ pub fn map(len: usize, align: usize) -> Option<NonNull<u8>> {
 pub fn map_tightly(len: usize, align: usize) -> Option<NonNull<u8>> {
     /// The last result. The addresses above it are probably taken.
     static LAST: AtomicUsize = AtomicUsize::new(usize::MAX);
+    // One load and one store whatever the kernel chooses, so that the scaling model's runs repeat.
+    let start = map_below(LAST.load(Relaxed), len, align).or_else(|| map(len, align))?;
+    LAST.store(start.addr().get(), Relaxed);
+    Some(start)
+}
+
+/// Tries the kernel's choice, and then a few aligned addresses below both it and `limit`.
+fn map_below(limit: usize, len: usize, align: usize) -> Option<NonNull<u8>> {
     let mut hint = 0;
     for step in 0..32 {
         let start = map_near(hint, len)?;
         let address = start.addr().get();
         if address.is_multiple_of(align) {
-            LAST.store(address, Relaxed);
             return Some(start);
         }
         // SAFETY: it was mapped just above, and nobody has seen it.
         unsafe { unmap(start, len, align) };
-        let highest = address.min(LAST.load(Relaxed) - 1) & !(align - 1);
+        let highest = address.min(limit - 1) & !(align - 1);
         hint = highest.saturating_sub(align.saturating_mul(step));
     }
-    map(len, align)
+    None
 }
 
 /// # Safety
