@@ -11,14 +11,17 @@ use nearside_loom_tests::{
 };
 use nearside_rcu::raw::Domain;
 use nearside_rcu::raw::model::{
-    Batch, Budget, IndexSet, Overflow, Periods, Reader, Retired, Ring, Slot, Ticket, Waiting,
-    bias_of, for_any_container, generation, seize, set_budget, start_biased, store_of,
+    Batch, Budget, IndexSet, Listed, Overflow, Periods, Pile, Reader, Retired, Ring, Slot, Ticket,
+    Waiting, bias_of, for_any_container, generation, seize, set_budget, start_biased, store_of,
 };
 
+fn piece() -> Retired {
+    Retired::value(NonNull::<u64>::dangling().cast(), |_| {})
+}
+
 fn push(ring: &Ring) {
-    let piece = Retired::value(NonNull::<u64>::dangling().cast(), |_| {});
     // SAFETY: in each model, one thread pushes.
-    unsafe { ring.push(piece) };
+    unsafe { ring.push(piece()) };
 }
 
 fn drain(ring: &Ring) {
@@ -49,7 +52,10 @@ fn an_old_buffer_outlives_its_consumers() {
 
 #[test]
 fn a_waiting_list_passes_from_collector_to_collector() {
-    let put = |list: &Waiting| list.put(vec![Batch::default()]);
+    let put = |list: &Waiting| {
+        let (batches, piles) = (vec![Batch::default()], Vec::new());
+        list.put(Listed { batches, piles });
+    };
     hands_over(Waiting::default, put, |list| !list.take().is_empty());
 
     // Whoever finds the list gone follows its taker, unless it has taken the list itself.
@@ -59,6 +65,14 @@ fn a_waiting_list_passes_from_collector_to_collector() {
         list
     };
     hands_over(full, |list| _ = list.take(), |list| list.take().is_empty());
+}
+
+#[test]
+fn whoever_finds_a_pile_claimed_follows_its_claimants() {
+    let pile = || Pile::new(vec![piece()]);
+    let claim = |pile: &Pile| pile.drain(|_| {});
+    hands_over(pile, claim, Pile::is_claimed);
+    orders(pile, claim, claim);
 }
 
 #[test]

@@ -91,7 +91,7 @@ pub mod raw {
     pub mod model {
         pub use crate::collections::IndexSet;
         pub use crate::fence::{Bias, Ticket, for_any_container, generation};
-        pub use crate::garbage::{Batch, Overflow, Retired, Ring, Store, Waiting};
+        pub use crate::garbage::{Batch, Listed, Overflow, Pile, Retired, Ring, Store, Waiting};
         pub use crate::grace::{Periods, Reader, seize};
         pub use crate::model::{Budget, batch, set_budget, start_biased};
         pub use crate::slot::Slot;

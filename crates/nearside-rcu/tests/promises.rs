@@ -247,6 +247,38 @@ fn a_stalled_destructor_holds_back_few_others() {
 }
 
 #[test]
+fn a_destructor_that_stalls_as_a_long_view_closes_holds_back_few_others() {
+    let _alone = alone();
+    let (census, cells) = (
+        Census::default(),
+        Cells::<(Counted, Option<OnDrop>)>::new(1000),
+    );
+    let write = |index, stall| cells.set(index, Some((census.value(0), stall)));
+    let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
+    let stall = on_drop(move || _ = (entered.send(()), released.recv()));
+    (0..1000).for_each(|index| write(index, None));
+    write(500, Some(stall));
+    let held = Vec::from_iter((0..100).map(|index| cells.get(index)));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let _view = cells.domain.view();
+            (0..5000).for_each(|nth| write(nth % 1000, None));
+            cells.domain.collect();
+        });
+        has_entered.recv().unwrap();
+        drop(held);
+        // Nothing but reads, which have to notice the backlog.
+        let dead = || census.alive() - cells.domain.len();
+        let mut reads = (0..1_000_000).map(|_| drop(cells.get(0)));
+        let has_shrunk = reads.any(|()| dead() <= 32);
+        let dead = dead();
+        drop(release);
+        assert!(has_shrunk, "{dead} values are held back");
+    });
+    assert_eq!((census.alive(), cells.domain.pending()), (1000, 0));
+}
+
+#[test]
 fn a_chain_of_destructors_does_not_exhaust_the_stack() {
     const LINKS: usize = 50_000;
     let _alone = alone();

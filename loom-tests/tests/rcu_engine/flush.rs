@@ -67,6 +67,18 @@ fn flush_takes_a_busy_writers_garbage() {
 }
 
 #[test]
+fn flush_waits_for_whoever_shares_a_pile() {
+    model(2, || {
+        settle_threads_first();
+        let (_cells, witnesses) = crate::views::released_values();
+        both(reclaim, || {
+            flush().unwrap();
+            assert!(witnesses.iter().all(Witness::is_dropped));
+        });
+    });
+}
+
+#[test]
 fn flush_races_another_collector() {
     model(1, || {
         settle_threads_first();

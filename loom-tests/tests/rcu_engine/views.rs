@@ -1,9 +1,10 @@
 //! A container's own epochs.
 
 use nearside_loom_tests::{
-    Payload, both, fenced_and_biased, model, one_value, settle_threads_first,
+    Payload, Witness, both, fenced_and_biased, model, one_value, settle_threads_first,
 };
 use nearside_rcu::raw::Domain;
+use nearside_rcu::{Reclaimer, pending, reclaim};
 use nearside_testkit::Cells;
 
 fn read_under_a_view(cells: &Cells<Payload>) {
@@ -50,6 +51,33 @@ fn a_ref_that_is_made_under_a_view_outlives_it() {
         };
         both(read, || cells.set(0, None));
         assert!(witness.is_dropped());
+    });
+}
+
+/// Three dead values on the waiting list, which nobody holds. That is enough for a pile.
+pub fn released_values() -> (Cells<Payload>, [Witness; 3]) {
+    let (cells, _) = one_value();
+    let view = cells.domain.view();
+    let witnesses = [1, 2, 3].map(|value| {
+        let witness = cells.get_in(0, &view).unwrap().witness();
+        cells.set(0, Some(Payload::new(value)));
+        witness
+    });
+    let delegated = Reclaimer::new();
+    drop(view);
+    drop(delegated);
+    assert!(!witnesses.iter().any(Witness::is_dropped));
+    (cells, witnesses)
+}
+
+#[test]
+fn two_collectors_share_a_pile() {
+    model(2, || {
+        settle_threads_first();
+        let (_cells, witnesses) = released_values();
+        both(reclaim, reclaim);
+        assert!(witnesses.iter().all(Witness::is_dropped));
+        assert_eq!(pending(), 0);
     });
 }
 

@@ -4,7 +4,9 @@
 //! on the waiting list, and looks at the slot again. A holder empties its slot, runs the reader's fence,
 //! looks for a mark, and then takes the list. So one of the two finds the piece free.
 //!
-//! # Invariant
+//! # Invariants
+//! - List, then drop: a collector puts back what it took from the waiting list before it runs a
+//!   destructor, which may stall.
 //! - Fence, then scan: a piece is dropped only by a scan that follows a writer's fence, which follows
 //!   its unlinking. For a piece on the waiting list, that fence has been run already.
 //!
@@ -13,14 +15,16 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
+use nearside_sync::Arc;
 use nearside_sync::atomic::Ordering::{Relaxed, SeqCst};
 use nearside_sync::atomic::among_fences::fence;
 
 use super::bag::{Bag, Stamp};
+use super::pile::{CLAIM, Pile};
 use super::retired::Retired;
 use super::scan::{Obstacle, Scan};
 use super::store::{Contents, Store};
-use super::waiting::{Batch, Mark, pieces_of};
+use super::waiting::{Batch, Listed, Mark};
 use crate::fence::{self as fences, Bias};
 use crate::periods;
 use crate::threads::Current;
@@ -59,6 +63,20 @@ pub(crate) enum Revisit {
     Assured,
     /// They nearly always do, and a backlog has a later call look again.
     Likely,
+}
+
+/// What a scan has found no obstacle to and no holder of, or else another count stays. Until it is
+/// dropped, it counts as one batch of the waiting list.
+#[derive(Default)]
+struct Unheld {
+    few: Vec<Retired>,
+    piles: Vec<Arc<Pile>>,
+}
+
+impl Unheld {
+    fn is_empty(&self) -> bool {
+        self.few.is_empty() && self.piles.is_empty()
+    }
 }
 
 /// One thread's work on one store. It is used inside `Record::at_work`.
@@ -117,9 +135,10 @@ impl<'c> Collector<'c> {
             mark: None,
             has_told_guards: false,
         };
-        let kept = self.sift(vec![batch]);
-        self.store.waiting.count_in(&kept);
-        self.put_back(kept, Revisit::Assured);
+        let (kept, free) = self.sift(vec![batch]);
+        // SAFETY: `sift` has scanned for it.
+        (free.into_iter()).for_each(|piece| unsafe { self.destroy(piece) });
+        self.list(kept, Revisit::Assured);
     }
 
     /// Collects what the rings held at `seal`, which a writer's fence has followed.
@@ -158,18 +177,48 @@ impl<'c> Collector<'c> {
         if let Some(obstacle) = obstacle.filter(|_| !seen.is_empty()) {
             kept.push(waiting(seen, stamp, obstacle));
         }
-        if !kept.is_empty() {
-            self.store.waiting.count_in(&kept);
-            self.put_back(kept, revisit);
+        self.list(kept, revisit);
+    }
+
+    /// Adds to the waiting list.
+    fn list(&self, batches: Vec<Batch>, revisit: Revisit) {
+        if !batches.is_empty() {
+            let (piles, mut unheld) = (Vec::new(), Unheld::default());
+            let kept = Listed { batches, piles };
+            self.store.waiting.count_in(kept.counts());
+            self.put_back(kept, &mut unheld, revisit);
+            self.drop_unheld(unheld);
         }
     }
 
     /// Drops what is on the waiting list and no longer held.
     pub(crate) fn revisit(&self, revisit: Revisit) {
-        self.put_back(self.take_and_sift(), revisit);
+        // The second time takes the emptied piles off the list.
+        for _ in 0..2 {
+            let mut unheld = Unheld::default();
+            self.put_back(self.take_and_sift(&mut unheld), &mut unheld, revisit);
+            let had_piles = !unheld.piles.is_empty();
+            self.drop_unheld(unheld);
+            if !had_piles {
+                return;
+            }
+        }
     }
 
-    fn take_and_sift(&self) -> Vec<Batch> {
+    fn drop_unheld(&self, unheld: Unheld) {
+        if unheld.is_empty() {
+            return;
+        }
+        let before = self.dropped();
+        // SAFETY: a scan has found these pieces unheld, and a pile gives each to one collector.
+        let destroy = |piece| unsafe { self.destroy(piece) };
+        unheld.few.into_iter().for_each(destroy);
+        unheld.piles.iter().for_each(|pile| pile.drain(destroy));
+        self.store.waiting.count_out((self.dropped() - before, 1));
+    }
+
+    /// Takes the waiting list, adds to `unheld`, and returns what must go back.
+    fn take_and_sift(&self, unheld: &mut Unheld) -> Listed {
         let (list, schedule) = (&self.store.waiting, &self.store.schedule);
         let taken = list.take();
         if taken.is_empty() {
@@ -177,15 +226,25 @@ impl<'c> Collector<'c> {
         }
         schedule.skipped_revisits.store(0, Relaxed);
         schedule.awaited_period.store(u64::MAX, Relaxed);
-        let (pieces, batches) = (pieces_of(&taken), taken.len());
-        let kept = self.sift(taken);
-        list.count_in(&kept);
-        list.count_out(pieces, batches);
+        let (counts, was_empty) = (taken.counts(), unheld.is_empty());
+        let ((batches, mut free), mut piles) = (self.sift(taken.batches), taken.piles);
+        let freed = free.len();
+        piles.retain(|pile| !pile.is_claimed());
+        match unheld.few.len() + freed > CLAIM {
+            true => piles.push(Arc::new(Pile::new(free))),
+            false => unheld.few.append(&mut free),
+        }
+        unheld.piles.extend(piles.iter().cloned());
+        let kept = Listed { batches, piles };
+        let (pieces, batches) = kept.counts();
+        let is_first = was_empty && !unheld.is_empty();
+        list.count_in((pieces + freed, batches + usize::from(is_first)));
+        list.count_out(counts);
         kept
     }
 
-    /// Drops what nobody holds, and returns the rest with a holder of each marked.
-    fn sift(&self, mut batches: Vec<Batch>) -> Vec<Batch> {
+    /// Returns what is held, with a holder of each batch marked, and what may be dropped.
+    fn sift(&self, mut batches: Vec<Batch>) -> (Vec<Batch>, Vec<Retired>) {
         let is_free = |batch: &mut Batch| {
             !batch
                 .mark
@@ -227,32 +286,34 @@ impl<'c> Collector<'c> {
         if self.store.contents == Contents::Published {
             take_surplus_counts(&mut kept, &mut free);
         }
-        // SAFETY: the scan has found no obstacle and no holder, or else another count stays.
-        free.into_iter()
-            .for_each(|piece| unsafe { self.destroy(piece) });
-        kept
+        (kept, free)
     }
 
-    /// Puts batches that are counted as waiting on the list, so that their holders will find them.
-    fn put_back(&self, mut kept: Vec<Batch>, revisit: Revisit) {
+    /// Puts what is counted as waiting on the list, so that its holders will find it.
+    fn put_back(&self, mut kept: Listed, unheld: &mut Unheld, revisit: Revisit) {
         let is_assured = revisit == Revisit::Assured && self.store.contents.has_destructors();
         for _ in 0..ROUNDS {
             if kept.is_empty() {
                 return;
             }
-            let mut marks = kept.iter_mut().filter_map(|batch| batch.mark.as_mut());
+            let batches = &mut kept.batches;
+            let mut marks = batches.iter_mut().filter_map(|batch| batch.mark.as_mut());
             if is_assured && let Some(first) = marks.find(|mark| !mark.is_fenced) {
                 self.writer_fence();
                 first.is_fenced = true;
                 marks.for_each(|mark| mark.is_fenced = true);
             }
-            let holders =
-                Vec::from_iter(kept.iter().filter_map(|it| Some(it.mark.as_ref()?.holder)));
-            let is_unsure = kept
+            let holders = Vec::from_iter(
+                batches
+                    .iter()
+                    .filter_map(|it| Some(it.mark.as_ref()?.holder)),
+            );
+            let has_piles = !kept.piles.is_empty();
+            let is_unsure = batches
                 .iter()
                 .any(|batch| !batch.mark.as_ref().is_some_and(|it| it.is_fenced));
             let (mut period, mut has_told_guards) = (None, true);
-            for batch in kept.iter_mut().filter(|batch| batch.mark.is_none()) {
+            for batch in batches.iter_mut().filter(|batch| batch.mark.is_none()) {
                 period = Some(batch.stamp.period.min(period.unwrap_or(u64::MAX)));
                 has_told_guards &= std::mem::replace(&mut batch.has_told_guards, true);
             }
@@ -265,8 +326,8 @@ impl<'c> Collector<'c> {
                 (self.store.schedule.awaited_period).fetch_min(period, Relaxed);
             }
             // A holder may miss a mark that no fence has followed, and a guard that the container has
-            // lent nothing does not come back to it.
-            if is_unsure {
+            // lent nothing does not come back to it. A pile has no holder.
+            if is_unsure || has_piles {
                 self.leave_backlog();
             }
             // ORDERING: pairs with the fence in `after_release`: a holder that has left finds the
@@ -276,7 +337,7 @@ impl<'c> Collector<'c> {
             if !has_ended && holders.iter().all(|holder| holder.still_holds()) {
                 return;
             }
-            kept = self.take_and_sift();
+            kept = self.take_and_sift(unheld);
         }
         if !kept.is_empty() {
             self.store.waiting.put(kept);

@@ -13,6 +13,7 @@
 //! | `ring`, `bag` | One thread's garbage of one container, which any thread may take |
 //! | `overflow` | One thread's hazard slots for one container, beyond those of its record |
 //! | `waiting` | Garbage that a scan has found held |
+//! | `pile` | Much garbage that has been let go of at once, which collectors share |
 //! | `store` | All of these for one container |
 //! | `registry` | Every store, for `flush` and `reclaim` |
 //! | `scan` | Reading the hazard slots |
@@ -23,6 +24,7 @@ mod bag;
 mod batch;
 mod collect;
 mod overflow;
+mod pile;
 mod registry;
 mod retired;
 mod ring;
@@ -41,4 +43,6 @@ pub(crate) use scan::{each_slot, is_held};
 pub(crate) use store::Contents;
 pub use store::Store;
 #[cfg(loom)]
-pub use {overflow::Overflow, ring::Ring, waiting::Batch, waiting::Waiting};
+pub use {
+    overflow::Overflow, pile::Pile, ring::Ring, waiting::Batch, waiting::Listed, waiting::Waiting,
+};

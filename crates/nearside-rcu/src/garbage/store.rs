@@ -264,7 +264,12 @@ impl Store {
             // SAFETY: the caller's promise.
             (bag.ring).drain(bag.ring.end(), LARGEST_CLAIM, |it| unsafe { it.destroy() });
         }
-        for batch in self.waiting.take() {
+        let listed = self.waiting.take();
+        for pile in listed.piles {
+            // SAFETY: the caller's promise.
+            pile.drain(|it| unsafe { it.destroy() });
+        }
+        for batch in listed.batches {
             drop(batch.mark);
             // SAFETY: the caller's promise.
             (batch.pieces.into_iter()).for_each(|it| unsafe { it.destroy() });

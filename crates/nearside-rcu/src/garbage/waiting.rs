@@ -7,11 +7,13 @@
 
 use std::ptr::{self, NonNull};
 
+use nearside_sync::Arc;
 use nearside_sync::atomic::AtomicPtr;
 use nearside_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use nearside_sync::unmodelled::AtomicUsize;
 
 use super::bag::Stamp;
+use super::pile::Pile;
 use super::retired::Retired;
 use crate::slot::Slot;
 
@@ -93,8 +95,27 @@ pub struct Batch {
     pub(super) has_told_guards: bool,
 }
 
+/// What the list has, or a collector has taken from it.
+#[derive(Default)]
+pub struct Listed {
+    pub batches: Vec<Batch>,
+    pub piles: Vec<Arc<Pile>>,
+}
+
+impl Listed {
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty() && self.piles.is_empty()
+    }
+
+    /// Its pieces, and its batches and piles. A pile's pieces are counted apart, as they are dropped.
+    pub(super) fn counts(&self) -> (usize, usize) {
+        let pieces = self.batches.iter().map(|batch| batch.pieces.len()).sum();
+        (pieces, self.batches.len() + self.piles.len())
+    }
+}
+
 struct Node {
-    batches: Vec<Batch>,
+    listed: Listed,
     next: *mut Node,
 }
 
@@ -116,21 +137,20 @@ impl Waiting {
         self.batches.load(Relaxed)
     }
 
-    /// Counts batches that are on their way to the list.
-    pub(super) fn count_in(&self, batches: &[Batch]) {
-        self.pieces.fetch_add(pieces_of(batches), Relaxed);
-        self.batches.fetch_add(batches.len(), Relaxed);
+    /// Counts pieces and batches that are on their way to the list, or to their drop.
+    pub(super) fn count_in(&self, (pieces, batches): (usize, usize)) {
+        self.pieces.fetch_add(pieces, Relaxed);
+        self.batches.fetch_add(batches, Relaxed);
     }
 
-    /// Stops counting batches that were taken off.
-    pub(super) fn count_out(&self, pieces: usize, batches: usize) {
+    pub(super) fn count_out(&self, (pieces, batches): (usize, usize)) {
         self.pieces.fetch_sub(pieces, Relaxed);
         self.batches.fetch_sub(batches, Relaxed);
     }
 
-    pub fn put(&self, batches: Vec<Batch>) {
+    pub fn put(&self, listed: Listed) {
         let mut next = self.top.load(Relaxed);
-        let node = Box::into_raw(Box::new(Node { batches, next }));
+        let node = Box::into_raw(Box::new(Node { listed, next }));
         // ORDERING: Release pairs with the Acquire in `take`.
         while let Err(top) = self.top.compare_exchange(next, node, Release, Relaxed) {
             next = top;
@@ -139,8 +159,8 @@ impl Waiting {
         }
     }
 
-    pub fn take(&self) -> Vec<Batch> {
-        let mut all = Vec::new();
+    pub fn take(&self) -> Listed {
+        let mut all = Listed::default();
         // ORDERING: Acquire pairs with the Release below: a flush that finds the list gone sees that
         // its taker is at work.
         if self.top.load(Acquire).is_null() {
@@ -151,16 +171,13 @@ impl Waiting {
         while !next.is_null() {
             // SAFETY: `put` boxed it, and the swap has made the whole stack ours.
             let mut node = unsafe { Box::from_raw(next) };
-            if node.batches.len() > all.len() {
-                std::mem::swap(&mut node.batches, &mut all);
+            if node.listed.batches.len() > all.batches.len() {
+                std::mem::swap(&mut node.listed, &mut all);
             }
-            all.append(&mut node.batches);
+            all.batches.append(&mut node.listed.batches);
+            all.piles.append(&mut node.listed.piles);
             next = node.next;
         }
         all
     }
-}
-
-pub(super) fn pieces_of(batches: &[Batch]) -> usize {
-    batches.iter().map(|batch| batch.pieces.len()).sum()
 }
