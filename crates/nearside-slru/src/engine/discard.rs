@@ -6,7 +6,8 @@
 //!
 //! # Invariants
 //! - *No way back*: a removal drops changes while the store still has the older contents. So until
-//!   it has succeeded its range stays barred, and no checkpoint of that range succeeds.
+//!   it has succeeded its range stays barred, and no checkpoint of that range succeeds. A checkpoint
+//!   repeats a truncation itself.
 //!
 //! Models: `loom_truncate_against_write_back`, `loom_truncate_against_miss`,
 //! `loom_discard_against_write_back`, `loom_discard_against_a_reader`, `loom_discard_against_a_pin`.
@@ -47,11 +48,14 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     /// Drops `page` once it has no guard, pin or write-back, and tells whether `id` held it.
-    fn drop_page(&self, page: u64, id: FrameId) -> Result<bool, Error> {
+    fn drop_page(&self, page: u64, id: FrameId, if_changed: impl FnOnce()) -> Result<bool, Error> {
         let (mut wait, mut for_pins) = (Wait::new(true), Wait::new(true));
         let mut backoff = Backoff::new();
         while let Some(latch) = self.frames.lock(id, page, &mut wait)? {
             if latch.prepare_to_leave() {
+                if latch.frame().state().is_unsaved() {
+                    if_changed();
+                }
                 self.vacate(latch);
                 return Ok(true);
             }
@@ -63,14 +67,18 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         Ok(false)
     }
 
-    fn drop_pages(&self, range: &RangeInclusive<u64>) -> Result<usize, Error> {
+    fn drop_pages(
+        &self,
+        range: &RangeInclusive<u64>,
+        mut if_changed: impl FnMut(),
+    ) -> Result<usize, Error> {
         let resident = self.pages_in(range, |state| state.is_mapped());
-        let drop_page = |(page, id)| self.drop_page(page, id).map(usize::from);
+        let drop_page = |(page, id)| self.drop_page(page, id, &mut if_changed).map(usize::from);
         resident.into_iter().map(drop_page).sum()
     }
 
     pub(crate) fn discard(&self, range: &RangeInclusive<u64>) -> Result<usize, Error> {
-        let dropped = self.drop_pages(range)?;
+        let dropped = self.drop_pages(range, || {})?;
         // The caller may remove the file next, so earlier victims must not be written after this.
         // A store that cannot write them keeps them, and its next sync says so.
         let _ = self.store.submit();
@@ -92,7 +100,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             unfinished.push(range.clone());
         }
         self.bar(&unfinished);
-        self.drop_pages(range)?;
+        self.drop_pages(range, || {})?;
         remove().map_err(|source| Error::Remove { first, source })?;
         unfinished.retain_mut(|other| {
             let is_left = *other.start() < first;
@@ -112,7 +120,12 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     pub(super) fn await_removals(&self, range: &RangeInclusive<u64>) -> Result<(), Error> {
         let overlaps =
             |it: &&RangeInclusive<u64>| it.start().max(range.start()) <= it.end().min(range.end());
-        match self.removing.lock().iter().find(overlaps) {
+        let mut unfinished = self.removing.lock();
+        let cutoff = self.cutoff.load(Ordering::Relaxed);
+        if (unfinished.iter().filter(overlaps)).any(|it| *it.end() < cutoff) {
+            self.drop_below(cutoff, &mut unfinished)?;
+        }
+        match unfinished.iter().find(overlaps) {
             Some(unfinished) => Err(Error::Remove {
                 first: *unfinished.start(),
                 source: io::Error::other("their removal failed, and must be repeated"),
@@ -122,7 +135,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     pub(crate) fn truncate(&self, cutoff: u64) -> Result<(), Error> {
-        let unfinished = self.removing.lock();
+        let mut unfinished = self.removing.lock();
         let refusal = |source| Error::Truncate { cutoff, source };
         // Both refusals come before anything is dropped.
         self.store.check_truncate(cutoff).map_err(refusal)?;
@@ -133,8 +146,26 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             self.cutoff.fetch_max(cutoff, Ordering::Relaxed);
             // The cutoff is the bar, and passing through the shards publishes it.
             self.bar(&unfinished);
-            self.drop_pages(&doomed)?;
         }
-        self.store.truncate(cutoff).map_err(refusal)
+        self.drop_below(cutoff, &mut unfinished)
+    }
+
+    /// Drops the pages below `cutoff`, which are barred, and has the store remove them. They are
+    /// `unfinished` from when a change is lost until that has succeeded.
+    fn drop_below(
+        &self,
+        cutoff: u64,
+        unfinished: &mut Vec<RangeInclusive<u64>>,
+    ) -> Result<(), Error> {
+        if let Some(doomed) = cutoff.checked_sub(1).map(|last| 0..=last) {
+            self.drop_pages(&doomed, || {
+                if !unfinished.contains(&doomed) {
+                    unfinished.push(doomed.clone());
+                }
+            })?;
+        }
+        (self.store.truncate(cutoff)).map_err(|source| Error::Truncate { cutoff, source })?;
+        unfinished.retain(|it| *it.end() >= cutoff);
+        Ok(())
     }
 }

@@ -58,6 +58,34 @@ fn a_truncation_that_failed_can_be_finished() {
 }
 
 #[test]
+fn no_checkpoint_succeeds_while_the_store_has_older_contents_of_a_truncated_page() {
+    let disk = Disk::with_pages(8);
+    let pool = pool(4, &disk);
+    let is_truncation = |call| matches!(call, Call::Truncate(1..));
+    disk.fail(ErrorKind::Other, is_truncation);
+    pool.read(0).unwrap();
+    pool.truncate(2).unwrap_err();
+    pool.checkpoint().expect("no change has been lost");
+
+    put(&pool, 3, 30);
+    put(&pool, 6, 60);
+    pool.truncate(5).unwrap_err();
+    let error = pool.checkpoint().unwrap_err();
+    assert!(
+        matches!(error, Error::Truncate { cutoff: 5, .. }),
+        "{error}"
+    );
+    assert_eq!((stored(&disk, 3), stored(&disk, 6)), (Some(3), Some(60)));
+    pool.flush(5..).expect("these pages have lost nothing");
+
+    disk.heal();
+    pool.checkpoint().unwrap();
+    assert_eq!((stored(&disk, 3), stored(&disk, 5)), (None, Some(5)));
+    disk.fail(ErrorKind::Other, is_truncation);
+    pool.checkpoint().expect("the truncation is over");
+}
+
+#[test]
 fn truncation_waits_for_writes_and_guards() {
     let disk = Disk::with_pages(8);
     let pool = pool(4, &disk);
