@@ -22,6 +22,7 @@ use crate::flights::Standing;
 use crate::holds::Watch;
 use crate::listener::RemovalCause;
 use crate::nesting;
+use crate::shard::State;
 use crate::store::Store;
 use crate::write::Deferred;
 
@@ -63,6 +64,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         sweep(&self.store, Reach::All, |_| true);
     }
 }
+
+type Held<'s> = Vec<(Node, Ref<'s, Header>)>;
 
 /// Ends its watches when it is dropped, whatever happens.
 struct Sweep<'s> {
@@ -136,38 +139,47 @@ impl<'s> Sweep<'s> {
         writer.state.table.contains(node) && writer.remove(node, RemovalCause::Invalidated)
     }
 
-    /// Holds the entries that a shard has noted. If it `closes` the shard, it holds its flights too.
-    fn take_notes(&self, index: usize, closes: bool) -> [Vec<(Node, Ref<'s, Header>)>; 2] {
-        let [mut loaded, mut in_flight] = [Vec::new(), Vec::new()];
-        let mut state = self.store.shards[index].state.lock();
-        // SAFETY: the shard lists the entry, and we have its lock.
-        let hold = |node: Node| (node, unsafe { self.store.domain.hold(node.as_ptr()) });
-        let watch = state
-            .holds
-            .watches
-            .iter_mut()
-            .find(|watch| watch.sweep == self.name);
+    /// Takes the hashes that a shard has noted.
+    fn take_notes(&self, state: &mut State, closes: bool) -> Vec<u32> {
+        let mut watches = state.holds.watches.iter_mut();
+        let watch = watches.find(|watch| watch.sweep == self.name);
         let watch = watch.expect("the sweep is watching");
         watch.is_closed = closes;
         let mut hashes = mem::take(&mut watch.loaded);
         hashes.sort_unstable();
         hashes.dedup();
-        for hash in hashes {
+        hashes
+    }
+
+    /// Holds the entries that have one of `hashes`.
+    fn hold_noted(&self, state: &State, hashes: &[u32]) -> Held<'s> {
+        let mut held = Vec::new();
+        for &hash in hashes {
             state.table.find(hash, |node| {
-                loaded.extend((node.hash == hash).then(|| hold(node)));
+                // SAFETY: the shard lists the entry, and we have its lock.
+                held.extend((node.hash == hash).then(|| unsafe { self.hold(node) }));
                 false
             });
         }
-        if closes {
-            in_flight.extend(
-                state
-                    .flights
-                    .iter()
-                    .filter(|it| it.standing != Standing::Superseded)
-                    .map(|it| hold(it.node)),
-            );
-        }
-        [loaded, in_flight]
+        held
+    }
+
+    /// # Safety
+    /// The entry is in a shard's table or among its flights, and the caller has that shard's lock.
+    unsafe fn hold(&self, node: Node) -> (Node, Ref<'s, Header>) {
+        // SAFETY: so it has not been retired.
+        (node, unsafe { self.store.domain.hold(node.as_ptr()) })
+    }
+
+    /// Closes a shard, and holds the entries that it has noted, and its flights.
+    fn close(&self, index: usize) -> [Held<'s>; 2] {
+        let mut state = self.store.shards[index].state.lock();
+        let hashes = self.take_notes(&mut state, true);
+        let flights = state.flights.iter();
+        let flights = flights.filter(|it| it.standing != Standing::Superseded);
+        // SAFETY: the shard lists the flight, and we have its lock.
+        let in_flight = flights.map(|it| unsafe { self.hold(it.node) }).collect();
+        [self.hold_noted(&state, &hashes), in_flight]
     }
 
     fn finish(
@@ -178,11 +190,15 @@ impl<'s> Sweep<'s> {
     ) -> usize {
         let (store, removed) = (self.store, self.removed);
         // Catching up first leaves little to do while the shards are closed.
-        for index in 0..self.watched {
-            deferred.run();
-            let [loaded, _] = self.take_notes(index, false);
-            for (node, _) in loaded.iter().filter(|(node, _)| matches(*node)) {
-                self.remove(deferred, index, *node);
+        for (index, shard) in store.shards[..self.watched].iter().enumerate() {
+            let hashes = self.take_notes(&mut shard.state.lock(), false);
+            // One at a time, because the predicate may stall.
+            for hash in hashes {
+                deferred.run();
+                let loaded = self.hold_noted(&shard.state.lock(), &[hash]);
+                for (node, _) in loaded.iter().filter(|(node, _)| matches(*node)) {
+                    self.remove(deferred, index, *node);
+                }
             }
         }
         deferred.run();
@@ -196,7 +212,7 @@ impl<'s> Sweep<'s> {
         };
         nesting::within(store.sweep_scope(), || {
             for index in 0..closed.watched {
-                held.push(closed.take_notes(index, true));
+                held.push(closed.close(index));
                 let [loaded, in_flight] = &held[index];
                 for &(node, _) in loaded.iter().filter(|(node, _)| matches(*node)) {
                     closed.remove(deferred, index, node);

@@ -99,6 +99,30 @@ fn large_values_that_pass_through_small_ones_do_not_pile_up() {
 }
 
 #[test]
+fn a_predicate_that_stalls_holds_back_few_of_the_entries_loaded_meanwhile() {
+    let _alone = alone();
+    let builder = Cache::<u64, Counted>::builder()
+        .max_entries(1_000)
+        .shards(1);
+    let (cache, census) = (builder.build().unwrap(), Census::default());
+    let load = |key| _ = cache.get_or_load(&key, || ok(census.value(key))).unwrap();
+    load(0);
+    let (mut calls, mut held) = (0, None);
+    cache.invalidate_if(|_| {
+        calls += 1;
+        if calls == 1 {
+            (1..500).for_each(load);
+        } else if calls == 100 {
+            (0..500).for_each(|key| _ = cache.invalidate(&key));
+            nearside_rcu::reclaim();
+            held = Some(census.alive());
+        }
+        false
+    });
+    assert_eq!(held, Some(1));
+}
+
+#[test]
 fn a_quiet_cache_drops_a_value_before_its_removal_returns() {
     let _alone = alone();
     let removals: [fn(&Cache<u64, Counted>); 5] = [
