@@ -115,7 +115,8 @@ fn a_switch_takes_its_words_and_reports_any_other_once() {
     let on = ["", "on", "1", "True", "yes"].map(|word| (word, true, 0));
     let off = ["OFF", " 0 ", "false", "no"].map(|word| (word, false, 0));
     for (word, is_on, reports) in on.into_iter().chain(off).chain([("of", true, 1)]) {
-        let mut child = Command::new(env::current_exe().unwrap());
+        // Not `current_exe`, which would leave out an emulator.
+        let mut child = Command::new(env::args_os().next().unwrap());
         child.args(["a_switch_takes", "--nocapture"]);
         let output = child.env("NEARSIDE_TEST_SWITCH", word).output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
