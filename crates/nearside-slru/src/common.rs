@@ -161,8 +161,8 @@ macro_rules! common_methods {
             /// # Errors
             /// Nothing is dropped if the store refuses the truncation, or if one of the
             /// pages is [kept resident](Self::keep_resident). After any other error some of the
-            /// pages may be gone, and calling again finishes the work. If changes went with them, the
-            /// next checkpoint finishes it, or saves what it can and fails.
+            /// pages may be gone, and calling again finishes the work. So does the next checkpoint, which
+            /// otherwise saves what it can and fails.
             ///
             /// ```
             /// use nearside_slru::{MemoryStore, Pool};

@@ -48,14 +48,11 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     /// Drops `page` once it has no guard, pin or write-back, and tells whether `id` held it.
-    fn drop_page(&self, page: u64, id: FrameId, if_changed: impl FnOnce()) -> Result<bool, Error> {
+    fn drop_page(&self, page: u64, id: FrameId) -> Result<bool, Error> {
         let (mut wait, mut for_pins) = (Wait::new(true), Wait::new(true));
         let mut backoff = Backoff::new();
         while let Some(latch) = self.frames.lock(id, page, &mut wait)? {
             if latch.prepare_to_leave() {
-                if latch.frame().state().is_unsaved() {
-                    if_changed();
-                }
                 self.vacate(latch);
                 return Ok(true);
             }
@@ -67,18 +64,14 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
         Ok(false)
     }
 
-    fn drop_pages(
-        &self,
-        range: &RangeInclusive<u64>,
-        mut if_changed: impl FnMut(),
-    ) -> Result<usize, Error> {
+    fn drop_pages(&self, range: &RangeInclusive<u64>) -> Result<usize, Error> {
         let resident = self.pages_in(range, |state| state.is_mapped());
-        let drop_page = |(page, id)| self.drop_page(page, id, &mut if_changed).map(usize::from);
+        let drop_page = |(page, id)| self.drop_page(page, id).map(usize::from);
         resident.into_iter().map(drop_page).sum()
     }
 
     pub(crate) fn discard(&self, range: &RangeInclusive<u64>) -> Result<usize, Error> {
-        let dropped = self.drop_pages(range, || {})?;
+        let dropped = self.drop_pages(range)?;
         // The caller may remove the file next, so earlier victims must not be written after this.
         // A store that cannot write them keeps them, and its next sync says so.
         let _ = self.store.submit();
@@ -100,7 +93,7 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
             unfinished.push(range.clone());
         }
         self.bar(&unfinished);
-        self.drop_pages(range, || {})?;
+        self.drop_pages(range)?;
         remove().map_err(|source| Error::Remove { first, source })?;
         unfinished.retain_mut(|other| {
             let is_left = *other.start() < first;
@@ -151,18 +144,17 @@ impl<S: PageStore, M: Memory> Engine<S, M> {
     }
 
     /// Drops the pages below `cutoff`, which are barred, and has the store remove them. They are
-    /// `unfinished` from when a change is lost until that has succeeded.
+    /// `unfinished` until that has succeeded, since the store may drop changes of its own too.
     fn drop_below(
         &self,
         cutoff: u64,
         unfinished: &mut Vec<RangeInclusive<u64>>,
     ) -> Result<(), Error> {
         if let Some(doomed) = cutoff.checked_sub(1).map(|last| 0..=last) {
-            self.drop_pages(&doomed, || {
-                if !unfinished.contains(&doomed) {
-                    unfinished.push(doomed.clone());
-                }
-            })?;
+            if !unfinished.contains(&doomed) {
+                unfinished.push(doomed.clone());
+            }
+            self.drop_pages(&doomed)?;
         }
         (self.store.truncate(cutoff)).map_err(|source| Error::Truncate { cutoff, source })?;
         unfinished.retain(|it| *it.end() >= cutoff);

@@ -63,10 +63,6 @@ fn no_checkpoint_succeeds_while_the_store_has_older_contents_of_a_truncated_page
     let pool = pool(4, &disk);
     let is_truncation = |call| matches!(call, Call::Truncate(1..));
     disk.fail(ErrorKind::Other, is_truncation);
-    pool.read(0).unwrap();
-    pool.truncate(2).unwrap_err();
-    pool.checkpoint().expect("no change has been lost");
-
     put(&pool, 3, 30);
     put(&pool, 6, 60);
     pool.truncate(5).unwrap_err();
