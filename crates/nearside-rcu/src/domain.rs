@@ -9,8 +9,8 @@ use std::mem::needs_drop;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::{self, NonNull};
 
-use nearside_sync::atomic::AtomicPtr;
-use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use nearside_sync::atomic::{AtomicPtr, fence};
 use nearside_sync::{const_unless_loom, one_step};
 
 use crate::delegation::is_delegated;
@@ -228,11 +228,15 @@ impl Domain {
     }
 
     /// The reader's half of a fence, for a container that has announcements of its own. It is free
-    /// while the domain is biased.
+    /// while the domain is biased. It serves releases, so it works in another copy of the crate too.
     #[inline]
     pub fn reader_fence(&self) {
-        self.check_copy();
-        self.bias.reader_fence();
+        match self.bias.belongs_to(this_copy()) {
+            true => self.bias.reader_fence(),
+            // ORDERING: pairs with the writer's fence, which is a full one at least.
+            // UNMODELLED: a model has one copy of the crate.
+            false => fence(SeqCst),
+        }
     }
 
     /// The writer's half: afterwards the caller sees what a reader stored before its half, or else that

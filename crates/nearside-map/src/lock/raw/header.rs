@@ -15,14 +15,13 @@ use std::ptr;
 
 use nearside_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use nearside_sync::atomic::{AtomicU32, AtomicU64};
-use nearside_sync::time::Deadline;
 
 use super::holder::Holder;
 use super::state::{
     AWAY, BIASED, GONE, PARKED, REMOVED, REVOKING, SEALED, STREAK, VACANT, WRITER, readers,
     signature,
 };
-use super::waiter::{park, wake};
+use super::waiter::{GRACE, end_of_round, park, wake};
 
 /// Tells an entry from all others with its shard and tag, wherever it is moved.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -150,7 +149,7 @@ impl Header {
         let blocks = |state| state & bits != 0;
         while blocks(self.state()) {
             let is_ready = || self.passes_or_will_wake(blocks);
-            park(self.address(), Deadline::NEVER, is_ready);
+            park(self.address(), end_of_round(GRACE), is_ready);
         }
     }
 

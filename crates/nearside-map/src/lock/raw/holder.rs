@@ -1,8 +1,10 @@
 //! The number by which a lock knows a thread, in order to tell it that it waits for itself.
 
 use std::cell::Cell;
+use std::ptr;
 
 use nearside_sync::atomic::Ordering::Relaxed;
+use nearside_sync::hash::spread;
 use nearside_sync::unmodelled::AtomicU32;
 
 nearside_sync::thread_local! {
@@ -44,8 +46,13 @@ impl Holder {
     #[cold]
     fn assign() -> Self {
         static THREADS: AtomicU32 = AtomicU32::new(0);
+        // Another copy of the crate, which guards may be passed to, begins elsewhere.
+        let first = match cfg!(loom) {
+            true => 0,
+            false => spread(ptr::from_ref(&THREADS).addr() as u64) as u32,
+        };
         let number = loop {
-            match scramble(THREADS.fetch_add(1, Relaxed)) {
+            match scramble(THREADS.fetch_add(1, Relaxed).wrapping_add(first)) {
                 0 => {}
                 number => break number as usize,
             }

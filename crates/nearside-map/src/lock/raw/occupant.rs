@@ -142,12 +142,13 @@ impl<'a, K, V> Vacancy<'a, K, V> {
 
     #[inline]
     pub(crate) fn fill(self, value: V) -> Occupant<'a, K, V> {
+        // First, because it panics in another copy of the crate.
+        self.0.index.domain().add_len(1);
         let Occupant { guard, index, hash } = self.into_occupant();
         // SAFETY: we hold the lock, and there is no value to drop.
         unsafe { guard.cell().value_place().write(value) };
         let mut lock = guard.into_lock();
         lock.mark_filled();
-        index.domain().add_len(1);
         let guard = WriteGuard::new(lock);
         Occupant { guard, index, hash }
     }

@@ -76,6 +76,16 @@ pub(super) fn queue(_address: usize) -> &'static WaitQueue {
     &PARKING
 }
 
+/// No thread parks for good, because a guard that is dropped in another copy of the crate wakes that
+/// copy's queues.
+pub(super) fn end_of_round(length: Duration) -> Deadline {
+    match cfg!(loom) {
+        // A model's executions must repeat, so its one round never ends.
+        true => Deadline::NEVER,
+        false => Deadline::after(length),
+    }
+}
+
 /// Parks until `is_ready` or the deadline. Before it says no, `is_ready` arranges to be woken.
 pub(super) fn park(address: usize, until: Deadline, mut is_ready: impl FnMut() -> bool) {
     queue(address).wait(address as u64, until, || is_ready().then_some(()));
@@ -120,11 +130,7 @@ impl Waiter {
             return Err(Busy);
         }
         let length = (self.waited + FIRST_ROUND).min(GRACE);
-        let end = *self.round.get_or_insert_with(|| match cfg!(loom) {
-            // A model's executions must repeat, so its one round never ends.
-            true => Deadline::NEVER,
-            false => Deadline::after(length),
-        });
+        let end = *self.round.get_or_insert_with(|| end_of_round(length));
         park(address, end, is_ready);
         if !end.has_passed() {
             return Ok(false);
