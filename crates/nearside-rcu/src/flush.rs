@@ -126,12 +126,7 @@ impl Flush {
         collect_everywhere(&self.thread);
         self.wait_for_collectors()?;
         // Those may have shared a pile with others, who began later. All of it is claimed by now.
-        let mut is_left = false;
-        each_store(|store| is_left |= store.has_waiting_garbage());
-        match is_left {
-            true => self.wait_for_collectors(),
-            false => Ok(()),
-        }
+        self.wait_for_collectors()
     }
 
     fn wait_for_collectors(&self) -> Result<(), FlushError> {

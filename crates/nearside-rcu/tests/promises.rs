@@ -279,6 +279,36 @@ fn a_destructor_that_stalls_as_a_long_view_closes_holds_back_few_others() {
 }
 
 #[test]
+fn a_destructor_that_stalls_in_a_batch_holds_back_few_that_were_held() {
+    let _alone = alone();
+    let (census, cells) = (
+        Census::default(),
+        Cells::<(Counted, Option<OnDrop>)>::new(1000),
+    );
+    let write = |index, stall| cells.set(index, Some((census.value(0), stall)));
+    let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
+    (0..999).for_each(|index| write(index, None));
+    write(
+        999,
+        Some(on_drop(move || _ = (entered.send(()), released.recv()))),
+    );
+    let held = Vec::from_iter((0..999).map(|index| cells.get(index)));
+    let delegated = nearside_rcu::Reclaimer::new();
+    (0..1000).for_each(|index| write(index, None));
+    drop(delegated);
+    thread::scope(|scope| {
+        scope.spawn(|| cells.domain.collect());
+        has_entered.recv().unwrap();
+        drop(held);
+        cells.domain.collect();
+        let dead = census.alive() - cells.domain.len();
+        drop(release);
+        assert!(dead <= 64, "{dead} values are held back");
+    });
+    assert_eq!((census.alive(), cells.domain.pending()), (1000, 0));
+}
+
+#[test]
 fn a_chain_of_destructors_does_not_exhaust_the_stack() {
     const LINKS: usize = 50_000;
     let _alone = alone();

@@ -5,8 +5,8 @@
 //! looks for a mark, and then takes the list. So one of the two finds the piece free.
 //!
 //! # Invariants
-//! - List, then drop: a collector puts back what it took from the waiting list before it runs a
-//!   destructor, which may stall.
+//! - List, then drop: a collector puts what is held on the waiting list before it runs a destructor,
+//!   which may stall. It keeps no more than a claim's worth meanwhile.
 //! - Fence, then scan: a piece is dropped only by a scan that follows a writer's fence, which follows
 //!   its unlinking. For a piece on the waiting list, that fence has been run already.
 //!
@@ -158,7 +158,7 @@ impl<'c> Collector<'c> {
     ) {
         let scan = Scan::new(self.store, self.bias);
         let obstacle = scan.obstacle_to(stamp);
-        let (mut seen, mut kept) = (Vec::new(), Vec::new());
+        let (mut seen, mut kept, mut has_listed) = (Vec::new(), Vec::new(), false);
         for (bag, end) in rings {
             bag.ring.drain(end, at_once, |piece| {
                 if piece.is_pooled() {
@@ -169,6 +169,10 @@ impl<'c> Collector<'c> {
                 } else if let Some(holder) = scan.holder_of(&piece) {
                     kept.push(waiting(vec![piece], stamp, Obstacle::Slot(holder)));
                 } else {
+                    if kept.len() >= CLAIM {
+                        self.list(std::mem::take(&mut kept), Revisit::Likely);
+                        has_listed = true;
+                    }
                     // SAFETY: the scan has found neither.
                     unsafe { self.destroy(piece) };
                 }
@@ -178,6 +182,10 @@ impl<'c> Collector<'c> {
             kept.push(waiting(seen, stamp, obstacle));
         }
         self.list(kept, revisit);
+        // One fence serves all that was listed on the way.
+        if has_listed && revisit == Revisit::Assured {
+            self.revisit(revisit);
+        }
     }
 
     /// Adds to the waiting list.
