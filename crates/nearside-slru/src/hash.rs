@@ -35,12 +35,7 @@ impl Spread {
 
     #[inline]
     fn rotation(&self, number: u64) -> u64 {
-        let fold = |x: u64| {
-            let product = u128::from(x) * u128::from(GOLDEN);
-            product as u64 ^ (product >> 64) as u64
-        };
-        // One round leaves evenly spaced windows on a lattice, which some strides line up with.
-        fold(fold((number >> self.bits) ^ self.seed))
+        mix((number >> self.bits) ^ self.seed)
     }
 
     #[inline]
@@ -48,17 +43,29 @@ impl Spread {
         number.wrapping_add(self.rotation(number)) as usize & self.mask
     }
 
-    /// The top two bits of the [`fingerprint`](Self::fingerprint).
+    /// Two bits that tell apart, most of the time, the numbers that share a place.
     #[inline]
     pub(crate) fn quarter(&self, number: u64) -> u32 {
         (self.rotation(number) >> 62) as u32
     }
 
-    /// Tells apart, most of the time, the numbers that share a place.
+    /// Twelve such bits. Those of 4,096 aligned windows all differ: a chance match would hold for
+    /// two whole windows, and so make much of a scan pass for pages that have come back.
     #[inline]
-    pub(crate) fn fingerprint(&self, number: u64) -> u16 {
-        (self.rotation(number) >> 48) as u16
+    pub(crate) fn fingerprint(&self, number: u64) -> u32 {
+        let window = number >> self.bits;
+        window.wrapping_add(mix(window >> 12)) as u32 & 0xFFF
     }
+}
+
+#[inline]
+fn mix(number: u64) -> u64 {
+    let fold = |x: u64| {
+        let product = u128::from(x) * u128::from(GOLDEN);
+        product as u64 ^ (product >> 64) as u64
+    };
+    // One round leaves evenly spaced numbers on a lattice, which some strides line up with.
+    fold(fold(number))
 }
 
 #[cfg(test)]
@@ -81,6 +88,13 @@ mod tests {
     #[test]
     fn dense_numbers_never_collide() {
         assert_eq!(crowding(1), 1.0);
+    }
+
+    #[test]
+    fn the_pages_of_a_long_scan_differ_in_place_or_fingerprint() {
+        let spread = Spread::new(16);
+        let names = (0..16 << 12).map(|page| (spread.place(page), spread.fingerprint(page)));
+        assert_eq!(std::collections::BTreeSet::from_iter(names).len(), 16 << 12);
     }
 
     #[test]

@@ -178,7 +178,7 @@ impl Table {
     #[inline]
     fn ghost_name(&self, page: u64) -> u32 {
         let bucket = (self.spread.place(page) % BUCKETS_IN_A_LINE) as u32;
-        u32::from(self.spread.fingerprint(page)) & !0xF | bucket << 1 | 1
+        self.spread.fingerprint(page) << 4 | bucket << 1 | 1
     }
 
     /// Remembers that `page` has just been evicted, in place of its line's oldest ghost.
