@@ -15,17 +15,21 @@ fn resident(pool: &Pool<Numbered>, pages: Range<u64>) -> u64 {
 }
 
 /// Fills a pool with other pages, then makes half its size hot, then runs `scan` over ten times
-/// its size. Nine in ten of the hot pages must stay.
+/// its size. Nine in ten of the hot pages must stay. A ghost is sometimes lost by chance, and in a
+/// small pool one page is more than a tenth, so several of those count together.
 fn assert_resists(scan: impl Fn(&Pool<Numbered>, u64)) {
-    for frames in [16, 200, 2048] {
-        let pool = pool(frames as usize, Numbered);
-        visit(&pool, 100 * frames..101 * frames);
-        (0..3).for_each(|_| visit(&pool, 0..frames / 2));
-        (frames..11 * frames).for_each(|page| scan(&pool, page));
-        let left = resident(&pool, 0..frames / 2);
+    for (frames, pools) in [(16, 12), (200, 1), (2048, 1)] {
+        let left_in_one = |_| {
+            let pool = pool(frames as usize, Numbered);
+            visit(&pool, 100 * frames..101 * frames);
+            (0..3).for_each(|_| visit(&pool, 0..frames / 2));
+            (frames..11 * frames).for_each(|page| scan(&pool, page));
+            resident(&pool, 0..frames / 2)
+        };
+        let left: u64 = (0..pools).map(left_in_one).sum();
         assert!(
-            left * 10 >= frames / 2 * 9,
-            "{left} left in {frames} frames"
+            left * 10 >= pools * frames / 2 * 9,
+            "{left} left in {pools} of {frames} frames"
         );
     }
 }
