@@ -47,7 +47,7 @@ impl Watch {
             self.loaded.sort_unstable();
             self.loaded.dedup();
             self.loaded
-                .retain(|&hash| table.find(hash, |node| node.hash == hash).is_some());
+                .retain(|&hash| table.find(hash, |_| true).is_some());
         }
     }
 }

@@ -11,7 +11,7 @@ use nearside_sync::atomic::Ordering::SeqCst;
 use nearside_sync::atomic::fence;
 
 use crate::cache::Cache;
-use crate::entry::{Node, Pending, Word};
+use crate::entry::{Pending, Word};
 use crate::listener::RemovalCause;
 use crate::rules::Options;
 use crate::table::Probe;
@@ -86,9 +86,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let mut deferred = Deferred::new(store);
         let mut state = shard.state.lock();
         store.prefetch_for(&state, index, node.hash);
-        let has_hash = |other: Node| other.hash == node.hash;
         if state.flights.is_empty()
-            && state.table.find(node.hash, has_hash).is_none()
+            && state.table.find(node.hash, |_| true).is_none()
             && let Some(victim) = store.exchange(&mut state, node, terms)
         {
             entry.map(Pending::into_node);

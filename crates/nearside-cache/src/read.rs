@@ -17,7 +17,7 @@ use nearside_sync::atomic::fence;
 use nearside_sync::cold;
 
 use crate::cache::Cache;
-use crate::entry::{Held, Kind};
+use crate::entry::{Held, Kind, Node};
 use crate::expiry::Age;
 use crate::lookup::Lookup;
 use crate::store::{Directory, Outcome, Replica};
@@ -181,8 +181,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         hash: u64,
         key: &Q,
     ) -> Option<Held<'_, K, V>> {
-        let found =
-            (tables.of_hash(hash)).find(&self.store.domain, hash as u32, &mut Self::has_key(key));
+        // As `Table::find` does, or a writer could wait for ever for the two to agree.
+        let mut is_it = |node: Node| node.hash == hash as u32 && Self::has_key(key)(node);
+        let found = (tables.of_hash(hash)).find(&self.store.domain, hash as u32, &mut is_it);
         if found.is_none() && self.store.replicas.is_some() {
             // ORDERING: pairs with the fence in `Writer::unlink`: we see that the copies have gone.
             fence(Acquire);

@@ -157,7 +157,7 @@ impl<'s> Sweep<'s> {
         for &hash in hashes {
             state.table.find(hash, |node| {
                 // SAFETY: the shard lists the entry, and we have its lock.
-                held.extend((node.hash == hash).then(|| unsafe { self.hold(node) }));
+                held.push(unsafe { self.hold(node) });
                 false
             });
         }

@@ -496,13 +496,16 @@ impl Table {
         }
     }
 
+    /// It compares whole hashes, because a faulty key may equal one that hashes differently, and an
+    /// entry can be replaced only by one with its hash.
     #[inline]
-    pub(crate) fn find(&self, hash: u32, is_it: impl FnMut(Node) -> bool) -> Option<Node> {
-        self.locate(hash, is_it).map(|(node, ..)| node)
+    pub(crate) fn find(&self, hash: u32, mut is_it: impl FnMut(Node) -> bool) -> Option<Node> {
+        self.locate(hash, |node| node.hash == hash && is_it(node))
+            .map(|(node, ..)| node)
     }
 
     pub(crate) fn contains(&self, node: Node) -> bool {
-        self.find(node.hash, |other| other == node).is_some()
+        self.locate(node.hash, |other| other == node).is_some()
     }
 
     #[inline(always)]

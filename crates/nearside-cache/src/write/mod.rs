@@ -243,10 +243,9 @@ impl Writer<'_, '_> {
                 parts, replicas, ..
             } = &mut *self.state;
             let was_hit = |node: Node| {
-                let is_copy = |other: Node| other.hash == node.hash && other.is_copy();
                 let copies = replicas
                     .iter()
-                    .filter_map(|table| table.find(node.hash, is_copy));
+                    .filter_map(|table| table.find(node.hash, |other| other.is_copy()));
                 copies.fold(node.take_reference(), |was_hit, copy| {
                     copy.take_reference() | was_hit
                 })
@@ -408,8 +407,7 @@ impl Writer<'_, '_> {
     #[inline]
     fn remove_copies(&mut self, original: Node) {
         for position in 0..self.state.replicas.len() {
-            let has_hash = |node: Node| node.hash == original.hash;
-            while let Some(node) = self.state.replicas[position].find(original.hash, has_hash) {
+            while let Some(node) = self.state.replicas[position].find(original.hash, |_| true) {
                 self.state.replicas[position].remove(node);
                 self.write_off_copy(node);
             }

@@ -1,7 +1,7 @@
 //! Traits and functions that break their contracts. Answers may be wrong, but the books must
 //! balance and each value be dropped once.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use nearside_cache::{Admission, Builder, Cache, Clock};
@@ -61,6 +61,35 @@ where
 #[test]
 fn keys_that_hash_and_compare_at_random() {
     churn(Cache::builder().max_entries(32), || Fickle);
+}
+
+/// Many of the hashes share a tag and a bucket. If one took another's place, it could be lost there.
+#[test]
+fn keys_that_are_equal_and_hash_differently() {
+    #[derive(Clone)]
+    struct Sloppy(u16);
+    impl Hash for Sloppy {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            self.0.hash(hasher);
+        }
+    }
+    impl PartialEq for Sloppy {
+        fn eq(&self, _: &Self) -> bool {
+            true
+        }
+    }
+    impl Eq for Sloppy {}
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let cache = Cache::builder().max_entries(9000).hasher(hasher);
+    let cache = cache.build().unwrap();
+    for number in 0..3000 {
+        match number % 2 {
+            0 => _ = cache.insert(Sloppy(number), number),
+            _ => _ = cache.upsert(Sloppy(number), |_| number),
+        }
+    }
+    assert_eq!(cache.len(), 3000);
+    audit(&cache);
 }
 
 #[test]
