@@ -158,5 +158,12 @@ fn a_segment_asks_for_a_huge_page_while_it_is_nearly_full_or_its_class_is_large(
 
     // A segment holds 256. These end in the fourth, and then in the fifth.
     assert!(!asks_for_huge_pages(alloc(300)[299].as_ptr()));
-    assert_eq!(asks_for_huge_pages(alloc(256)[255].as_ptr()), offered);
+    let last = alloc(256);
+    assert_eq!(asks_for_huge_pages(last[255].as_ptr()), offered);
+
+    // Few of the fifth's objects are free, but most of it has never been used.
+    // SAFETY: it was allocated above with this layout.
+    unsafe { raw::free(last[254], layout) };
+    raw::trim();
+    assert!(!asks_for_huge_pages(last[255].as_ptr()));
 }

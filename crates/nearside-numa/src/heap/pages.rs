@@ -138,12 +138,13 @@ impl Pages {
 
     fn purge_once<M: Memory>(&self, segment: M) -> bool {
         if self.huge.load(Relaxed) {
-            let used = segment.carved_bytes().div_ceil(M::page_size());
+            let all = SEGMENT / M::page_size();
+            // The part that was never used is in memory too.
+            let unused = all - segment.carved_bytes().div_ceil(M::page_size());
             let free: usize = self.free_runs(segment).map(|run| run.len()).sum();
-            if free == 0 || free * 4 < used {
+            if (free + unused) * 4 < all {
                 return true;
             }
-            // The part that was never used is in memory too.
             segment.stop_carving();
             self.set_huge(segment, false);
         }
