@@ -290,8 +290,10 @@ impl Store {
     #[cold]
     pub(crate) fn trim(&self) {
         let len = self.domain.len();
-        let most = self.high_water.fetch_max(len, Relaxed);
-        if len + NOTABLE_LOSS < most / 8 * 7 && self.high_water.swap(len, Relaxed) == most {
+        let most = self.high_water.load(Relaxed);
+        if len > most {
+            self.high_water.fetch_max(len, Relaxed);
+        } else if len + NOTABLE_LOSS < most / 8 * 7 && self.high_water.swap(len, Relaxed) == most {
             self.domain.collect();
             nearside_numa::raw::trim();
         }

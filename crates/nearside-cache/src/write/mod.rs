@@ -487,7 +487,13 @@ impl Writer<'_, '_> {
             &store.shards[self.index].summary,
             self.part(Kind::Found).len,
         );
-        if summary.values() / NOTABLE_LOSS > values as usize / NOTABLE_LOSS
+        // The last few small entries of each shard keep a page each.
+        let step = if values as usize > NOTABLE_LOSS {
+            NOTABLE_LOSS.ilog2()
+        } else {
+            2
+        };
+        if summary.values() >> step > values as usize >> step
             && store.budget(Kind::Found).unit == Unit::Bytes
         {
             self.deferred.trim();
