@@ -70,9 +70,15 @@ impl Domain {
     #[inline]
     #[track_caller]
     pub fn check_copy(&self) {
-        if !self.bias.belongs_to(this_copy()) {
+        if !self.is_of_this_copy() {
             wrong_copy();
         }
+    }
+
+    /// Whether [`check_copy`](Self::check_copy) would pass.
+    #[inline]
+    pub fn is_of_this_copy(&self) -> bool {
+        self.bias.belongs_to(this_copy())
     }
 
     #[inline(always)]
@@ -231,7 +237,7 @@ impl Domain {
     /// while the domain is biased. It serves releases, so it works in another copy of the crate too.
     #[inline]
     pub fn reader_fence(&self) {
-        match self.bias.belongs_to(this_copy()) {
+        match self.is_of_this_copy() {
             true => self.bias.reader_fence(),
             // ORDERING: pairs with the writer's fence, which is a full one at least.
             // UNMODELLED: a model has one copy of the crate.

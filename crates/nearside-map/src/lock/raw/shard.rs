@@ -178,10 +178,11 @@ impl<'a, K, V> Shard<'a, K, V> {
     pub(super) fn remove(&mut self, name: Name) {
         let is_entry = |cell: &Cell<K, V>| cell.header().identity() == name.identity;
         let cell = (self.table()).and_then(|it| it.remove(name.probe(), is_entry));
-        if cell.expect("only its remover frees it").header().is_away() {
+        let is_stray = cell.expect("only its remover frees it").header().is_away();
+        self.ledger.len -= 1;
+        if is_stray {
             self.forget_stray(name);
         }
-        self.ledger.len -= 1;
     }
 
     /// Lists the entries from position `first`, up to a position that it returns, at most `last`.
@@ -336,6 +337,10 @@ impl<'a, K, V> Shard<'a, K, V> {
 
     /// Hands over a table that is neither current nor kept.
     fn retire(&self, table: Table<'a, K, V>) {
+        // In another copy of the crate retiring panics, and a second panic would abort.
+        if std::thread::panicking() && !self.locks.domain.is_of_this_copy() {
+            return;
+        }
         // SAFETY: no lookup can reach it any more, and it has no entry. All that this domain ever
         // runs is the freeing of memory, so the mutex may be held.
         unsafe {
