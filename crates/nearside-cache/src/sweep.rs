@@ -65,7 +65,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
     }
 }
 
-type Held<'s> = Vec<(Node, Ref<'s, Header>)>;
+type HeldNodes<'s> = Vec<(Node, Ref<'s, Header>)>;
 
 /// Ends its watches when it is dropped, whatever happens.
 struct Sweep<'s> {
@@ -152,7 +152,7 @@ impl<'s> Sweep<'s> {
     }
 
     /// Holds the entries that have one of `hashes`.
-    fn hold_noted(&self, state: &State, hashes: &[u32]) -> Held<'s> {
+    fn hold_noted(&self, state: &State, hashes: &[u32]) -> HeldNodes<'s> {
         let mut held = Vec::new();
         for &hash in hashes {
             state.table.find(hash, |node| {
@@ -172,7 +172,7 @@ impl<'s> Sweep<'s> {
     }
 
     /// Closes a shard, and holds the entries that it has noted, and its flights.
-    fn close(&self, index: usize) -> [Held<'s>; 2] {
+    fn close(&self, index: usize) -> [HeldNodes<'s>; 2] {
         let mut state = self.store.shards[index].state.lock();
         let hashes = self.take_notes(&mut state, true);
         let flights = state.flights.iter();

@@ -3,7 +3,7 @@
 mod common;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Barrier, Weak};
 use std::thread;
 use std::time::Duration;
@@ -220,6 +220,13 @@ fn many_refs_of_dead_values_are_released_one_by_one() {
     });
 }
 
+/// A value whose destructor tells the receiver that it has begun, and waits until the sender is dropped.
+fn stall() -> (OnDrop, Receiver<()>, Sender<()>) {
+    let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
+    let stall = on_drop(move || _ = (entered.send(()), released.recv()));
+    (stall, has_entered, release)
+}
+
 #[test]
 fn a_stalled_destructor_holds_back_few_others() {
     let _alone = alone();
@@ -228,8 +235,7 @@ fn a_stalled_destructor_holds_back_few_others() {
         Cells::<(Counted, Option<OnDrop>)>::new(6000),
     );
     let write = |nth: usize, stall| cells.set(nth % 6000, Some((census.value(0), stall)));
-    let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
-    let stall = on_drop(move || _ = (entered.send(()), released.recv()));
+    let (stall, has_entered, release) = stall();
     thread::scope(|scope| {
         scope.spawn(|| {
             write(3000, Some(stall));
@@ -254,8 +260,7 @@ fn a_destructor_that_stalls_as_a_long_view_closes_holds_back_few_others() {
         Cells::<(Counted, Option<OnDrop>)>::new(1000),
     );
     let write = |index, stall| cells.set(index, Some((census.value(0), stall)));
-    let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
-    let stall = on_drop(move || _ = (entered.send(()), released.recv()));
+    let (stall, has_entered, release) = stall();
     (0..1000).for_each(|index| write(index, None));
     write(500, Some(stall));
     let held = Vec::from_iter((0..100).map(|index| cells.get(index)));
@@ -286,12 +291,9 @@ fn a_destructor_that_stalls_in_a_batch_holds_back_few_that_were_held() {
         Cells::<(Counted, Option<OnDrop>)>::new(1000),
     );
     let write = |index, stall| cells.set(index, Some((census.value(0), stall)));
-    let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
+    let (stall, has_entered, release) = stall();
     (0..999).for_each(|index| write(index, None));
-    write(
-        999,
-        Some(on_drop(move || _ = (entered.send(()), released.recv()))),
-    );
+    write(999, Some(stall));
     let held = Vec::from_iter((0..999).map(|index| cells.get(index)));
     let delegated = nearside_rcu::Reclaimer::new();
     (0..1000).for_each(|index| write(index, None));
